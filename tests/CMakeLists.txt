@@ -1,0 +1,14 @@
+# Every NAME_test.c is the Check suite NAME. They share one program, because linking LLVM is slow.
+pkg_check_modules(Check REQUIRED IMPORTED_TARGET check)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+add_executable(fusewright_tests ${sources})
+target_link_libraries(fusewright_tests PRIVATE ${FW_COMPONENTS} fw::nvidia_headers PkgConfig::Jansson PkgConfig::Check)
+# Check's macros pass a trailing NULL after the format's arguments.
+target_compile_options(fusewright_tests PRIVATE -Wno-format-extra-args)
+
+list(FILTER sources INCLUDE REGEX "_test\\.c$")
+foreach(source IN LISTS sources)
+  string(REGEX REPLACE ".*/(.*)_test\\.c$" "\\1" suite ${source})
+  add_test(NAME ${suite} COMMAND fusewright_tests ${suite} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endforeach()

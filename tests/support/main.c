@@ -1,0 +1,84 @@
+/* `fusewright_tests [SUITE...]` runs the named suites, or all of them. */
+#include "base/vec.h"
+#include "tests/support/test.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+enum { MAX_SUITES = 256, TIMEOUT_SECONDS = 300 };
+
+static struct {
+    const char *name;
+    void (*add_tests)(TCase *);
+} suites[MAX_SUITES];
+static size_t suite_count;
+static fw_arena *arena;
+
+/* Shared with the processes that Check forks for each test. */
+static struct {
+    int count;
+    char last_reason[200];
+} *skips;
+
+void test_register(const char *name, void (*add_tests)(TCase *)) {
+    if (suite_count == FW_COUNT(suites)) abort();
+    suites[suite_count].name = name;
+    suites[suite_count++].add_tests = add_tests;
+}
+
+fw_arena *test_arena(void) { return arena; }
+static void open_arena(void) { arena = fw_arena_new(NULL); }
+static void close_arena(void) { fw_arena_free(arena); }
+
+void test_skip(const char *reason) {
+    skips->count++;
+    (void)snprintf(skips->last_reason, sizeof skips->last_reason, "%s", reason);
+}
+
+void test_assert_ok(fw_status status, const char *file, int line) {
+    ck_assert_msg(!status, "%s:%d: %.3000s (%s)", file, line, fw_status_message(status), fw_status_origin(status));
+}
+
+void test_assert_fails(fw_status status, fw_code code, const char *fragment, const char *file, int line) {
+    const char *message = fw_status_message(status);
+    ck_assert_msg(fw_status_code(status) == code && strstr(message, fragment),
+                  "%s:%d: expected code %d with \"%s\", got code %d: %.3000s", file, line, code, fragment,
+                  fw_status_code(status), message);
+    fw_status_free(status);
+}
+
+static bool add_suites(SRunner *runner, const char *wanted) {
+    bool found = false;
+    for (size_t i = 0; i < suite_count; i++) {
+        if (wanted && strcmp(wanted, suites[i].name) != 0) continue;
+        TCase *tests = tcase_create(suites[i].name);
+        tcase_add_checked_fixture(tests, open_arena, close_arena);
+        tcase_set_timeout(tests, TIMEOUT_SECONDS);
+        suites[i].add_tests(tests);
+        Suite *suite = suite_create(suites[i].name);
+        suite_add_tcase(suite, tests);
+        srunner_add_suite(runner, suite);
+        found = true;
+    }
+    if (!found) (void)fprintf(stderr, "no suite is named %s\n", wanted ? wanted : "anything");
+    return found;
+}
+
+int main(int argc, char **argv) {
+    skips = mmap(NULL, sizeof *skips, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (skips == MAP_FAILED) return EXIT_FAILURE;
+
+    SRunner *runner = srunner_create(NULL);
+    bool known = argc > 1 || add_suites(runner, NULL);
+    for (int i = 1; i < argc; i++) known &= add_suites(runner, argv[i]);
+    srunner_run_all(runner, CK_ENV);
+    int failed = srunner_ntests_failed(runner);
+    int passed = srunner_ntests_run(runner) - failed - skips->count;
+    srunner_free(runner);
+
+    if (skips->count) printf("Skipped because %s\n", skips->last_reason);
+    printf("%d passed, %d failed, %d skipped\n", passed, failed, skips->count);
+    return known && !failed ? EXIT_SUCCESS : EXIT_FAILURE;
+}

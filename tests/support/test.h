@@ -1,0 +1,30 @@
+/* What every suite uses. Suites run from the repository's root. */
+#ifndef FW_TESTS_SUPPORT_TEST_H
+#define FW_TESTS_SUPPORT_TEST_H
+
+#include "base/arena.h"
+
+#include <check.h>
+
+/* Declares the file's suite, named as the file is without `_test.c`. The body adds tests to `tests`. */
+#define TEST_SUITE(name, tests)                                                                                        \
+    static void add_##name##_tests(TCase *(tests));                                                                    \
+    __attribute__((constructor)) static void register_##name(void) { test_register(#name, add_##name##_tests); }       \
+    static void add_##name##_tests(TCase *(tests))
+
+void test_register(const char *name, void (*add_tests)(TCase *));
+
+/* Freed after each test. */
+fw_arena *test_arena(void);
+
+/* Counts the running test as skipped; the caller then returns. */
+void test_skip(const char *reason);
+
+#define ASSERT_OK(status) test_assert_ok((status), __FILE__, __LINE__)
+/* Also frees the status. */
+#define ASSERT_FAILS(status, code, fragment) test_assert_fails((status), (code), (fragment), __FILE__, __LINE__)
+
+void test_assert_ok(fw_status status, const char *file, int line);
+void test_assert_fails(fw_status status, fw_code code, const char *fragment, const char *file, int line);
+
+#endif
