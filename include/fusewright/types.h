@@ -38,11 +38,22 @@ FW_API fw_dtype fw_dtype_from_name(const char *name);
 /* The bits that one element takes in memory; a bool takes 8. */
 FW_API int fw_dtype_bits(fw_dtype type);
 
+/* A dim, a stride or another size: a plain number, or a handle to an expression of named sizes. Expressions are kept in
+ * a normal form, so == compares them. Do arithmetic on them only with the fw_dim functions. */
+typedef int64_t fw_dim;
+
+static inline bool fw_dim_is_number(fw_dim dim) { return dim >= -(INT64_C(1) << 62); }
+
 /* The value of one named size. */
 typedef struct {
     const char *name;
     int64_t value;
 } fw_size_value;
+
+typedef struct {
+    const fw_size_value *items;
+    size_t count;
+} fw_size_values;
 
 FW_END_DECLARATIONS
 #endif

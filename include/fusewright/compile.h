@@ -1,0 +1,43 @@
+/* Compiling graphs to plans. Nothing here needs a GPU once a target is given. */
+#ifndef FUSEWRIGHT_COMPILE_H
+#define FUSEWRIGHT_COMPILE_H
+
+#include <fusewright/graph.h>
+#include <fusewright/runtime.h>
+
+FW_BEGIN_DECLARATIONS
+
+typedef enum {
+    FW_STRICT = 1 << 0,        /* no approximate instructions, and no rewrite that moves a rounding point */
+    FW_DETERMINISTIC = 1 << 1, /* only bitwise repeatable plans */
+    FW_NO_ASSEMBLY = 1 << 2,   /* leave PTX to the driver or the emulator, without running ptxas */
+    FW_CHECK_PASSES = 1 << 3,  /* check the graph after every pass */
+} fw_compile_flag;
+
+/* Fields are only appended, and zero always means the default. */
+typedef struct {
+    size_t struct_size;
+    const char *backend;  /* "auto" (the default), "ptx", "cudnn" or "reference" */
+    const char *target;   /* such as "sm_90"; NULL asks the current device */
+    uint64_t flags;       /* of fw_compile_flag */
+    fw_size_values sizes; /* fixes these named sizes: the plan then serves only those values */
+    const char *knobs;    /* pins knobs: "tile_n=128" wherever it applies, or "KERNEL.tile_n=128"; commas between */
+    const char *tuning;   /* the path of a file that fw_tune wrote */
+    const char *passes;   /* replaces the backend's pipeline: pass names with commas between */
+} fw_compile_options;
+
+/* Lowers the whole graph to one backend; FW_UNSUPPORTED if that refuses it. Leaves `graph` unchanged, and is safe from
+ * several threads. `options` may be NULL. */
+FW_API FW_MUST_USE fw_status fw_compile(const fw_graph *graph, const fw_compile_options *options, fw_plan **out);
+
+/* A stage of compilation as text, for fw_free. `form` is "ir" (the graph after the passes), "llvm", "ptx" or "cudnn".
+ */
+FW_API FW_MUST_USE fw_status fw_emit(const fw_graph *graph, const fw_compile_options *options, const char *form,
+                                     char **text);
+
+/* Runs `options->passes`, or else the backend's pipeline, on the graph itself. With no backend, target or GPU, passes
+ * ask their questions of the PTX backend for sm_90. */
+FW_API FW_MUST_USE fw_status fw_run_passes(fw_graph *graph, const fw_compile_options *options);
+
+FW_END_DECLARATIONS
+#endif

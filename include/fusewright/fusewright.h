@@ -1,0 +1,10 @@
+/* The whole interface. A program that only runs plans needs just runtime.h. */
+#ifndef FUSEWRIGHT_FUSEWRIGHT_H
+#define FUSEWRIGHT_FUSEWRIGHT_H
+
+#include <fusewright/compile.h>
+#include <fusewright/graph.h>
+#include <fusewright/pass.h>
+#include <fusewright/runtime.h>
+
+#endif

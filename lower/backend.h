@@ -1,0 +1,80 @@
+/* The backend interface, and what a compilation offers a backend. A graph is lowered whole to one of them. */
+#ifndef FW_LOWER_BACKEND_H
+#define FW_LOWER_BACKEND_H
+
+#include "ir/graph.h"
+#include "lower/knobs.h"
+#include "passes/runner.h"
+#include "runtime/plan.h"
+
+#include <fusewright/compile.h>
+
+typedef struct fw_job fw_job;
+
+/* One top-level node of the graph after the passes, which is usually a fusion, and the steps it became. */
+typedef struct {
+    const char *name; /* unique in the plan, and an identifier: what knobs are pinned by and kernels are named after */
+    fw_node node;
+    fw_graph *body;     /* what it computes, with inputs and outputs laid out as the node's are */
+    const char *key;    /* the same for units that compute the same thing on the same target and backend */
+    fw_knobs *knobs;    /* the backend declares and reads them here */
+    const char *method; /* the backend's one line on how it runs, which says so if that is a slow, general way */
+    size_t first_step, step_count;
+} fw_unit;
+
+/* Any of the functions may refuse, with FW_UNSUPPORTED and a message that names the node, its place and the reason.
+ * Every other error is a failure, and never leads to another backend being tried. */
+typedef struct {
+    const char *name;
+    const char *pipeline; /* pass names with commas between */
+    bool needs_target;
+    /* Before the passes. May be NULL. */
+    fw_status (*check)(fw_job *job, const fw_graph *graph);
+    /* The time of `body` as one unit, for the passes. It may add to the body's sizes but not change it. May be NULL. */
+    fw_status (*estimate)(fw_job *job, fw_arena *scratch, fw_graph *body, double *microseconds);
+    /* Adds the unit's steps. Called for each unit in order. */
+    fw_status (*lower)(fw_job *job, fw_unit *unit);
+    /* After the last unit. May be NULL. */
+    fw_status (*finish)(fw_job *job);
+} fw_backend;
+
+extern const fw_backend fw_ptx_backend, fw_cudnn_backend, fw_reference_backend;
+
+typedef struct {
+    const char *form; /* as fw_emit takes it */
+    fw_text text;
+} fw_listing;
+
+/* One graph on its way through one backend. */
+struct fw_job {
+    fw_arena *arena;
+    const fw_backend *backend;
+    const fw_target *target;
+    fw_compile_options options;
+    fw_graph *graph; /* the job's own copy; the plan shares its pool of sizes */
+    fw_pass_context *passes;
+    fw_plan_data plan;
+    FW_VEC(fw_unit *) units;
+    fw_listing *listing; /* if not NULL, the backend appends that form if it has it */
+    struct fw_memory *memory;
+    void *backend_state;
+};
+
+/* Where an input or output of the current unit's body lies. */
+fw_buffer fw_unit_buffer(fw_job *job, const fw_unit *unit, fw_tensor tensor);
+/* Workspace that lives until the current unit's last step. */
+fw_buffer fw_unit_scratch(fw_job *job, fw_dim bytes);
+/* Embeds a copy of the bytes in the plan. Equal constants are stored once. */
+fw_buffer fw_job_constant(fw_job *job, fw_bytes contents);
+/* Appends a step named after the unit, with `suffix` if that is not NULL, and a guard of 1. The unit's first step
+ * carries its flops and bytes. The pointer dies at the next call. */
+fw_step *fw_unit_add_step(fw_job *job, fw_unit *unit, fw_step_kind kind, const char *suffix);
+bool fw_job_wants(const fw_job *job, const char *form);
+
+/* The arithmetic of a graph's products, and the bytes of its inputs and outputs. */
+fw_dim fw_count_flops(fw_graph *graph);
+fw_dim fw_count_bytes(fw_graph *graph);
+/* The value that heuristics plan for when a size is named. */
+int64_t fw_typical(const fw_sizes *sizes, fw_dim dim);
+
+#endif

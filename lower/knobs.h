@@ -1,0 +1,46 @@
+/* The choices that a backend leaves open for one unit. A setting is text such as "tile_n=128,stages=4". */
+#ifndef FW_LOWER_KNOBS_H
+#define FW_LOWER_KNOBS_H
+
+#include "base/vec.h"
+
+typedef struct {
+    const char *name, *summary;
+    int least, most, step; /* a step of 0 allows only powers of two */
+} fw_knob;
+
+typedef struct {
+    const fw_knob *knob;
+    int value;
+    bool is_pinned;
+} fw_knob_value;
+
+typedef struct {
+    const char *unit; /* NULL for all */
+    const char *name;
+    int value;
+    bool is_used;
+} fw_pin;
+
+typedef FW_VEC(fw_pin) fw_pins;
+
+typedef struct {
+    fw_arena *arena;
+    const char *unit;
+    fw_pins *pins; /* the user's, shared by all units; they win over `tuned` */
+    fw_pins tuned;
+    FW_VEC(fw_knob_value) values;
+    FW_VEC(const char *) candidates; /* settings for the tuner to measure, most promising first */
+} fw_knobs;
+
+/* Appends the pins of a setting, which may be NULL. */
+FW_MUST_USE fw_status fw_parse_pins(fw_arena *arena, const char *setting, fw_pins *pins);
+
+/* Declares a knob. `*value` holds the heuristic's choice, and is replaced if the knob is pinned or tuned. */
+FW_MUST_USE fw_status fw_choose_knob(fw_knobs *knobs, const fw_knob *knob, int *value);
+/* A setting that turns out not to fit makes lowering fail with FW_INVALID, and the tuner passes over it. */
+FW_PRINTF(2, 3) void fw_suggest_knobs(fw_knobs *knobs, const char *format, ...);
+/* The declared knobs' values. */
+const char *fw_knob_setting(fw_arena *arena, const fw_knobs *knobs);
+
+#endif

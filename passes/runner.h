@@ -1,0 +1,32 @@
+/* Running pipelines of passes. */
+#ifndef FW_PASSES_RUNNER_H
+#define FW_PASSES_RUNNER_H
+
+#include "ir/graph.h"
+
+typedef struct {
+    const char *pass;
+    fw_location location;
+    const char *node; /* as fw_node_label gives it */
+    const char *text;
+} fw_remark_data;
+
+struct fw_pass_context {
+    fw_arena *arena;
+    fw_arena *scratch; /* freed when the running pass ends */
+    bool is_strict, checks_each_pass;
+    /* The backend's answer to fw_estimate_fusion. */
+    fw_status (*estimate)(void *backend, fw_arena *scratch, fw_graph *body, double *microseconds);
+    void *backend;
+    const char *running_pass;
+    FW_VEC(fw_remark_data) remarks;
+};
+
+/* `pipeline` is pass names with commas between. */
+FW_MUST_USE fw_status fw_run_pipeline(fw_pass_context *context, fw_graph *graph, const char *pipeline);
+
+/* Each built-in pass is defined in the file of its name. */
+#define FW_PASS(function, name, summary) fw_status fw_pass_##function(fw_pass_context *context, fw_graph *graph);
+#include "passes/passes.def"
+
+#endif

@@ -1,0 +1,135 @@
+/* What a plan holds. The compiler fills these structs and encodes them; the runtime decodes the bytes into them. Every
+ * fw_dim is an expression in the plan's pool, whose variables are the named sizes. */
+#ifndef FW_RUNTIME_PLAN_H
+#define FW_RUNTIME_PLAN_H
+
+#include "base/size.h"
+#include "base/target.h"
+#include "base/vec.h"
+
+#include <fusewright/runtime.h>
+
+enum {
+    FW_WORKSPACE_ALIGNMENT = 256, /* of the workspace, each slot in it, and each constant */
+    FW_MAX_KERNEL_ARGUMENTS = 128,
+    FW_MAX_ARGUMENT_BYTES = 4096,
+    FW_MAX_MAP_RANK = 5,
+};
+
+typedef struct {
+    const char *name;
+    int64_t uid;
+    fw_dtype type;
+    fw_role role;
+    int rank;
+    fw_dim dims[FW_MAX_RANK], strides[FW_MAX_RANK];
+    fw_dim bytes;
+    int alignment;
+    int overwrites; /* the position of the input that this output is written over, or -1 */
+} fw_plan_tensor_data;
+
+typedef enum {
+    FW_BUFFER_TENSOR,   /* of the plan's tensors */
+    FW_BUFFER_SLOT,     /* of the variant's workspace slots */
+    FW_BUFFER_CONSTANT, /* of the plan's constants */
+} fw_buffer_kind;
+
+typedef struct {
+    fw_buffer_kind kind;
+    int position;
+    fw_dim offset; /* in bytes */
+} fw_buffer;
+
+/* The arguments of cuTensorMapEncodeTiled, innermost dimension first. Loads outside the tensor give zero. Dims that
+ * come out as 0 are encoded as 1, since the kernel then reads nothing. */
+typedef struct {
+    fw_dtype type;
+    int rank;
+    fw_dim dims[FW_MAX_MAP_RANK];
+    fw_dim strides[FW_MAX_MAP_RANK]; /* in bytes; the first is not used */
+    int box[FW_MAX_MAP_RANK];
+    int swizzle_bytes;      /* 0, 32, 64 or 128 */
+    int l2_promotion_bytes; /* 0, 64, 128 or 256 */
+} fw_tensor_map;
+
+typedef enum {
+    FW_ARGUMENT_POINTER,    /* the address of `buffer` */
+    FW_ARGUMENT_SIZE,       /* `size`, as 64 bits */
+    FW_ARGUMENT_SCALAR,     /* the by-value scalar `buffer`: its bits in the low end of 64 */
+    FW_ARGUMENT_TENSOR_MAP, /* `map` over `buffer`, as 128 bytes */
+} fw_argument_kind;
+
+typedef struct {
+    fw_argument_kind kind;
+    fw_buffer buffer;
+    fw_dim size;
+    fw_tensor_map map;
+} fw_argument;
+
+/* Kernels of one target. The cubin may be empty; it is used only on a card of exactly that architecture. */
+typedef struct {
+    const char *ptx;
+    fw_bytes cubin;
+} fw_module;
+
+typedef struct {
+    int module;
+    const char *entry;
+    fw_dim blocks; /* along x, a multiple of `cluster`; a launch of no blocks is skipped */
+    int threads, shared_bytes;
+    int cluster;            /* blocks along x, passed as a launch attribute if above 1 */
+    bool is_persistent;     /* the kernel strides over its work, so the grid is cut to what the card holds at once */
+    bool overlaps_previous; /* programmatic dependent launch: the kernel itself waits for the one before it */
+    FW_VEC(fw_argument) arguments;
+} fw_launch;
+
+/* Repeats a 32-bit pattern. `bytes` is a multiple of 4 unless the pattern's four bytes are equal. */
+typedef struct {
+    fw_buffer buffer;
+    fw_dim bytes;
+    uint32_t pattern;
+} fw_fill;
+
+/* Work for the executor that the plan's backend names. */
+typedef struct {
+    fw_bytes code;
+    FW_VEC(fw_buffer) buffers;
+    FW_VEC(fw_dim) sizes;
+} fw_library_call;
+
+typedef enum { FW_STEP_LAUNCH, FW_STEP_FILL, FW_STEP_CALL } fw_step_kind;
+
+typedef struct {
+    fw_step_kind kind;
+    const char *name;
+    fw_dim guard;        /* the step is skipped where this is 0 */
+    fw_dim flops, bytes; /* the arithmetic and the least memory traffic of its work, for reports */
+    fw_launch launch;
+    fw_fill fill;
+    fw_library_call call;
+} fw_step;
+
+/* The first variant that runs on the device and whose guard is not 0 is taken. */
+typedef struct {
+    const fw_target *target; /* NULL for the reference backend */
+    fw_dim guard;
+    FW_VEC(fw_dim) slots; /* their bytes; they lie one after another in the workspace */
+    FW_VEC(fw_step) steps;
+} fw_variant;
+
+typedef struct {
+    const char *name, *backend;
+    bool is_repeatable;
+    FW_VEC(const char *) notes;
+    fw_sizes *sizes;
+    FW_VEC(fw_plan_tensor_data) tensors;
+    FW_VEC(fw_bytes) constants;
+    FW_VEC(fw_module) modules;
+    FW_VEC(fw_variant) variants;
+} fw_plan_data;
+
+/* Equal data gives equal bytes. Only the expressions in use are stored. */
+fw_bytes fw_plan_encode(fw_arena *arena, const fw_plan_data *data);
+const fw_plan_data *fw_plan_contents(const fw_plan *plan);
+
+#endif
