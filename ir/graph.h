@@ -98,7 +98,7 @@ fw_graph *fw_graph_extract(fw_arena *arena, fw_graph *source, fw_nodes nodes, fw
 
 void fw_assign_uids(fw_graph *graph);
 /* fw_graph_check on a graph that the caller may change: it can add to the pool of sizes. */
-FW_MUST_USE fw_status fw_verify(fw_arena *scratch, fw_graph *graph);
+FW_MUST_USE fw_status fw_verify_ir(fw_arena *scratch, fw_graph *graph);
 
 /* Keeps `status` as the graph's error if it is the first. */
 void fw_graph_fail(fw_graph *graph, fw_status status);

@@ -2,6 +2,7 @@
 #ifndef FW_LOWER_BACKEND_H
 #define FW_LOWER_BACKEND_H
 
+#include "base/map.h"
 #include "ir/graph.h"
 #include "lower/knobs.h"
 #include "passes/runner.h"
@@ -56,6 +57,7 @@ struct fw_job {
     fw_plan_data plan;
     FW_VEC(fw_unit *) units;
     fw_listing *listing; /* if not NULL, the backend appends that form if it has it */
+    fw_map tuned;        /* from a unit's key to its `const char *` setting; fill it before lowering */
     struct fw_memory *memory;
     void *backend_state;
 };
