@@ -34,7 +34,7 @@ struct fw_arena {
 
 static _Thread_local fw_guard *innermost_guard;
 
-static _Noreturn void unwind(void) {
+_Noreturn void fw_unwind_out_of_memory(void) {
     assert(innermost_guard && "allocation outside FW_RETURN_GUARDED");
     longjmp(innermost_guard->escape, 1);
 }
@@ -60,7 +60,7 @@ fw_status fw_guard_leave(fw_guard *guard, fw_status status) {
 
 fw_arena *fw_arena_new(fw_arena *parent) {
     fw_arena *arena = try_new_arena();
-    if (!arena) unwind();
+    if (!arena) fw_unwind_out_of_memory();
     if (parent) {
         arena->parent = parent;
         arena->next = parent->first_child;
@@ -101,7 +101,7 @@ void fw_arena_defer(fw_arena *arena, void (*release)(void *), void *resource) {
     deferred *call = malloc(sizeof *call);
     if (!call) {
         release(resource);
-        unwind();
+        fw_unwind_out_of_memory();
     }
     *call = (deferred){arena->deferred, release, resource};
     arena->deferred = call;
@@ -109,7 +109,7 @@ void fw_arena_defer(fw_arena *arena, void (*release)(void *), void *resource) {
 
 static char *add_block(fw_arena *arena, size_t size) {
     block *b = calloc(1, sizeof *b + size);
-    if (!b) unwind();
+    if (!b) fw_unwind_out_of_memory();
     b->next = arena->blocks;
     arena->blocks = b;
     return b->bytes;
@@ -117,7 +117,7 @@ static char *add_block(fw_arena *arena, size_t size) {
 
 void *fw_allocate(fw_arena *arena, size_t count, size_t size) {
     size_t bytes = 0;
-    if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2) unwind();
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2) fw_unwind_out_of_memory();
     if (bytes >= arena->next_block_size / 2) return add_block(arena, bytes);
     bytes = (bytes + alignof(max_align_t) - 1) / alignof(max_align_t) * alignof(max_align_t);
     if (bytes >= arena->room) {
@@ -152,7 +152,7 @@ char *fw_format_v(fw_arena *arena, const char *format, va_list arguments) {
     va_copy(measuring, arguments);
     int length = vsnprintf(NULL, 0, format, measuring);
     va_end(measuring);
-    if (length < 0) unwind();
+    if (length < 0) fw_unwind_out_of_memory();
     char *text = FW_NEW(arena, char, (size_t)length + 1);
     (void)vsnprintf(text, (size_t)length + 1, format, arguments);
     return text;
@@ -168,7 +168,7 @@ char *fw_format(fw_arena *arena, const char *format, ...) {
 
 void *fw_hand_over(const void *bytes, size_t size) {
     char *copy = malloc(size + 1);
-    if (!copy) unwind();
+    if (!copy) fw_unwind_out_of_memory();
     if (size) memcpy(copy, bytes, size);
     copy[size] = 0;
     return copy;

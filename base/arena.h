@@ -36,6 +36,9 @@ FW_PRINTF(2, 0) char *fw_format_v(fw_arena *arena, const char *format, va_list a
 /* A copy, with a zero byte after it, that the library's caller releases with fw_free. */
 void *fw_hand_over(const void *bytes, size_t size);
 
+/* For when another library's allocation fails. */
+_Noreturn void fw_unwind_out_of_memory(void);
+
 typedef struct fw_guard {
     jmp_buf escape;
     struct fw_guard *outer;
