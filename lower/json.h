@@ -1,0 +1,32 @@
+/* Jansson under the arena's rules: a document is freed with its arena, and running out of memory unwinds. */
+#ifndef FW_LOWER_JSON_H
+#define FW_LOWER_JSON_H
+
+#include "base/text.h"
+
+#include <jansson.h>
+
+/* Reads an object or array, and refuses repeated keys. The error gives the line and column within `text`. */
+FW_MUST_USE fw_status fw_json_parse(fw_arena *arena, fw_bytes text, json_t **out);
+/* `flags` are those of json_dumps. */
+const char *fw_json_print(fw_arena *arena, const json_t *document, size_t flags);
+/* Indented, with reals to six digits and a final newline. */
+const char *fw_json_print_readably(fw_arena *arena, const json_t *document);
+
+/* An empty object. */
+json_t *fw_json_new(fw_arena *arena);
+
+/* Each of these sets `key`, which is UTF-8, in an object, or appends to an array if `key` is NULL. */
+json_t *fw_json_put_object(json_t *parent, const char *key);
+json_t *fw_json_put_array(json_t *parent, const char *key);
+/* NULL becomes null. In text that is not UTF-8, such as some paths, every byte outside ASCII becomes '?'. */
+void fw_json_put_text(json_t *parent, const char *key, const char *text);
+void fw_json_put_integer(json_t *parent, const char *key, int64_t value);
+/* What is not finite becomes null. */
+void fw_json_put_real(json_t *parent, const char *key, double value);
+void fw_json_put_flag(json_t *parent, const char *key, bool value);
+
+/* Whether the text is UTF-8, and so can be a key. */
+bool fw_json_accepts(const char *text);
+
+#endif
