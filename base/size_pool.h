@@ -1,0 +1,37 @@
+/* The inside of a pool of size expressions, for the files that implement size.h. */
+#ifndef FW_BASE_SIZE_POOL_H
+#define FW_BASE_SIZE_POOL_H
+
+#include "base/size.h"
+
+enum { FW_MAX_TERMS = 48, FW_MAX_FACTORS = 24 };
+
+/* `coefficient` times `monomial`, which is 1, an irreducible expression, or a product of those. */
+typedef struct {
+    int64_t coefficient;
+    fw_dim monomial;
+} fw_term;
+
+/* Terms in canonical order, the constant first, none of them zero. */
+typedef struct {
+    int count;
+    bool overflowed;
+    fw_term terms[FW_MAX_TERMS];
+} fw_polynomial;
+
+/* The handle of a node that is already in normal form. */
+fw_dim fw_size_intern(fw_sizes *sizes, fw_size_op op, fw_dim a, fw_dim b);
+/* A total order that does not depend on the order in which expressions were made. */
+int fw_size_compare(const fw_sizes *sizes, fw_dim a, fw_dim b);
+bool fw_size_is(const fw_sizes *sizes, fw_dim dim, fw_size_op op);
+
+void fw_polynomial_of(const fw_sizes *sizes, fw_dim dim, fw_polynomial *out);
+void fw_polynomial_add(const fw_sizes *sizes, fw_polynomial *sum, fw_term term);
+fw_dim fw_polynomial_intern(fw_sizes *sizes, const fw_polynomial *sum);
+/* Lists a monomial's factors and returns their number. */
+int fw_factors_of(const fw_sizes *sizes, fw_dim monomial, fw_dim factors[FW_MAX_FACTORS]);
+fw_dim fw_monomial_product(fw_sizes *sizes, fw_dim a, fw_dim b);
+/* FW_NO_SIZE if `divisor` is not a factor. */
+fw_dim fw_monomial_quotient(fw_sizes *sizes, fw_dim monomial, fw_dim divisor);
+
+#endif
