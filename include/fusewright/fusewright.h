@@ -6,5 +6,6 @@
 #include <fusewright/graph.h>
 #include <fusewright/pass.h>
 #include <fusewright/runtime.h>
+#include <fusewright/verify.h>
 
 #endif

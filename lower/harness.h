@@ -1,0 +1,35 @@
+/* A plan loaded on a device with its buffers and workspace, ready to execute: what running, verifying, timing and
+ * tuning share. Everything is released with the arena, which must go before the device does. */
+#ifndef FW_LOWER_HARNESS_H
+#define FW_LOWER_HARNESS_H
+
+#include "base/arena.h"
+
+#include <fusewright/verify.h>
+
+typedef struct {
+    fw_size_values sizes; /* as fw_verify_options takes them */
+    uint64_t seed;
+    /* The plan's graph, from which inputs get values that suit their use, such as indices in range. May be NULL. */
+    const fw_graph *graph;
+} fw_harness_options;
+
+typedef struct {
+    fw_arena *arena;
+    fw_device *device;
+    fw_program *program;
+    fw_execution execution; /* for fw_execute, on the default stream; it holds every named size */
+    size_t tensor_count;
+    fw_tensor_info *tensors; /* the plan's, in order */
+    struct fw_harness_buffer *buffers;
+} fw_harness;
+
+/* The inputs hold seeded random values, made at about the speed of a copy. */
+FW_MUST_USE fw_status fw_harness_new(fw_arena *arena, const fw_plan *plan, fw_device *device,
+                                     const fw_harness_options *options, fw_harness **out);
+/* Replaces the program by another plan of the same graph. The buffers stay, and the workspace grows if it must. */
+FW_MUST_USE fw_status fw_harness_load(fw_harness *harness, const fw_plan *plan);
+/* Executes once and waits. */
+FW_MUST_USE fw_status fw_harness_run(const fw_harness *harness);
+
+#endif

@@ -1,0 +1,58 @@
+/* Checking a backend's results from one test source on every device there is: the emulator, and a GPU if there is one.
+ * FW_TEST_DEVICE=emulator or FW_TEST_DEVICE=cuda:0 keeps to one. A check that finds no device skips the test.
+ *
+ *   ASSERT_AGREES(.graph = "size M in 1..99\n graph f(x: f16[M]) { y = exp(x)\n return y }", .sizes = "M=1;M=37");
+ *   ASSERT_COMPUTES(.graph = "graph f(x: f32[2]) { y = neg(x)\n return y }",
+ *                   .inputs = TENSORS({"x", VALUES(1, 2)}), .outputs = TENSORS({"y", VALUES(-1, -2)})); */
+#ifndef FW_TESTS_SUPPORT_KERNEL_TEST_H
+#define FW_TESTS_SUPPORT_KERNEL_TEST_H
+
+#include "tests/support/test.h"
+
+#include <fusewright/fusewright.h>
+
+/* Values in logical row-major order: a list, which repeats if it is short, or a function of the offset. */
+typedef struct {
+    const char *name;
+    const double *values;
+    size_t count;
+    double (*formula)(int64_t offset);
+} test_tensor;
+
+#define VALUES(...) .values = (const double[]){__VA_ARGS__}, .count = sizeof((double[]){__VA_ARGS__}) / sizeof(double)
+#define TENSORS(...) ((const test_tensor[]){__VA_ARGS__, {0}})
+
+typedef struct {
+    const char *graph;   /* its text, to which the "fusewright 1" line is added if it is missing */
+    const char *backend; /* "ptx" by default; "reference" runs on the CPU, and "cudnn" only on a GPU */
+    const char *target;  /* "sm_90" on the emulator by default, and a GPU's own; a GPU that cannot run it is left out */
+    const char *knobs, *passes;
+    uint64_t flags;    /* of fw_compile_flag */
+    const char *sizes; /* "M=1,N=8;M=100,N=8" runs one plan twice */
+    bool needs_gpu;    /* too large for the emulator */
+
+    /* For ASSERT_AGREES */
+    uint64_t seed;
+    bool special_values;
+
+    /* For ASSERT_COMPUTES. Outputs that are left out are not checked. */
+    const test_tensor *inputs, *outputs;
+    double tolerance; /* for each element, relative to its expected value; 0 asks for that value rounded to its type */
+} kernel_test;
+
+/* Compiles the graph and verifies it against the reference. */
+#define ASSERT_AGREES(...) test_assert_agrees(&(kernel_test){__VA_ARGS__}, __FILE__, __LINE__)
+/* Compiles the graph, runs it on `inputs` and expects `outputs`. */
+#define ASSERT_COMPUTES(...) test_assert_computes(&(kernel_test){__VA_ARGS__}, __FILE__, __LINE__)
+
+void test_assert_agrees(const kernel_test *test, const char *file, int line);
+void test_assert_computes(const kernel_test *test, const char *file, int line);
+
+/* The graph of that text, freed after the test. */
+fw_graph *test_graph(const char *text);
+/* "M=1,N=8", up to a semicolon or the end. NULL gives none. */
+fw_size_values test_sizes(const char *text);
+/* The first GPU, closed after the test. NULL if there is none or FW_TEST_DEVICE rules it out. */
+fw_device *test_gpu(void);
+
+#endif
