@@ -17,6 +17,14 @@ struct fw_device {
     int architecture, multiprocessors, driver_version;
 };
 
+/* Makes the device's context current, if it is not already. Pass `*pushed` on to fw_device_leave. */
+FW_MUST_USE fw_status fw_device_enter(const fw_device *device, bool *pushed);
+void fw_device_leave(const fw_device *device, bool pushed);
+/* The same until `arena` is freed. */
+FW_MUST_USE fw_status fw_device_enter_for(fw_arena *arena, const fw_device *device);
+/* Device memory that is freed with `arena`. */
+FW_MUST_USE fw_status fw_device_allocate_in(fw_arena *arena, fw_device *device, size_t size, void **out);
+
 /* Runs the calls of one backend's plans. The device's context is current during each function. `sizes` are the values
  * of the call's own list, and `buffers` the addresses of its own, host addresses for by-value scalars. A size that the
  * plan fixes is a number in `call->sizes` already. All but `load` may run on many threads at once. */

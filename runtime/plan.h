@@ -14,6 +14,12 @@ enum {
     FW_MAX_KERNEL_ARGUMENTS = 128,
     FW_MAX_ARGUMENT_BYTES = 4096,
     FW_MAX_MAP_RANK = 5,
+    FW_TENSOR_MAP_BYTES = 128,
+    /* An execution keeps a word or two for each of these on the stack. */
+    FW_MAX_PLAN_SIZES = 256,
+    FW_MAX_PLAN_TENSORS = 16384,
+    FW_MAX_PLAN_SLOTS = 16384,
+    FW_MAX_CALL_OPERANDS = 16384,
 };
 
 typedef struct {

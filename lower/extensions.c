@@ -1,0 +1,3 @@
+#include "runtime/extensions.h"
+
+const fw_extension_table fw_extensions = {0};

@@ -1,0 +1,116 @@
+/* Executing a program: choosing the variant, laying out the workspace, and checking all before anything is queued.
+ * Nothing here allocates unless it fails. The arrays are on the stack, and the plan's limits bound them. */
+#include "runtime/program.h"
+
+#include "runtime/extensions.h"
+
+#include <alloca.h>
+
+static fw_status choose_variant(fw_run *run, fw_size_values sizes) {
+    const fw_plan *plan = run->program->plan;
+    FW_TRY(fw_plan_take_sizes(plan, sizes, run->sizes));
+    FW_TRY(fw_plan_require_sizes(plan, run->sizes));
+    FW_EACH (loaded, run->program->variants) {
+        run->loaded = loaded;
+        if (fw_run_evaluate(run, loaded->variant->guard) != 0) return FW_OK;
+    }
+    return FW_FAIL(FW_INVALID, "%s has no variant for these sizes on this device", plan->data.name);
+}
+
+static fw_status lay_out_workspace(fw_run *run) {
+    const fw_variant *variant = run->loaded->variant;
+    const int64_t largest = INT64_MAX / 2, mask = FW_WORKSPACE_ALIGNMENT - 1;
+    int64_t end = run->slot_offsets[0] = 0;
+    for (size_t i = 0; i < variant->slots.count; i++) {
+        int64_t bytes = fw_run_evaluate(run, variant->slots.items[i]);
+        if (bytes < 0 || bytes > largest - end) return FW_FAIL(FW_INVALID, "the workspace is too large at these sizes");
+        end = run->slot_offsets[i + 1] = (end + bytes + mask) & ~mask;
+    }
+    run->workspace_size = (size_t)end;
+    for (size_t i = 0; i < variant->steps.count; i++) {
+        size_t wanted = 0;
+        FW_TRY(fw_check_step(run, &run->loaded->steps[i], &wanted));
+        if ((size_t)end + wanted > run->workspace_size) run->workspace_size = (size_t)end + wanted;
+    }
+    return FW_OK;
+}
+
+static fw_status take_workspace(fw_run *run, const fw_execution *execution) {
+    if (!run->workspace_size) return FW_OK;
+    size_t given = execution->workspace ? execution->workspace_size : 0;
+    if (given < run->workspace_size)
+        return FW_FAIL(FW_INVALID, "the workspace has %zu bytes and needs %zu at these sizes; ask fw_workspace_size",
+                       given, run->workspace_size);
+    if ((uintptr_t)execution->workspace % FW_WORKSPACE_ALIGNMENT)
+        return FW_FAIL(FW_INVALID, "the workspace at %p is not aligned to %d bytes", execution->workspace,
+                       FW_WORKSPACE_ALIGNMENT);
+    run->workspace = execution->workspace;
+    return FW_OK;
+}
+
+/* Calls `use` with a run that has its sizes, variant and workspace layout, but no memory. */
+static fw_status with_layout(const fw_program *program, fw_size_values sizes, fw_status (*use)(fw_run *, void *),
+                             void *context) {
+    int64_t values[FW_MAX_PLAN_SIZES];
+    fw_run run = {.program = program, .sizes = values};
+    FW_TRY(choose_variant(&run, sizes));
+    run.slot_offsets = alloca((run.loaded->variant->slots.count + 1) * sizeof *run.slot_offsets);
+    run.tensors = (char **)alloca((program->plan->data.tensors.count + 1) * sizeof *run.tensors);
+
+    bool pushed = false;
+    FW_TRY(fw_device_enter(program->device, &pushed));
+    fw_status status = lay_out_workspace(&run);
+    if (!status) status = use(&run, context);
+    fw_device_leave(program->device, pushed);
+    return status;
+}
+
+static fw_status report_workspace_size(fw_run *run, void *bytes) {
+    *(size_t *)bytes = run->workspace_size;
+    return FW_OK;
+}
+
+fw_status fw_workspace_size(const fw_program *program, fw_size_values sizes, size_t *bytes) {
+    if (!program || !bytes) return FW_FAIL(FW_INVALID, "fw_workspace_size: an argument is NULL");
+    *bytes = 0;
+    return with_layout(program, sizes, report_workspace_size, bytes);
+}
+
+typedef struct {
+    fw_execution execution;
+    fw_status (*use)(const fw_run *run, void *context);
+    void *context;
+} request;
+
+static fw_status bind_and_use(fw_run *run, void *context) {
+    const request *r = context;
+    run->stream = r->execution.stream;
+    FW_TRY(take_workspace(run, &r->execution));
+    FW_TRY(fw_bind_tensors(run, &r->execution));
+    return r->use(run, r->context);
+}
+
+fw_status fw_with_run(const fw_program *program, const fw_execution *execution,
+                      fw_status (*use)(const fw_run *run, void *context), void *context) {
+    if (!program || !execution) return FW_FAIL(FW_INVALID, "fw_execute: an argument is NULL");
+    request r = {.use = use, .context = context};
+    FW_TRY(fw_copy_sized(&r.execution, sizeof r.execution, execution, "fw_execution"));
+    return with_layout(program, r.execution.sizes, bind_and_use, &r);
+}
+
+fw_status fw_queue_steps(const fw_run *run) {
+    const fw_device *device = run->program->device;
+    if (device->kind == FW_DEVICE_EMULATOR && run->workspace)
+        fw_extensions.emulator_forget(device->context, (uintptr_t)run->workspace, run->workspace_size);
+    for (size_t i = 0; i < run->loaded->variant->steps.count; i++) FW_TRY(fw_queue_step(run, &run->loaded->steps[i]));
+    return FW_OK;
+}
+
+static fw_status queue_all(const fw_run *run, void *unused) {
+    (void)unused;
+    return fw_queue_steps(run);
+}
+
+fw_status fw_execute(const fw_program *program, const fw_execution *execution) {
+    return fw_with_run(program, execution, queue_all, NULL);
+}

@@ -1,0 +1,65 @@
+/* A plan loaded on a device, and one checked execution of it. */
+#ifndef FW_RUNTIME_PROGRAM_H
+#define FW_RUNTIME_PROGRAM_H
+
+#include "runtime/device.h"
+#include "runtime/loaded_plan.h"
+
+typedef struct {
+    const fw_step *step;
+    CUfunction function;
+    int64_t resident_blocks; /* of a persistent kernel: how many the card holds at once */
+    void *call_state;
+} fw_loaded_step;
+
+typedef struct {
+    const fw_variant *variant;
+    fw_loaded_step *steps;
+} fw_loaded_variant;
+
+struct fw_program {
+    fw_arena *arena;
+    fw_device *device;
+    const fw_plan *plan;
+    const fw_executor *executor;        /* NULL if the backend makes no calls */
+    FW_VEC(fw_loaded_variant) variants; /* those that run on the device */
+    char **constants;
+    void *placeholder; /* what the tensor map of an empty tensor points at */
+};
+
+/* It lives on the stack of the execution. */
+typedef struct {
+    const fw_program *program;
+    const fw_loaded_variant *loaded;
+    int64_t *sizes;
+    char **tensors;
+    int64_t *slot_offsets; /* one more than there are slots: the last is where the executor's workspace begins */
+    char *workspace;
+    size_t workspace_size; /* what it needs */
+    CUstream stream;
+} fw_run;
+
+/* FW_NO_SIZE, which is negative, on overflow. */
+static inline int64_t fw_run_evaluate(const fw_run *run, fw_dim dim) {
+    return fw_dim_is_number(dim) ? dim : fw_size_evaluate(run->program->plan->data.sizes, dim, run->sizes);
+}
+
+/* Checks the execution as fw_execute does, and calls `use` with the device's context current. */
+FW_MUST_USE fw_status fw_with_run(const fw_program *program, const fw_execution *execution,
+                                  fw_status (*use)(const fw_run *run, void *context), void *context);
+/* Fills `run->tensors` and checks them against each other and the workspace. */
+FW_MUST_USE fw_status fw_bind_tensors(fw_run *run, const fw_execution *execution);
+
+/* Whether the step does anything at these sizes. */
+bool fw_step_is_live(const fw_run *run, const fw_step *step);
+/* Checks that the step can run at these sizes, and gives the workspace that its executor wants. Needs no bindings. */
+FW_MUST_USE fw_status fw_check_step(const fw_run *run, const fw_loaded_step *loaded, size_t *workspace_size);
+FW_MUST_USE fw_status fw_queue_step(const fw_run *run, const fw_loaded_step *loaded);
+FW_MUST_USE fw_status fw_queue_steps(const fw_run *run);
+
+/* A launch's grid and attributes. `attributes` must outlive the result. */
+CUlaunchConfig fw_launch_config(const fw_device *device, const fw_launch *launch, int64_t blocks,
+                                CUlaunchAttribute attributes[2]);
+FW_MUST_USE fw_status fw_encode_tensor_map(const fw_run *run, const fw_tensor_map *map, void *base, CUtensorMap *out);
+
+#endif
