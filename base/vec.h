@@ -24,7 +24,7 @@
 
 /* `item` points at each item in turn. The body must not push to `vec`. */
 #define FW_EACH(item, vec)                                                                                             \
-    for (__typeof__((vec).items)(item) = (vec).items; (item) && (item) != (vec).items + (vec).count; (item)++)
+    for (__typeof__ (&*(vec).items)(item) = (vec).items; (item) && (item) != (vec).items + (vec).count; (item)++)
 
 #define FW_LAST(vec) ((vec).items[(vec).count - 1])
 
