@@ -21,7 +21,8 @@ include(cmake/Dependencies.cmake)
 add_library(fw_settings INTERFACE)
 target_include_directories(fw_settings INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(fw_settings INTERFACE _GNU_SOURCE FW_VERSION="${PROJECT_VERSION}")
-target_compile_options(fw_settings INTERFACE
+# GCC's -Wclobbered fires on guarded calls, which set their results only after their last allocation.
+target_compile_options(fw_settings INTERFACE $<$<C_COMPILER_ID:GNU>:-Wno-clobbered>
   -Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2
   -Wno-missing-field-initializers -ffp-contract=off -ffunction-sections -fdata-sections
   -ffile-prefix-map=${PROJECT_SOURCE_DIR}/= $<$<BOOL:${FW_WARNINGS_AS_ERRORS}>:-Werror>)

@@ -30,6 +30,11 @@ fw_status fw_infer_result(fw_inference *inference, fw_type type);
 const char *fw_dims_text(const fw_inference *inference, const fw_type *type);
 const char *fw_dim_text(const fw_inference *inference, fw_dim dim);
 
+/* Replaces a list attribute by its canonical form. */
+void fw_rewrite_ints(fw_inference *inference, const char *name, const fw_dim *values, size_t count);
+/* Counts an axis of the attribute `name` from the front. */
+FW_MUST_USE fw_status fw_normalise_axis(const fw_inference *inference, const char *name, fw_dim written, int rank,
+                                        int *axis);
 /* Reads an axis attribute, and rewrites it counted from the front. */
 FW_MUST_USE fw_status fw_infer_axis(fw_inference *inference, const char *name, int rank, int *axis);
 /* The same for a list of distinct axes, which is sorted; if it is unset it becomes all axes. */
@@ -45,6 +50,12 @@ FW_MUST_USE fw_status fw_expect_broadcasts_to(const fw_inference *inference, siz
 
 /* The common type of tensors, as PyTorch promotes them; storage types count as f32 and absent operands are skipped. */
 fw_dtype fw_promote(const fw_graph *graph, fw_tensors tensors);
+/* The same for the operands whose values a primitive computes with, which leaves out conditions and indices. */
+fw_dtype fw_promote_values(const fw_graph *graph, fw_node node);
+/* A tensor's element type, but f32 for a real literal. */
+fw_dtype fw_own_type(const fw_graph *graph, fw_tensor tensor);
+/* Whether the node computes in floats even on integers. */
+bool fw_needs_reals(const fw_graph *graph, fw_node node);
 /* The type itself if it is a float of 16 bits or more, else f32. */
 fw_dtype fw_real_type(fw_dtype type);
 /* What sums and products of that type give unless another type is written. */

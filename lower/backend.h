@@ -68,6 +68,8 @@ fw_buffer fw_unit_buffer(fw_job *job, const fw_unit *unit, fw_tensor tensor);
 fw_buffer fw_unit_scratch(fw_job *job, fw_dim bytes);
 /* Embeds a copy of the bytes in the plan. Equal constants are stored once. */
 fw_buffer fw_job_constant(fw_job *job, fw_bytes contents);
+/* Embeds the values of a constant node of the graph, in row-major order and in its result's type. */
+fw_buffer fw_job_table(fw_job *job, const fw_graph *graph, fw_node constant);
 /* Appends a step named after the unit, with `suffix` if that is not NULL, and a guard of 1. The unit's first step
  * carries its flops and bytes. The pointer dies at the next call. */
 fw_step *fw_unit_add_step(fw_job *job, fw_unit *unit, fw_step_kind kind, const char *suffix);
@@ -76,6 +78,7 @@ bool fw_job_wants(const fw_job *job, const char *form);
 /* The arithmetic of a graph's products, and the bytes of its inputs and outputs. */
 fw_dim fw_count_flops(fw_graph *graph);
 fw_dim fw_count_bytes(fw_graph *graph);
+fw_dim fw_count_tensor_bytes(fw_sizes *sizes, const fw_tensor_data *tensor);
 /* The value that heuristics plan for when a size is named. */
 int64_t fw_typical(const fw_sizes *sizes, fw_dim dim);
 

@@ -2,6 +2,7 @@
 #ifndef FW_PASSES_RUNNER_H
 #define FW_PASSES_RUNNER_H
 
+#include "base/map.h"
 #include "ir/graph.h"
 
 typedef struct {
@@ -20,6 +21,7 @@ struct fw_pass_context {
     void *backend;
     const char *running_pass;
     FW_VEC(fw_remark_data) remarks;
+    fw_map known_remarks;
 };
 
 /* `pipeline` is pass names with commas between. */

@@ -87,17 +87,17 @@ FW_API fw_tensors fw_copy_node(fw_graph *graph, const fw_graph *source, fw_node 
 /* Adds copies of the nodes of one of `node`'s regions and returns what it yields. `parameters` stand for those that
  * the op defines; the bodies of fusions and calls need none. */
 FW_API fw_tensors fw_inline_region(fw_graph *graph, fw_node node, const char *name, fw_tensors parameters);
-/* Adds a fusion that computes `outputs` with copies of `nodes`, which are given producers first, and makes the nodes
- * outside it read its results. The originals are left to dead-code removal, so several fusions may copy one node. */
-FW_API fw_node fw_fuse(fw_graph *graph, fw_nodes nodes, fw_tensors outputs);
+/* Replaces `nodes`, given producers first, by one fusion. Fusions among them are merged into it. No path between two of
+ * them may leave the set. The pass runner puts producers first again after the pass. */
+FW_API fw_node fw_fuse(fw_graph *graph, fw_nodes nodes);
 /* Restores an order with producers first, and readers of an input before the output that overwrites it, keeping the
  * present order where it can. Returns false, and changes nothing, if there is none. */
 FW_API bool fw_sort_nodes(fw_graph *graph);
 
 /* Asking the backend */
 
-/* The time in microseconds of the fusion that fw_fuse would make. FW_UNSUPPORTED, with the reason, if the backend
- * cannot run it as one unit. */
+/* The time in microseconds of a fusion of `nodes`, given producers first, that writes `outputs`. FW_UNSUPPORTED, with
+ * the reason, if the backend cannot run it as one unit. */
 FW_API FW_MUST_USE fw_status fw_estimate_fusion(fw_pass_context *context, fw_graph *graph, fw_nodes nodes,
                                                 fw_tensors outputs, double *microseconds);
 /* Whether rewrites that move a rounding point or change an edge case are forbidden. */

@@ -1,0 +1,70 @@
+/* Facts that follow from a tensor's type and strides, and names for messages. */
+#include "ir/graph.h"
+
+#include <string.h>
+
+bool fw_dims_equal(const fw_type *a, const fw_type *b) {
+    return a->rank == b->rank && !memcmp(a->dims, b->dims, (size_t)a->rank * sizeof(fw_dim));
+}
+
+bool fw_types_equal(const fw_type *a, const fw_type *b) { return a->dtype == b->dtype && fw_dims_equal(a, b); }
+
+void fw_row_major_strides(fw_sizes *sizes, const fw_type *type, fw_dim *strides) {
+    fw_dim stride = 1;
+    for (int axis = type->rank - 1; axis >= 0; axis--) {
+        strides[axis] = stride;
+        if (axis) stride = fw_size_mul(sizes, stride, type->dims[axis]);
+    }
+}
+
+bool fw_is_row_major(fw_sizes *sizes, const fw_tensor_data *tensor) {
+    fw_dim strides[FW_MAX_RANK];
+    fw_row_major_strides(sizes, &tensor->type, strides);
+    for (int axis = 0; axis < tensor->type.rank; axis++)
+        if (strides[axis] != tensor->strides[axis] && tensor->type.dims[axis] != 1) return false;
+    return true;
+}
+
+fw_dim fw_span(fw_sizes *sizes, const fw_tensor_data *tensor) {
+    fw_dim span = 1;
+    fw_dim has_elements = 1;
+    for (int axis = 0; axis < tensor->type.rank; axis++) {
+        fw_dim dim = tensor->type.dims[axis];
+        span = fw_size_mul_add(sizes, fw_size_sub(sizes, dim, 1), tensor->strides[axis], span);
+        has_elements = fw_size_mul(sizes, has_elements, fw_size_at_least(sizes, dim, 1));
+    }
+    bool is_dense = span == fw_size_product(sizes, tensor->type.dims, (size_t)tensor->type.rank);
+    return is_dense ? span : fw_size_mul(sizes, span, has_elements);
+}
+
+fw_dim fw_span_bytes(fw_sizes *sizes, const fw_tensor_data *tensor) {
+    int bits = fw_dtype_bits(tensor->type.dtype);
+    fw_dim span = fw_span(sizes, tensor);
+    return bits < 8 ? fw_size_ceil_div(sizes, span, 8 / bits) : fw_size_mul(sizes, span, bits / 8);
+}
+
+const char *fw_type_text(fw_arena *arena, const fw_sizes *sizes, const fw_type *type) {
+    return fw_format(arena, "%s%s", fw_dtype_name(type->dtype),
+                     fw_size_list_text(arena, sizes, type->dims, (size_t)type->rank));
+}
+
+const char *fw_tensor_label(fw_arena *arena, const fw_graph *graph, fw_tensor tensor) {
+    const fw_tensor_data *data = fw_tensor_at(graph, tensor);
+    if (data->name) return data->name;
+    if (data->kind == FW_TENSOR_LITERAL) return "a literal";
+    if (!data->producer.id) return "an input";
+    return fw_format(arena, "the result of %s", fw_op_name(fw_node_at(graph, data->producer)->op));
+}
+
+const char *fw_node_label(fw_arena *arena, const fw_graph *graph, fw_node node) {
+    const fw_node_data *data = fw_node_at(graph, node);
+    const char *name = data->results.count ? fw_tensor_at(graph, data->results.items[0])->name : NULL;
+    return name ? fw_format(arena, "%s = %s", name, fw_op_name(data->op)) : fw_op_name(data->op);
+}
+
+unsigned fw_axes_mask(const fw_graph *graph, fw_node node) {
+    unsigned mask = 0;
+    fw_dims axes = fw_node_ints(graph, node, "axes");
+    FW_EACH (axis, axes) mask |= 1U << *axis;
+    return mask;
+}

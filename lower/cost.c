@@ -1,0 +1,53 @@
+/* The work in a graph, as heuristics and reports count it. */
+#include "base/integer.h"
+#include "lower/backend.h"
+
+/* Large enough to fill a card, and small enough that overheads still count. */
+enum { TYPICAL_SIZE = 4096 };
+
+int64_t fw_typical(const fw_sizes *sizes, fw_dim dim) {
+    if (fw_dim_is_number(dim)) return dim;
+    int64_t values[FW_MAX_NAMED_SIZES] = {0};
+    for (size_t i = 0; i < fw_size_variable_count(sizes) && i < FW_MAX_NAMED_SIZES; i++) {
+        const fw_size_variable *size = fw_size_variable_at(sizes, i);
+        int64_t value = fw_round_up(fw_greater(size->least, TYPICAL_SIZE), size->multiple_of);
+        values[i] = fw_lesser(value, size->most / size->multiple_of * size->multiple_of);
+    }
+    int64_t value = fw_size_evaluate(sizes, dim, values);
+    return value == FW_NO_SIZE ? INT64_C(1) << 60 : value;
+}
+
+/* Totals are for reports, so a term that does not fit is left out. */
+static fw_dim add_if_possible(fw_sizes *sizes, fw_dim total, fw_dim term) {
+    fw_dim sum = fw_size_add(sizes, total, term);
+    return sum == FW_NO_SIZE ? total : sum;
+}
+
+fw_dim fw_count_flops(fw_graph *graph) {
+    fw_dim flops = 0;
+    FW_EACH_NODE (node, graph) {
+        if (fw_node_op(graph, node) != FW_OP_MATMUL) continue;
+        const fw_type *a = fw_type_of(graph, fw_node_input(graph, node, 0));
+        fw_dim depth = fw_size_mul(graph->sizes, 2, a->dims[a->rank - 1]);
+        flops =
+            add_if_possible(graph->sizes, flops,
+                            fw_size_mul(graph->sizes, depth, fw_element_count(graph, fw_node_result(graph, node, 0))));
+    }
+    return flops;
+}
+
+fw_dim fw_count_tensor_bytes(fw_sizes *sizes, const fw_tensor_data *tensor) {
+    fw_dim bits = fw_dtype_bits(tensor->type.dtype);
+    for (int axis = 0; axis < tensor->type.rank; axis++)
+        if (tensor->strides[axis] != 0) bits = fw_size_mul(sizes, bits, tensor->type.dims[axis]);
+    return fw_size_div(sizes, bits, 8);
+}
+
+fw_dim fw_count_bytes(fw_graph *graph) {
+    fw_dim bytes = 0;
+    FW_EACH (input, graph->inputs)
+        bytes = add_if_possible(graph->sizes, bytes, fw_count_tensor_bytes(graph->sizes, fw_tensor_at(graph, *input)));
+    FW_EACH (output, graph->outputs)
+        bytes = add_if_possible(graph->sizes, bytes, fw_count_tensor_bytes(graph->sizes, fw_tensor_at(graph, *output)));
+    return bytes;
+}

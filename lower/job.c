@@ -1,0 +1,139 @@
+#include "lower/job.h"
+
+#include "lower/memory.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static fw_status ask_backend(void *self, fw_arena *scratch, fw_graph *body, double *microseconds) {
+    fw_job *job = self;
+    return job->backend->estimate(job, scratch, body, microseconds);
+}
+
+fw_status fw_job_start(fw_arena *arena, const fw_graph *graph, const fw_compile_options *options,
+                       const fw_backend *backend, const fw_target *target, fw_job **out) {
+    fw_job *job = FW_NEW(arena, fw_job, 1);
+    *job = (fw_job){arena, backend, target, *options};
+    FW_TRY(fw_graph_clone(arena, graph, options->sizes, &job->graph));
+    FW_TRY(fw_verify_ir(arena, job->graph));
+    job->passes = FW_NEW(arena, fw_pass_context, 1);
+    *job->passes = (fw_pass_context){.arena = arena,
+                                     .is_strict = options->flags & FW_STRICT,
+                                     .checks_each_pass = options->flags & FW_CHECK_PASSES,
+                                     .estimate = backend->estimate ? ask_backend : NULL,
+                                     .backend = job};
+    job->plan = (fw_plan_data){job->graph->name, backend->name, .is_repeatable = true, .sizes = job->graph->sizes};
+    *out = job;
+    return FW_OK;
+}
+
+fw_status fw_job_run_passes(fw_job *job) {
+    if (job->options.passes) return fw_run_pipeline(job->passes, job->graph, job->options.passes);
+    if (job->backend->check) FW_TRY(job->backend->check(job, job->graph));
+    return fw_run_pipeline(job->passes, job->graph, job->backend->pipeline);
+}
+
+/* Sizes are written out, and tensors by position, so that the key depends on no handle and no tensor's name. */
+static void describe_tensor(fw_text *key, const fw_graph *graph, const fw_tensor_data *tensor) {
+    fw_text_printf(key, " %d%s", tensor->kind, fw_type_text(key->arena, graph->sizes, &tensor->type));
+    if (tensor->kind == FW_TENSOR_LITERAL) fw_text_printf(key, "%" PRIx64, tensor->literal.integer);
+    if (tensor->producer.id && !tensor->is_output) return;
+    fw_text_printf(key, "%s@%zu<%u",
+                   fw_size_list_text(key->arena, graph->sizes, tensor->strides, (size_t)tensor->type.rank),
+                   tensor->alignment, tensor->overwrites.id);
+}
+
+static void describe_graph(fw_text *key, const fw_graph *graph) {
+    for (uint32_t id = 1; id < graph->tensors.count; id++) describe_tensor(key, graph, graph->tensors.items[id]);
+    FW_EACH_NODE (node, graph) {
+        const fw_node_data *data = fw_node_at(graph, node);
+        fw_text_printf(key, "\n%s", fw_op_name(data->op));
+        FW_EACH (input, data->inputs) fw_text_printf(key, " %u", input->id);
+        FW_EACH (attr, data->attrs) {
+            if (attr->kind == FW_ATTR_INT) fw_size_print(key, graph->sizes, attr->as.integer);
+            if (attr->kind == FW_ATTR_INTS)
+                fw_text_add(key, fw_size_list_text(key->arena, graph->sizes, attr->as.integers, attr->count));
+            if (attr->kind == FW_ATTR_REAL) fw_text_printf(key, "%" PRIx64, attr->as.integer);
+            if (attr->kind == FW_ATTR_FLAG) fw_text_printf(key, "%d", attr->as.flag);
+            if (attr->kind == FW_ATTR_TEXT) fw_text_add(key, attr->as.text);
+            if (attr->kind == FW_ATTR_REGION) describe_graph(key, attr->as.region);
+            fw_text_add(key, ";");
+        }
+    }
+    FW_EACH (output, graph->outputs) fw_text_printf(key, " %u", output->id);
+}
+
+/* Taken from a fresh copy of the body, whose ids follow from its structure alone. */
+static fw_status make_key(fw_job *job, fw_unit *unit) {
+    fw_arena *scratch = fw_arena_new(job->arena);
+    fw_graph *body = NULL;
+    FW_TRY(fw_graph_clone(scratch, unit->body, (fw_size_values){0}, &body));
+    fw_text key = {.arena = scratch};
+    fw_text_printf(&key, "%s %s %d", job->backend->name, job->target ? job->target->name : "",
+                   (job->options.flags & FW_STRICT) != 0);
+    describe_graph(&key, body);
+    unit->key = fw_format(job->arena, "%016" PRIx64, fw_hash(key.data, key.size));
+    fw_arena_free(scratch);
+    return FW_OK;
+}
+
+/* After the op that decides how the unit runs: its first that is neither pointwise, a view nor a source. */
+static const char *name_unit(fw_job *job, const fw_graph *body) {
+    fw_op chief = fw_node_op(body, body->last);
+    FW_EACH_NODE_REVERSED (node, body) {
+        fw_op op = fw_node_op(body, node);
+        if (!fw_op_has(op, FW_POINTWISE | FW_VIEW) && fw_node_inputs(body, node).count && chief != FW_OP_MATMUL)
+            chief = op;
+    }
+    return fw_format(job->arena, "%s_%zu", fw_op_name(chief), job->units.count);
+}
+
+static fw_status lower_unit(fw_job *job, fw_node node, fw_pins *pins) {
+    fw_unit *unit = FW_NEW(job->arena, fw_unit, 1);
+    fw_tensors inputs = {0};
+    unit->node = node;
+    unit->body =
+        fw_graph_extract(job->arena, job->graph, (fw_nodes){&node, 1}, fw_node_results(job->graph, node), &inputs);
+    FW_TRY(make_key(job, unit));
+    unit->name = name_unit(job, unit->body);
+    unit->first_step = FW_LAST(job->plan.variants).steps.count;
+    unit->knobs = FW_NEW(job->arena, fw_knobs, 1);
+    *unit->knobs = (fw_knobs){job->arena, unit->name, pins};
+    const char *const *tuned = (const char *const *)fw_map_find(&job->tuned, unit->key, strlen(unit->key));
+    if (tuned) FW_TRY(fw_parse_pins(job->arena, *tuned, &unit->knobs->tuned));
+    FW_PUSH(job->arena, job->units, unit);
+
+    fw_memory_begin_unit(job, unit, inputs);
+    FW_TRY(job->backend->lower(job, unit));
+    fw_memory_end_unit(job, unit);
+    return FW_OK;
+}
+
+fw_status fw_job_lower(fw_job *job) {
+    fw_pins *pins = FW_NEW(job->arena, fw_pins, 1);
+    FW_TRY(fw_parse_pins(job->arena, job->options.knobs, pins));
+    /* Whatever the pipeline was, no input may be overwritten while it is still needed. */
+    FW_TRY(fw_run_pipeline(job->passes, job->graph, "order-writes"));
+    FW_PUSH(job->arena, job->plan.variants, (fw_variant){job->target, .guard = 1});
+    fw_memory_new(job);
+    FW_EACH_NODE (node, job->graph)
+        if (!fw_embed_constant(job, node)) FW_TRY(lower_unit(job, node, pins));
+    FW_EACH (pin, *pins)
+        if (!pin->is_used)
+            return FW_FAIL(FW_INVALID, "no kernel%s%s has a knob named %s; `explain` lists them",
+                           pin->unit ? " named " : "", pin->unit ? pin->unit : "", pin->name);
+    return job->backend->finish ? job->backend->finish(job) : FW_OK;
+}
+
+fw_step *fw_unit_add_step(fw_job *job, fw_unit *unit, fw_step_kind kind, const char *suffix) {
+    fw_variant *variant = &FW_LAST(job->plan.variants);
+    fw_step step = {kind, suffix ? fw_format(job->arena, "%s_%s", unit->name, suffix) : unit->name, .guard = 1};
+    if (!unit->step_count++) {
+        step.flops = fw_count_flops(unit->body);
+        step.bytes = fw_count_bytes(unit->body);
+    }
+    FW_PUSH(job->arena, variant->steps, step);
+    return &FW_LAST(variant->steps);
+}
+
+bool fw_job_wants(const fw_job *job, const char *form) { return job->listing && !strcmp(job->listing->form, form); }
