@@ -1,0 +1,35 @@
+"""The rivals that are not ours."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from bench.rows import Row
+from bench.timing import Rival
+from bench.workloads import Problem
+
+_AUTOTUNE = "max-autotune-no-cudagraphs"
+_COMPILE_MODES = {"compile": "default", "compile_tuned": _AUTOTUNE, "compile_shifted": _AUTOTUNE}
+
+
+def choose(row: Row, problem: Problem, wanted: Sequence[str]) -> list[str]:
+    """Those of the row's peers that are wanted, by name or as "all" or "fastest"."""
+    peers = ["eager", "compile", "compile_tuned", *problem.forms, *(["cudnn_graph"] if row.has_cudnn_graph else [])]
+    names = {row.fastest_peer if name == "fastest" else name for name in wanted}
+    return [peer for peer in peers if peer in names or "all" in names]
+
+
+def make_rival(peer: str, row: Row, problem: Problem, cache: Path) -> Rival:
+    """Compiles and tunes what the peer needs."""
+    if peer == "cudnn_graph":
+        from bench import cudnn_graphs  # noqa: PLC0415 - its package is optional
+
+        return cudnn_graphs.make_rival(row, problem, cache)
+    function = problem.forms.get(peer, problem.function)
+    if peer in _COMPILE_MODES:
+        function = torch.compile(function, mode=_COMPILE_MODES[peer], dynamic=False)
+    run = partial(function, *problem.inputs.values())
+    run()
+    return Rival(run)

@@ -1,0 +1,99 @@
+"""What is timed: the scoreboard's rows and the sweeps."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+Sizes = Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    workload: str  # names a file in graphs/ and its twin in workloads.py
+    sizes: Sizes
+    fastest_peer: str  # as last seen on an H100
+    target: float | None = None
+    has_cudnn_graph: bool = False
+
+    def resized(self, sizes: Sizes) -> "Row":
+        """The row at those of `sizes` that it has, under a name that says so."""
+        changed = {name: value for name, value in sizes.items() if self.sizes.get(name, value) != value}
+        if not changed:
+            return self
+        suffix = ",".join(f"{name}={value}" for name, value in changed.items())
+        return replace(self, name=f"{self.name}:{suffix}", sizes={**self.sizes, **changed})
+
+
+SCOREBOARD = (
+    Row("gemm_4096", "gemm", dict(M=4096, N=4096, K=4096), "compile_tuned", 0.98),
+    Row("gemm_8192", "gemm", dict(M=8192, N=8192, K=8192), "eager", 0.98),
+    Row("gemm_odd", "gemm", dict(M=4096, N=50257, K=768), "compile", 1.05, True),
+    Row("gemm_skinny", "gemm", dict(M=16, N=4096, K=14336), "cudnn_graph", 1.05, True),
+    Row("gemm_bias_gelu", "gemm_bias_gelu", dict(M=16384, N=3072, K=768), "cudnn_graph", 1.05, True),
+    Row("gemm_swiglu", "gemm_swiglu", dict(M=4096, N=14336, K=4096), "compile", 1.05, True),
+    Row("gemm_fp8_amax", "gemm_fp8_amax", dict(M=8192, N=8192, K=4096), "compile", 1.05, True),
+    Row("lora", "lora", dict(M=2048, N=4096, K=4096, R=16), "compile_tuned", 1.10),
+    Row("rmsnorm_gemm", "rmsnorm_gemm", dict(M=8, N=6144, K=4096), "compile_tuned", 1.15),
+    Row("add_rmsnorm", "add_rmsnorm", dict(M=16384, N=4096), "compile", 0.98, True),
+    Row("rmsnorm_quant", "rmsnorm_quant", dict(M=16384, N=7168), "compile_tuned", 1.45),
+    Row("layernorm_backward", "layernorm_backward", dict(M=16384, N=4096), "cudnn_graph", 0.97, True),
+    Row("softmax_long", "softmax", dict(M=4096, N=131072), "compile_tuned", 1.50),
+    Row("cross_entropy", "cross_entropy", dict(M=4096, N=128256), "compile_tuned", 1.50),
+    Row("qk_norm_rope", "qk_norm_rope", dict(T=16384, H=40, D=128), "compile", 1.35),
+    Row("groupnorm_silu", "groupnorm_silu", dict(B=16, C=320, H=128, W=128), "compile_tuned", 1.25),
+    Row("causal_conv1d", "causal_conv1d", dict(B=8, C=4096, T=4096), "compile_shifted", 1.22),
+)
+
+# M, N, K, then how x[M,K] and w[K,N] lie in memory: "r" by rows, "c" by columns. A linear layer is "rc".
+_GEMM_SWEEP = {
+    "square": [(n, n, n, "rc") for n in (256, 512, 1024, 1536, 2048, 3072, 5120, 6144)],
+    "skinny": [
+        (1, 4096, 4096, "rc"),
+        (4, 11008, 4096, "rc"),
+        (8, 4096, 11008, "rr"),
+        (32, 8192, 8192, "rc"),
+        (64, 14336, 4096, "rc"),
+        (128, 4096, 4096, "rc"),
+        (256, 7168, 2048, "rc"),
+        (512, 4096, 14336, "rc"),
+    ],
+    "tall": [
+        (65536, 64, 1024, "rc"),
+        (32768, 128, 4096, "rc"),
+        (16384, 320, 1280, "rc"),
+        (32768, 768, 3072, "rr"),
+        (8192, 16, 4096, "rc"),
+    ],
+    "short_k": [
+        (8192, 8192, 64, "rc"),
+        (8192, 8192, 128, "rc"),
+        (16384, 4096, 256, "rc"),
+        (4096, 4096, 512, "rr"),
+        (32768, 1280, 320, "rc"),
+    ],
+    "long_k": [(256, 256, 65536, "cr"), (768, 3072, 16384, "cr"), (1024, 1024, 16384, "rc")],
+    "odd": [
+        (1000, 1000, 1000, "rc"),
+        (3000, 5000, 2000, "rc"),
+        (4097, 4104, 4104, "rc"),
+        (777, 3072, 768, "rc"),
+        (2047, 2047, 2047, "rc"),
+        (4096, 1001, 2048, "rc"),
+        (2048, 2048, 1030, "rc"),
+        (1500, 2501, 1204, "rr"),
+    ],
+    "layout": [
+        (*sizes, layout)
+        for sizes in ((2048, 2048, 2048), (4096, 4096, 4096), (8192, 2048, 5120))
+        for layout in ("rr", "cr", "cc")
+    ],
+}
+
+
+def _gemm_row(kind: str, m: int, n: int, k: int, layout: str) -> Row:
+    x_strides = dict(XM=k, XK=1) if layout[0] == "r" else dict(XM=1, XK=m)
+    w_strides = dict(WK=n, WN=1) if layout[1] == "r" else dict(WK=1, WN=k)
+    return Row(f"{kind}_{m}x{n}x{k}_{layout}", "gemm_strided", dict(M=m, N=n, K=k, **x_strides, **w_strides), "eager")
+
+
+SWEEPS = {"gemm": tuple(_gemm_row(kind, *case) for kind, cases in _GEMM_SWEEP.items() for case in cases)}

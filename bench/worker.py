@@ -1,0 +1,159 @@
+"""Measures rows, in a process that a faulting kernel may cost."""
+
+import gc
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from bench import ours, peers
+from bench.agreement import MismatchError, check
+from bench.library import Device, FusewrightError, Job, Library, Plan
+from bench.results import TUNED, UNTUNED, Result, Settings
+from bench.rows import Row
+from bench.supervisor import Channel, summarize
+from bench.timing import Rival, Stopwatch, finishing
+from bench.workloads import Source, make_problem
+
+TUNING_SECONDS = 180
+
+
+class Compiler:
+    """Makes our plans on a pool of threads."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.device = Device(Library(settings.library), settings.device)
+        self.pool = ThreadPoolExecutor(os.cpu_count())
+        self.plans: dict[tuple[str, str], Future[Plan]] = {}
+
+    def job(self, row: Row) -> Job:
+        graph = ours.read_graph(self.device.library, row.workload, self.settings.type)
+        return Job(self.device, graph, self.settings.backend, row.sizes)
+
+    def start(self, row: Row, variant: str) -> Future[Plan]:
+        if (row.name, variant) not in self.plans:
+            knobs = None if variant == UNTUNED else variant
+            self.plans[row.name, variant] = self.pool.submit(lambda: Plan(replace(self.job(row), knobs=knobs)))
+        return self.plans[row.name, variant]
+
+
+class Contest:
+    """One row's rivals: made, checked, then timed in turn."""
+
+    def __init__(self, settings: Settings, result: Result, channel: Channel) -> None:
+        self.settings, self.result, self.channel = settings, result, channel
+        self.device = torch.device(settings.device)
+        row = result.row
+        self.problem = make_problem(row.workload, row.sizes, Source(self.device, ours.TYPES[settings.type]))
+        self.peers = peers.choose(row, self.problem, settings.peers)
+        self.stopwatches: dict[str, Stopwatch] = {}
+        result.floor = self.problem.floor_microseconds
+
+    @contextmanager
+    def turn(self, name: str) -> Iterator[None]:
+        """Lays whatever happens inside, the end of the process included, to one rival."""
+        self.channel.begin_turn(name, is_peer=name in self.peers)
+        try:
+            yield
+        except MismatchError as error:
+            self.drop(name, error)
+        self.channel.end_turn()
+
+    def drop(self, name: str, error: Exception) -> None:
+        does_not_fit = name in self.settings.knobs and isinstance(error, FusewrightError)
+        reasons = self.result.refusals if name in self.peers or does_not_fit else self.result.faults
+        reasons[name] = summarize(error)
+        self.stopwatches.pop(name, None)
+
+    def enter(self, name: str, make: Callable[[], Rival]) -> None:
+        if name in self.result.faults or name in self.result.refusals:
+            return
+        with self.turn(name):
+            try:
+                rival = make()
+            except Exception as error:
+                with finishing(self.device):  # raises if the failure has ruined the CUDA context
+                    self.drop(name, error)
+                return
+            self.stopwatches[name] = Stopwatch(rival, self.device)
+            self.check(name)
+
+    def check(self, name: str) -> None:
+        """Checks the very replay that is timed, over outputs filled with NaN."""
+        stopwatch = self.stopwatches[name]
+        if outputs := stopwatch.rival.outputs:
+            with finishing(self.device):
+                for output in outputs:
+                    if name not in self.peers:
+                        output.untyped_storage().fill_(0xFF)
+                stopwatch.replay()
+            check(self.problem, outputs)
+
+    def tuned_plan(self, compiler: Compiler) -> Plan:
+        with tempfile.TemporaryDirectory() as folder, finishing(self.device, TUNING_SECONDS):
+            job = replace(compiler.job(self.result.row), tuning=Path(folder) / "tuning.json")
+            self.result.tuning_report, error = job.tune()
+            if error:
+                self.drop("a candidate of the tuner", error)
+            return Plan(job)
+
+    def enter_ours(self, compiler: Compiler) -> None:
+        def make(variant: str) -> Rival:
+            plan = self.tuned_plan(compiler) if variant == TUNED else compiler.start(self.result.row, variant).result()
+            return ours.make_rival(plan, self.problem, self.device)
+
+        self.result.device = compiler.device.description
+        for variant in (UNTUNED, *self.settings.knobs, *([TUNED] if self.settings.tune else [])):
+            self.enter(variant, partial(make, variant))
+
+    def enter_peers(self) -> None:
+        for peer in self.peers:
+            self.enter(peer, partial(peers.make_rival, peer, self.result.row, self.problem, self.settings.cache))
+
+    def time(self) -> None:
+        """The card's clock drifts under load, so each round starts with another rival."""
+        names = list(self.stopwatches)
+        times: dict[str, list[float]] = {name: [] for name in names}
+        for round_number in range(self.settings.rounds):
+            for position in range(len(names)):
+                name = names[(round_number + position) % len(names)]
+                with self.turn(name):
+                    times[name].append(self.stopwatches[name].microseconds())
+        for name in names:
+            with self.turn(name):
+                self.check(name)  # again, since a race seldom shows in one run
+                (self.result.peers if name in self.peers else self.result.ours)[name] = times[name]
+
+
+def _measure(settings: Settings, result: Result, compiler: Compiler | None, channel: Channel) -> None:
+    contest = Contest(settings, result, channel)
+    if compiler:
+        contest.enter_ours(compiler)
+        if not contest.stopwatches:
+            return
+    contest.enter_peers()
+    if compiler:
+        contest.time()
+
+
+def work(settings: Settings, pending: Sequence[Result], compile_ahead: bool, channel: Channel) -> None:
+    """Completes each result and sends it back. Rivals that a result already lists as failed stay out."""
+    torch.backends.cudnn.benchmark = True
+    compiler = None if settings.only_warm else Compiler(settings)
+    channel.ready()
+    if compiler and compile_ahead:
+        wait([compiler.start(result.row, variant) for result in pending for variant in (UNTUNED, *settings.knobs)])
+    for result in pending:
+        channel.begin_row()
+        _measure(settings, result, compiler, channel)
+        channel.finish_row(result)
+        torch.compiler.reset()
+        gc.collect()
+        torch.cuda.empty_cache()
