@@ -12,3 +12,12 @@ foreach(source IN LISTS sources)
   string(REGEX REPLACE ".*/(.*)_test\\.c$" "\\1" suite ${source})
   add_test(NAME ${suite} COMMAND fusewright_tests ${suite} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
+
+function(fw_structure_test name)
+  add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/structure/${name}.sh ${ARGN}
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endfunction()
+
+fw_structure_test(includes)
+fw_structure_test(public_headers ${CMAKE_C_COMPILER})
+fw_structure_test(exports ${CMAKE_C_COMPILER} $<TARGET_FILE:fusewright> $<TARGET_FILE:fusewright_rt>)
