@@ -1,0 +1,35 @@
+# A front to CMake that first installs what is missing. docs/building.md describes the targets and the variables.
+BUILD ?= build
+JOBS ?= $(shell nproc)
+CMAKE_FLAGS ?=
+
+# CMake reads this only for a new build folder, so an existing one keeps its generator.
+export CMAKE_GENERATOR ?= Ninja
+MAKEFLAGS += --no-print-directory
+.NOTPARALLEL:
+.PHONY: all test demo lint format clean configure
+
+all: configure
+	@cmake --build $(BUILD) --parallel $(JOBS) --target fusewright_command fusewright fusewright_rt
+
+test: configure
+	@cmake --build $(BUILD) --parallel $(JOBS)
+	@scripts/run-tests $(BUILD) --parallel $(JOBS)
+
+demo: all
+	@scripts/demo $(BUILD)
+
+lint: configure
+	@scripts/install-dependencies lint
+	@JOBS=$(JOBS) scripts/lint $(BUILD)
+
+format:
+	@scripts/install-dependencies lint
+	@scripts/lint --format
+
+clean:
+	rm -rf $(BUILD)
+
+configure:
+	@scripts/install-dependencies
+	@cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS)
