@@ -24,6 +24,17 @@ fw_array fw_array_shape(fw_dtype type, int rank, const int64_t *dims);
 /* Gives it values, all zero. */
 void fw_array_allocate(fw_arena *arena, fw_array *array);
 
+/* The same values in another type. They are shared with `array` if that type holds them all. */
+fw_array fw_array_as(fw_arena *arena, const fw_array *array, fw_dtype type);
+
+/* An element in another type. One that has that type already is unchanged, where converting could saturate it. */
+static inline fw_scalar fw_element_as(const fw_array *array, int64_t offset, fw_dtype type) {
+    return array->type == type ? array->values[offset] : fw_convert(array->values[offset], array->type, type);
+}
+
+/* The nearest to 0 that the type holds. */
+static inline fw_scalar fw_zero_of(fw_dtype type) { return fw_convert((fw_scalar){0}, FW_I64, type); }
+
 static inline double fw_real_at(const fw_array *array, int64_t offset) {
     fw_scalar value = array->values[offset];
     return fw_is_float(array->type) ? value.real : (double)value.integer;
@@ -33,6 +44,23 @@ static inline double fw_real_at(const fw_array *array, int64_t offset) {
 static inline int64_t fw_position(const fw_array *array, int axis, int64_t index) {
     return array->positions[axis] ? array->positions[axis][index] : index;
 }
+
+/* The same for a whole index, as a row-major offset. */
+static inline int64_t fw_whole_offset(const fw_array *array, const int64_t *index) {
+    int64_t offset = 0;
+    for (int axis = 0; axis < array->rank; axis++)
+        offset = offset * array->whole_dims[axis] + fw_position(array, axis, index[axis]);
+    return offset;
+}
+
+/* The reverse of fw_position, for a position that the part holds. */
+int64_t fw_index_of(const fw_array *array, int axis, int64_t position);
+/* Keeps `count` ascending positions along an axis of a shape, which borrows them. */
+void fw_select_positions(fw_array *shape, int axis, const int64_t *positions, int64_t count);
+/* Adds the positions that `other` selects along `other_axis`. */
+void fw_add_positions(fw_arena *arena, fw_array *shape, int axis, const fw_array *other, int other_axis);
+/* The elements that `part` selects, all of which `array` holds. They are shared if it holds no others. */
+fw_array fw_array_part(fw_arena *arena, const fw_array *array, const fw_array *part);
 
 typedef struct {
     int64_t offset, index[FW_MAX_RANK];
@@ -74,9 +102,22 @@ typedef struct {
     void *data;
 } fw_stored;
 
+/* Row-major, over `data`. */
+fw_stored fw_stored_densely(fw_dtype type, int rank, const int64_t *dims, void *data);
+/* Whether two tensors have one type and one place for each element. */
+bool fw_same_layout(const fw_stored *a, const fw_stored *b);
+/* The element of `data` that holds an index of `part`. */
+static inline int64_t fw_stored_offset(const fw_stored *stored, const fw_array *part, const int64_t *index) {
+    int64_t offset = 0;
+    for (int axis = 0; axis < part->rank; axis++)
+        offset += fw_position(part, axis, index[axis]) * stored->strides[axis];
+    return offset;
+}
 /* The elements that `part` selects. */
 fw_array fw_load_part(fw_arena *arena, const fw_stored *stored, const fw_array *part);
 /* Writes a whole array of the same type and dims. */
 void fw_store_array(const fw_stored *stored, const fw_array *array);
+/* Copies each element's bits between two layouts of one tensor. */
+void fw_copy_stored(const fw_stored *to, const fw_stored *from);
 
 #endif

@@ -49,6 +49,7 @@ void fw_link_aligned(fw_evaluation *evaluation, const fw_array *lead, unsigned a
 /* NULL if the node lacks it. */
 const fw_array *fw_operand(const fw_evaluation *evaluation, size_t position);
 fw_array *fw_result(const fw_evaluation *evaluation, size_t position);
+fw_dtype fw_result_type(const fw_evaluation *evaluation, size_t position);
 
 /* Attributes, with named sizes worked out. */
 int64_t fw_int_value(const fw_evaluation *evaluation, const char *name);

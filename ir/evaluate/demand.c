@@ -1,0 +1,122 @@
+/* Works back from parts of the outputs to the part of each tensor that they need. A part is a set of positions along
+ * each axis, so the needs of several readers merge into one part and each node is evaluated once. */
+#include "ir/evaluate/primitives.h"
+#include "ir/evaluate/schedule.h"
+
+/* Nanoseconds, roughly. */
+static const double element_cost = 8, multiply_add_cost = 0.7;
+
+static int linked_axis(const fw_array *array, int link) {
+    for (int axis = 0; axis < array->rank; axis++)
+        if (array->links[axis] == link) return axis;
+    return -1;
+}
+
+static void narrow_linked(fw_array *arrays, size_t count, int link, const fw_array *line) {
+    for (size_t i = 0; i < count; i++) {
+        int axis = linked_axis(&arrays[i], link);
+        if (axis >= 0 && arrays[i].whole_dims[axis] == line->whole_dims[0])
+            fw_select_positions(&arrays[i], axis, line->positions[0], line->dims[0]);
+    }
+}
+
+/* Narrows the axes that share a link to the positions that any result is needed at. */
+static void follow_link(fw_arena *arena, const fw_demand *demand, const fw_task *task, fw_evaluation *evaluation,
+                        int link) {
+    fw_array line = {0};
+    for (size_t i = 0; i < task->result_count; i++) {
+        const fw_array *part = &demand->parts[task->results[i]];
+        int axis = linked_axis(&evaluation->results[i], link);
+        if (axis < 0) return;
+        if (!part->type) continue;
+        if (!line.type) {
+            line = fw_array_shape(FW_I64, 1, &part->whole_dims[axis]);
+            fw_select_positions(&line, 0, part->positions[axis], part->dims[axis]);
+        }
+        if (part->whole_dims[axis] != line.whole_dims[0]) return;
+        fw_add_positions(arena, &line, 0, part, axis);
+    }
+    narrow_linked(evaluation->results, task->result_count, link, &line);
+    narrow_linked(evaluation->operands, task->operand_count, link, &line);
+}
+
+static fw_array *shapes_at(fw_arena *arena, const fw_schedule *schedule, const size_t *places, size_t count) {
+    fw_array *shapes = FW_NEW(arena, fw_array, count);
+    for (size_t i = 0; i < count; i++) shapes[i] = schedule->shapes.items[places[i]];
+    return shapes;
+}
+
+fw_evaluation fw_task_on_parts(fw_arena *scratch, const fw_demand *demand, const fw_task *task) {
+    fw_evaluation evaluation = {
+        .scratch = scratch,
+        .graph = task->graph,
+        .node = task->node,
+        .sizes = demand->schedule->sizes,
+        .operands = shapes_at(scratch, demand->schedule, task->operands, task->operand_count),
+        .operand_count = task->operand_count,
+        .results = shapes_at(scratch, demand->schedule, task->results, task->result_count),
+        .result_count = task->result_count,
+    };
+    if (fw_op_has(task->op, FW_VIEW)) {
+        evaluation.results[0] = demand->parts[task->results[0]];
+        return evaluation;
+    }
+    fw_evaluator_of(task->op).link_axes(&evaluation);
+    for (int link = 1; link <= FW_MAX_RANK; link++) follow_link(scratch, demand, task, &evaluation, link);
+    return evaluation;
+}
+
+static void need(fw_arena *arena, fw_array *part, const fw_array *more) {
+    if (!more->type || !more->count) return;
+    if (part->type) {
+        for (int axis = 0; axis < part->rank; axis++) fw_add_positions(arena, part, axis, more, axis);
+        return;
+    }
+    *part = *more;
+    for (int axis = 0; axis < part->rank; axis++)
+        if (more->positions[axis])
+            part->positions[axis] = FW_COPY(arena, int64_t, more->positions[axis], more->dims[axis]);
+}
+
+static double cost_of(const fw_evaluation *evaluation, fw_op op) {
+    double elements = 0;
+    for (size_t i = 0; i < evaluation->operand_count; i++) elements += (double)evaluation->operands[i].count;
+    for (size_t i = 0; i < evaluation->result_count; i++) elements += (double)evaluation->results[i].count;
+    if (op != FW_OP_MATMUL) return element_cost * elements;
+    const fw_array *a = &evaluation->operands[0];
+    return element_cost * elements +
+           multiply_add_cost * (double)evaluation->results[0].count * (double)a->dims[a->rank - 1];
+}
+
+static void need_operands(fw_arena *arena, fw_demand *demand, const fw_task *task) {
+    fw_arena *scratch = fw_arena_new(arena);
+    fw_evaluation evaluation = fw_task_on_parts(scratch, demand, task);
+    if (fw_op_has(task->op, FW_VIEW)) fw_narrow_view_operands(&evaluation);
+    for (size_t i = 0; i < task->result_count; i++)
+        need(arena, &demand->parts[task->results[i]], &evaluation.results[i]);
+    for (size_t i = 0; i < task->operand_count; i++)
+        need(arena, &demand->parts[task->operands[i]], &evaluation.operands[i]);
+    demand->cost += cost_of(&evaluation, task->op);
+    fw_arena_free(scratch);
+}
+
+bool fw_task_is_needed(const fw_demand *demand, const fw_task *task) {
+    for (size_t i = 0; i < task->result_count; i++)
+        if (demand->parts[task->results[i]].type) return true;
+    return false;
+}
+
+fw_demand fw_find_demand(fw_arena *arena, const fw_schedule *schedule, const fw_array *wanted) {
+    size_t output_count = schedule->outputs.count;
+    fw_demand demand = {
+        .schedule = schedule,
+        .wanted = wanted ? FW_COPY(arena, fw_array, wanted, output_count)
+                         : shapes_at(arena, schedule, schedule->outputs.items, output_count),
+        .parts = FW_NEW(arena, fw_array, schedule->shapes.count),
+    };
+    for (size_t i = 0; i < output_count; i++) need(arena, &demand.parts[schedule->outputs.items[i]], &demand.wanted[i]);
+    for (size_t i = schedule->tasks.count; i--;)
+        if (fw_task_is_needed(&demand, &schedule->tasks.items[i]))
+            need_operands(arena, &demand, &schedule->tasks.items[i]);
+    return demand;
+}

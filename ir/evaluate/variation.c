@@ -1,0 +1,38 @@
+#include "ir/evaluate/variation.h"
+
+#include "base/vec.h"
+
+#include <float.h>
+#include <math.h>
+
+double fw_epsilon(fw_dtype compute) { return compute == FW_F64 ? DBL_EPSILON : FLT_EPSILON; }
+double fw_least_normal(fw_dtype compute) { return compute == FW_F64 ? DBL_MIN : FLT_MIN; }
+
+static double draw_share(fw_variation *variation) {
+    return variation->bias != 0 ? variation->bias : 2 * fw_random_fraction(&variation->random) - 1;
+}
+
+double fw_vary(fw_variation *variation, double value, double slack) {
+    if (!isfinite(value) || !isfinite(slack) || slack == 0) return value;
+    variation->is_inexact = true;
+    double share = draw_share(variation);
+    /* What cancels to within its slack often cancels exactly, which a division after it would show. */
+    if (fabs(value) < slack && fabs(share) < 0.25) return 0;
+    return value + share * copysign(slack, value);
+}
+
+double fw_vary_sum(fw_variation *variation, fw_dtype compute, double sum, double magnitude, int64_t count) {
+    if (count < 2) return sum;
+    if (magnitude > fw_float_format_of(compute).largest) return fw_vary_overflow(variation, sum);
+    /* Rounding errors add up as a random walk, whose steps are in proportion to the partial sums. For terms of mixed
+     * signs that comes to about the first part, and for terms of one sign to about the second. */
+    return fw_vary(variation, sum, fw_epsilon(compute) * (2 * magnitude + sqrt((double)count) * fabs(sum)));
+}
+
+double fw_vary_overflow(fw_variation *variation, double value) {
+    const double outcomes[] = {value, 0, INFINITY, -INFINITY, NAN};
+    variation->is_inexact = true;
+    return outcomes[fw_random_below(&variation->random, FW_COUNT(outcomes))];
+}
+
+double fw_vary_zero(fw_variation *variation) { return copysign(0, draw_share(variation)); }

@@ -1,0 +1,141 @@
+#include "lower/verify/compare.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum {
+    ELEMENT_FACTOR = 4,  /* one element may be off by this many tolerances, relative to the largest */
+    MOVEMENT_FACTOR = 2, /* the varied runs are only a sample of how far the reference can move */
+};
+
+static double tolerance_of(fw_dtype type) {
+    switch (type) {
+    case FW_F64: return 1e-12;
+    case FW_F32: return 1e-5;
+    case FW_F16: return 1e-3;
+    case FW_BF16: return 8e-3;
+    default: return 6e-2;
+    }
+}
+
+double *fw_find_tolerances(fw_arena *arena, const fw_schedule *schedule) {
+    double *tolerances = FW_NEW(arena, double, schedule->shapes.count);
+    FW_EACH (task, schedule->tasks) {
+        double inherited = 0;
+        for (size_t i = 0; i < task->operand_count; i++) inherited = fmax(inherited, tolerances[task->operands[i]]);
+        for (size_t i = 0; i < task->result_count; i++) {
+            fw_dtype type = schedule->shapes.items[task->results[i]].type;
+            if (fw_is_float(type))
+                tolerances[task->results[i]] =
+                    fmax(inherited, fw_task_moves_values(schedule, task) ? 0 : tolerance_of(type));
+        }
+    }
+    double *outputs = FW_NEW(arena, double, schedule->outputs.count);
+    for (size_t i = 0; i < schedule->outputs.count; i++) outputs[i] = tolerances[schedule->outputs.items[i]];
+    return outputs;
+}
+
+typedef enum { FINITE = 1, NOT_A_NUMBER = 2, PLUS_INFINITY = 4, MINUS_INFINITY = 8 } value_kind;
+
+struct fw_movement {
+    double distance;
+    unsigned kinds; /* that it was seen to take */
+};
+
+static value_kind kind_at(const fw_array *array, int64_t offset) {
+    double value = fw_real_at(array, offset);
+    if (isfinite(value)) return FINITE;
+    if (isnan(value)) return NOT_A_NUMBER;
+    return value > 0 ? PLUS_INFINITY : MINUS_INFINITY;
+}
+
+/* Infinite between values of different kinds. */
+static double distance_at(const fw_array *a, const fw_array *b, int64_t offset) {
+    fw_scalar x = a->values[offset];
+    fw_scalar y = b->values[offset];
+    if (!fw_is_float(a->type))
+        return (double)(x.integer > y.integer ? (uint64_t)x.integer - (uint64_t)y.integer
+                                              : (uint64_t)y.integer - (uint64_t)x.integer);
+    if (kind_at(a, offset) != kind_at(b, offset)) return INFINITY;
+    return isfinite(x.real) ? fabs(x.real - y.real) : 0;
+}
+
+void fw_note_movement(fw_arena *arena, fw_comparison *comparison, const fw_array *unvaried, const fw_array *varied) {
+    if (!comparison->movements) comparison->movements = FW_NEW(arena, struct fw_movement, varied->count);
+    for (int64_t i = 0; i < varied->count; i++) {
+        struct fw_movement *movement = &comparison->movements[i];
+        movement->distance = fmax(movement->distance, distance_at(unvaried, varied, i));
+        movement->kinds |= kind_at(unvaried, i) | kind_at(varied, i);
+    }
+}
+
+/* The part of an element's error that the reference's own movement does not account for. */
+static double unexplained(const fw_comparison *comparison, int64_t offset, double error) {
+    if (!comparison->movements) return error;
+    struct fw_movement movement = comparison->movements[offset];
+    /* It moved between kinds: to the one that it has, or across the edge of the finite, where any value is near. */
+    if (isinf(movement.distance)) return movement.kinds & (FINITE | kind_at(&comparison->got, offset)) ? 0 : error;
+    return fmax(0, error - MOVEMENT_FACTOR * movement.distance);
+}
+
+static double largest_finite(const fw_array *array) {
+    double largest = 0;
+    for (int64_t i = 0; i < array->count; i++)
+        if (kind_at(array, i) == FINITE) largest = fmax(largest, fabs(fw_real_at(array, i)));
+    return largest;
+}
+
+static double square(double x) { return x * x; }
+static double relative(double error, double scale) { return error == 0 ? 0 : error / scale; }
+
+void fw_compare(fw_comparison *comparison, fw_output_report *report) {
+    const fw_array *expected = &comparison->expected;
+    double largest = largest_finite(expected);
+    double bound = ELEMENT_FACTOR * comparison->tolerance * largest;
+    /* The sums are of squares relative to the largest element, so that they cannot overflow. */
+    double expected_sum = 0;
+    double error_sum = 0;
+    double unexplained_sum = 0;
+    double worst = 0;
+    report->largest_error = 0;
+    report->excused = 0;
+    for (int64_t i = 0; i < expected->count; i++) {
+        double error = distance_at(&comparison->got, expected, i);
+        double excess = unexplained(comparison, i, error);
+        if (kind_at(expected, i) == FINITE) expected_sum += square(relative(fw_real_at(expected, i), largest));
+        error_sum += square(relative(error, largest));
+        unexplained_sum += square(relative(excess, largest));
+        report->largest_error = fmax(report->largest_error, relative(error, largest));
+        report->excused += error > bound && excess <= bound;
+        if (excess > worst) {
+            worst = excess;
+            comparison->worst = i;
+        }
+    }
+    report->compared = expected->count;
+    report->tolerance = comparison->tolerance;
+    report->error = sqrt(relative(error_sum, expected_sum));
+    report->agrees = worst <= bound && sqrt(relative(unexplained_sum, expected_sum)) <= comparison->tolerance;
+}
+
+static const char *value_text(fw_arena *arena, const fw_array *array, int64_t offset) {
+    fw_scalar value = array->values[offset];
+    if (!fw_is_float(array->type)) return fw_format(arena, "%" PRId64, value.integer);
+    return fw_format(arena, "%.*g", array->type == FW_F64 ? 17 : 9, value.real);
+}
+
+fw_status fw_describe_mismatch(fw_arena *scratch, const fw_comparison *comparison, const fw_output_report *report) {
+    const fw_array *expected = &comparison->expected;
+    fw_dim index[FW_MAX_RANK] = {0};
+    int64_t rest = comparison->worst;
+    for (int axis = expected->rank - 1; axis >= 0; rest /= expected->dims[axis--])
+        index[axis] = fw_position(expected, axis, rest % expected->dims[axis]);
+    const char *rule = comparison->tolerance == 0
+                           ? "they must match exactly"
+                           : fw_format(scratch, "relative L2 error %.2g, largest error %.2g, tolerance %g",
+                                       report->error, report->largest_error, comparison->tolerance);
+    return FW_FAIL(FW_MISMATCH, "%s%s is %s where the reference has %s (%s)", report->name,
+                   expected->rank ? fw_size_list_text(scratch, NULL, index, (size_t)expected->rank) : "",
+                   value_text(scratch, &comparison->got, comparison->worst),
+                   value_text(scratch, expected, comparison->worst), rule);
+}

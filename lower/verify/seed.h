@@ -1,0 +1,44 @@
+/* Seeded inputs that suit what a graph does with them. */
+#ifndef FW_LOWER_VERIFY_SEED_H
+#define FW_LOWER_VERIFY_SEED_H
+
+#include "base/random.h"
+#include "ir/evaluate/schedule.h"
+
+typedef enum {
+    FW_USE_ANY,
+    FW_USE_WEIGHTS, /* multiplied into sums of `limit` terms, which should stay near 1 */
+    FW_USE_POSITIVE,
+    FW_USE_FRACTION,
+    FW_USE_INDICES, /* along an axis of length `limit` */
+    FW_USE_OFFSETS, /* ascending, up to `limit` */
+} fw_use_kind;
+
+/* Where an input has several uses, the latest kind in the list wins. */
+typedef struct {
+    fw_use_kind kind;
+    int64_t limit;
+} fw_input_use;
+
+/* One for each input. */
+fw_input_use *fw_find_input_uses(fw_arena *arena, const fw_schedule *schedule);
+
+typedef struct {
+    fw_random random;
+    bool adds_stray_indices; /* a few that are out of range */
+    bool adds_special_values;
+} fw_seeder;
+
+/* Packed values that fill the tensor's memory when repeated. No power of two is a multiple of their count. */
+fw_bytes fw_seed_block(fw_arena *arena, fw_seeder *seeder, const fw_stored *layout, fw_input_use use);
+/* Gives `image` new memory, with seeded values in its elements and poison between them. */
+void fw_seed_image(fw_arena *arena, fw_seeder *seeder, fw_stored *image, fw_input_use use);
+
+/* The byte that marks memory as unwritten: NaN where the type has one. */
+static inline int fw_poison_byte(fw_dtype type) { return fw_is_float(type) ? 0xFF : 0xA5; }
+/* The elements from a tensor's first to past its last. */
+int64_t fw_stored_span(const fw_stored *layout);
+/* Whether some of those are not its own. */
+bool fw_has_padding(const fw_stored *layout);
+
+#endif
