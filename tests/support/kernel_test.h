@@ -52,6 +52,9 @@ void test_assert_computes(const kernel_test *test, const char *file, int line);
 fw_graph *test_graph(const char *text);
 /* "M=1,N=8", up to a semicolon or the end. NULL gives none. */
 fw_size_values test_sizes(const char *text);
+/* Freed or closed after the test. The options need no `struct_size`. */
+fw_plan *test_plan(const fw_graph *graph, fw_compile_options options);
+fw_device *test_device(const char *name);
 /* The first GPU, closed after the test. NULL if there is none or FW_TEST_DEVICE rules it out. */
 fw_device *test_gpu(void);
 

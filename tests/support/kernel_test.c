@@ -1,0 +1,179 @@
+#include "tests/support/kernel_test.h"
+
+#include "base/target.h"
+#include "base/vec.h"
+#include "ir/evaluate/array.h"
+#include "runtime/device.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void free_graph(void *graph) { fw_graph_free(graph); }
+static void free_plan(void *plan) { fw_plan_free(plan); }
+static void close_device(void *device) { fw_device_close(device); }
+
+fw_graph *test_graph(const char *text) {
+    if (!strstr(text, "fusewright 1")) text = fw_format(test_arena(), "fusewright 1\n%s", text);
+    fw_graph *graph = NULL;
+    ASSERT_OK(fw_graph_parse(text, strlen(text), "test.fwg", &graph));
+    fw_arena_defer(test_arena(), free_graph, graph);
+    return graph;
+}
+
+fw_size_values test_sizes(const char *text) {
+    FW_VEC(fw_size_value) sizes = {0};
+    while (text && *text && *text != ';') {
+        const char *equals = strchr(text, '=');
+        ck_assert_msg(equals, "\"%s\" is not a list of NAME=VALUE", text);
+        char *end = NULL;
+        FW_PUSH(test_arena(), sizes, (fw_size_value){fw_copy_chars(test_arena(), text, (size_t)(equals - text)), strtoll(equals + 1, &end, 10)});
+        text = end + (*end == ',');
+    }
+    return (fw_size_values){sizes.items, sizes.count};
+}
+
+fw_plan *test_plan(const fw_graph *graph, fw_compile_options options) {
+    options.struct_size = sizeof options;
+    fw_plan *plan = NULL;
+    ASSERT_OK(fw_compile(graph, &options, &plan));
+    fw_arena_defer(test_arena(), free_plan, plan);
+    return plan;
+}
+
+fw_device *test_device(const char *name) {
+    fw_device *device = NULL;
+    ASSERT_OK(fw_device_open(name, &device));
+    fw_arena_defer(test_arena(), close_device, device);
+    return device;
+}
+
+static bool is_allowed(const char *kind) {
+    const char *only = getenv("FW_TEST_DEVICE");
+    return !only || !*only || !strncmp(only, kind, strlen(kind));
+}
+
+fw_device *test_gpu(void) {
+    if (!is_allowed("cuda")) return NULL;
+    const char *name = getenv("FW_TEST_DEVICE");
+    if (name && *name) return test_device(name);
+    const fw_driver *driver = NULL;
+    fw_status status = fw_driver_open(&driver);
+    bool is_missing = fw_status_code(status) == FW_UNAVAILABLE;
+    fw_status_free(status);
+    return is_missing ? NULL : test_device("cuda:0");
+}
+
+/* One test on one device at one set of sizes. */
+typedef struct {
+    const kernel_test *test;
+    const fw_graph *graph;
+    const fw_plan *plan;
+    fw_device *device;
+    fw_size_values sizes;
+} trial;
+
+typedef fw_status (*trial_check)(const trial *);
+
+static fw_status check_on(const kernel_test *test, fw_device *device, trial_check check) {
+    trial current = {test, test_graph(test->graph), .device = device};
+    fw_compile_options options = {.backend = test->backend ? test->backend : "ptx",
+                                  .target = test->target ? test->target : fw_device_target(device),
+                                  .flags = test->flags | FW_CHECK_PASSES | (device->kind == FW_DEVICE_EMULATOR ? FW_NO_ASSEMBLY : 0),
+                                  .knobs = test->knobs,
+                                  .passes = test->passes};
+    current.plan = test_plan(current.graph, options);
+    for (const char *sizes = test->sizes ? test->sizes : "";; sizes += strcspn(sizes, ";") + 1) {
+        current.sizes = test_sizes(sizes);
+        FW_TRY(fw_status_within(check(&current), (fw_location){0}, "on %s%s%.*s", fw_device_description(device), *sizes ? " at " : "", (int)strcspn(sizes, ";"), sizes));
+        if (!strchr(sizes, ';')) return FW_OK;
+    }
+}
+
+static bool can_run(const fw_device *gpu, const char *target_name) {
+    const fw_target *target = gpu->target;
+    if (target_name) ASSERT_OK(fw_target_find(target_name, &target));
+    return fw_target_runs_on(target, gpu->architecture);
+}
+
+static bool uses_backend(const kernel_test *test, const char *name) { return !strcmp(test->backend ? test->backend : "ptx", name); }
+
+static fw_status check_everywhere(const kernel_test *test, trial_check check) {
+    if (uses_backend(test, "reference")) return check_on(test, test_device("cpu"), check);
+    bool is_emulated = uses_backend(test, "ptx") && !test->needs_gpu && is_allowed("emulator");
+    if (is_emulated) FW_TRY(check_on(test, test_device(fw_format(test_arena(), "emulator,target=%s,seed=%" PRIu64, test->target ? test->target : "sm_90", test->seed)), check));
+    fw_device *gpu = test_gpu();
+    if (gpu && can_run(gpu, test->target)) return check_on(test, gpu, check);
+    if (!is_emulated) test_skip(gpu ? "the GPU cannot run the test's target" : "there is no GPU");
+    return FW_OK;
+}
+
+static fw_status check_agreement(const trial *current) {
+    const kernel_test *test = current->test;
+    fw_verify_options options = {sizeof options, current->sizes, test->seed, test->special_values ? FW_VERIFY_SPECIAL_VALUES : 0};
+    return fw_verify(current->graph, current->plan, current->device, &options, NULL);
+}
+
+void test_assert_agrees(const kernel_test *test, const char *file, int line) { test_assert_ok(check_everywhere(test, check_agreement), file, line); }
+
+static double listed_value(const test_tensor *tensor, int64_t offset) {
+    return tensor->formula ? tensor->formula(offset) : tensor->values[(size_t)offset % tensor->count];
+}
+
+/* Not saturated, so that a test can name the infinities of f8e5m2. */
+static fw_scalar in_type(double value, fw_dtype type) {
+    if (isinf(value) && type == FW_F8E5M2) return (fw_scalar){.real = value};
+    return fw_convert((fw_scalar){.real = value}, FW_F64, type);
+}
+
+static fw_host_tensor make_input(fw_arena *arena, const trial *current, const test_tensor *given) {
+    fw_tensor_info info = {.struct_size = sizeof info};
+    for (size_t i = 0; !info.name || strcmp(info.name, given->name) != 0; i++) ASSERT_OK(fw_plan_tensor(current->plan, i, current->sizes, &info));
+    int64_t count = fw_array_shape(info.type, (int)info.rank, info.dims).count;
+    fw_host_tensor input = {given->name, info.type, info.rank, .bytes = (size_t)fw_packed_bytes(info.type, count)};
+    memcpy(input.dims, info.dims, sizeof input.dims);
+    void *data = FW_NEW(arena, char, input.bytes);
+    for (int64_t i = 0; i < count; i++) fw_store_element(info.type, data, i, in_type(listed_value(given, i), info.type));
+    input.data = data;
+    return input;
+}
+
+static double as_real(fw_scalar value, fw_dtype type) { return fw_convert(value, type, FW_F64).real; }
+
+static fw_status check_output(const fw_host_tensor *output, const test_tensor *expected, double tolerance) {
+    fw_dtype type = output->type;
+    int64_t count = fw_array_shape(type, (int)output->rank, output->dims).count;
+    if (!expected->formula && count % (int64_t)expected->count)
+        return FW_FAIL(FW_MISMATCH, "%s has %" PRId64 " elements, not %zu", output->name, count, expected->count);
+    for (int64_t i = 0; i < count; i++) {
+        double got = as_real(fw_load_element(type, output->data, i), type);
+        double wanted = listed_value(expected, i);
+        if (fw_is_float(type) && tolerance == 0) wanted = in_type(wanted, type).real;
+        bool is_close = isfinite(wanted) && fabs(got - wanted) <= tolerance * fabs(wanted);
+        if (got != wanted && !is_close && !(isnan(got) && isnan(wanted)))
+            return FW_FAIL(FW_MISMATCH, "element %" PRId64 " of %s is %.17g, not %.17g", i, output->name, got, wanted);
+    }
+    return FW_OK;
+}
+
+static fw_status check_values(const trial *current) {
+    const kernel_test *test = current->test;
+    fw_arena *arena = fw_arena_new(test_arena());
+    FW_VEC(fw_host_tensor) inputs = {0};
+    for (const test_tensor *given = test->inputs; given && given->name; given++) FW_PUSH(arena, inputs, make_input(arena, current, given));
+    fw_host_tensor *outputs = NULL;
+    size_t output_count = 0;
+    FW_TRY(fw_run(current->plan, current->device, &(fw_run_options){sizeof(fw_run_options), inputs.items, inputs.count, current->sizes}, &outputs, &output_count));
+    fw_arena_defer(arena, fw_free, outputs);
+    for (const test_tensor *expected = test->outputs; expected->name; expected++) {
+        size_t position = 0;
+        while (position < output_count && strcmp(outputs[position].name, expected->name) != 0) position++;
+        if (position == output_count) return FW_FAIL(FW_INVALID, "there is no output named %s", expected->name);
+        FW_TRY(check_output(&outputs[position], expected, test->tolerance));
+    }
+    fw_arena_free(arena);
+    return FW_OK;
+}
+
+void test_assert_computes(const kernel_test *test, const char *file, int line) { test_assert_ok(check_everywhere(test, check_values), file, line); }
