@@ -166,6 +166,13 @@ char *fw_format(fw_arena *arena, const char *format, ...) {
     return text;
 }
 
+static void release_status(void *status) { fw_status_free(status); }
+
+const char *fw_keep_message(fw_arena *arena, fw_status status) {
+    fw_arena_defer(arena, release_status, status);
+    return fw_status_message(status);
+}
+
 void *fw_hand_over(const void *bytes, size_t size) {
     char *copy = malloc(size + 1);
     if (!copy) fw_unwind_out_of_memory();

@@ -33,6 +33,9 @@ char *fw_copy_chars(fw_arena *arena, const char *text, size_t length);
 FW_PRINTF(2, 3) char *fw_format(fw_arena *arena, const char *format, ...);
 FW_PRINTF(2, 0) char *fw_format_v(fw_arena *arena, const char *format, va_list arguments);
 
+/* Consumes `status` and returns its message, which lives as the arena does. */
+const char *fw_keep_message(fw_arena *arena, fw_status status);
+
 /* A copy, with a zero byte after it, that the library's caller releases with fw_free. */
 void *fw_hand_over(const void *bytes, size_t size);
 

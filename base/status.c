@@ -1,5 +1,6 @@
 #include "base/status.h"
 
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,9 +9,10 @@ struct fw_error {
     fw_code code;
     const char *origin;
     const char *message;
+    bool is_static; /* not told by its address, since a program may hold a second copy of this file */
 };
 
-static const struct fw_error out_of_memory = {FW_OUT_OF_MEMORY, FW_ORIGIN, "out of host memory"};
+static const struct fw_error out_of_memory = {FW_OUT_OF_MEMORY, FW_ORIGIN, "out of host memory", true};
 
 fw_status fw_out_of_memory(void) { return (fw_status)&out_of_memory; }
 
@@ -56,7 +58,7 @@ fw_status fw_error_new(fw_code code, fw_location where, const char *origin, cons
 }
 
 fw_status fw_status_within(fw_status status, fw_location where, const char *format, ...) {
-    if (!status || status == &out_of_memory) return status;
+    if (!status || status->is_static) return status;
     va_list arguments;
     va_start(arguments, format);
     fw_status wider = compose(status->code, where, status->origin, status->message, format, arguments);
@@ -66,7 +68,7 @@ fw_status fw_status_within(fw_status status, fw_location where, const char *form
 }
 
 fw_status fw_status_copy(fw_status status) {
-    if (!status || status == &out_of_memory) return status;
+    if (!status || status->is_static) return status;
     return fw_error_new(status->code, (fw_location){0}, status->origin, "%s", status->message);
 }
 
@@ -79,7 +81,7 @@ const char *fw_status_message(fw_status status) { return status ? status->messag
 const char *fw_status_origin(fw_status status) { return status ? status->origin : ""; }
 
 void fw_status_free(fw_status status) {
-    if (status != &out_of_memory) free(status);
+    if (status && !status->is_static) free(status);
 }
 
 void fw_free(void *memory) { free(memory); }

@@ -1,6 +1,7 @@
 /* The public functions that declare sizes and tensors and set their properties. */
 #include "base/integer.h"
 #include "ir/mutate.h"
+#include "ir/text/lexer.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -8,16 +9,9 @@
 enum { MAX_ALIGNMENT = 4096 };
 static const int64_t max_named_size = INT64_C(1) << 48;
 
-static bool is_size_name(const char *name) {
-    if (!name || !*name || (*name >= '0' && *name <= '9')) return false;
-    for (const unsigned char *c = (const unsigned char *)name; *c; c++)
-        if (*c < 0x80 && *c != '_' && !(*c >= '0' && *c <= '9') && !((*c | 0x20) >= 'a' && (*c | 0x20) <= 'z'))
-            return false;
-    return true;
-}
-
 static fw_status declare_size(fw_graph *graph, fw_size_variable size, fw_dim *out) {
-    if (!is_size_name(size.name)) return FW_BUILD_FAIL(graph, "a size's name must be letters, digits and underscores");
+    if (!size.name || !fw_is_plain_name(size.name))
+        return FW_BUILD_FAIL(graph, "a size's name must be letters, digits and underscores, and no reserved word");
     if (fw_size_find(graph->sizes, size.name) >= 0) return FW_BUILD_FAIL(graph, "size %s is declared twice", size.name);
     if (fw_size_variable_count(graph->sizes) == FW_MAX_NAMED_SIZES)
         return FW_BUILD_FAIL(graph, "a graph may have at most %d named sizes", FW_MAX_NAMED_SIZES);

@@ -167,22 +167,31 @@ void fw_remove_node(fw_graph *graph, fw_node_data *node) {
     node->op = FW_NO_OP;
 }
 
-void fw_assign_uids(fw_graph *graph) {
-    fw_arena *scratch = fw_arena_new(graph->arena);
+const int64_t *fw_missing_uids(fw_arena *arena, const fw_graph *graph) {
     fw_map taken = {0};
     for (uint32_t id = 1; id < graph->tensors.count; id++) {
         const fw_tensor_data *tensor = fw_find_tensor(graph, (fw_tensor){id});
-        if (tensor && tensor->has_uid) fw_map_insert(scratch, &taken, &tensor->uid, sizeof tensor->uid, 0);
+        if (tensor && tensor->has_uid) fw_map_insert(arena, &taken, &tensor->uid, sizeof tensor->uid, 0);
     }
+    int64_t *uids = FW_NEW(arena, int64_t, graph->tensors.count);
     int64_t uid = 1;
     for (size_t i = 0; i < graph->inputs.count + graph->outputs.count; i++) {
         bool is_input = i < graph->inputs.count;
-        fw_tensor_data *tensor =
-            fw_tensor_at(graph, is_input ? graph->inputs.items[i] : graph->outputs.items[i - graph->inputs.count]);
-        if (tensor->has_uid) continue;
+        fw_tensor tensor = is_input ? graph->inputs.items[i] : graph->outputs.items[i - graph->inputs.count];
+        if (fw_tensor_at(graph, tensor)->has_uid) continue;
         while (fw_map_find(&taken, &uid, sizeof uid)) uid++;
-        tensor->uid = uid++;
-        tensor->has_uid = true;
+        uids[tensor.id] = uid++;
+    }
+    return uids;
+}
+
+void fw_assign_uids(fw_graph *graph) {
+    fw_arena *scratch = fw_arena_new(graph->arena);
+    const int64_t *uids = fw_missing_uids(scratch, graph);
+    for (size_t id = 1; id < graph->tensors.count; id++) {
+        if (!uids[id]) continue;
+        graph->tensors.items[id]->uid = uids[id];
+        graph->tensors.items[id]->has_uid = true;
     }
     fw_arena_free(scratch);
 }

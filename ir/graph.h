@@ -97,6 +97,8 @@ FW_MUST_USE fw_status fw_graph_clone(fw_arena *arena, const fw_graph *source, fw
 fw_graph *fw_graph_extract(fw_arena *arena, fw_graph *source, fw_nodes nodes, fw_tensors outputs, fw_tensors *inputs);
 
 void fw_assign_uids(fw_graph *graph);
+/* By tensor id, the UID that fw_assign_uids would give; 0 where it would give none. */
+const int64_t *fw_missing_uids(fw_arena *arena, const fw_graph *graph);
 /* fw_sort_nodes without regard to outputs that are written in place. */
 bool fw_sort_producers_first(fw_arena *scratch, fw_graph *graph);
 /* fw_graph_check on a graph that the caller may change: it can add to the pool of sizes. */

@@ -33,8 +33,32 @@ json_t *fw_json_new(fw_arena *arena) {
     return document;
 }
 
+bool fw_json_accepts(const char *text) {
+    json_error_t error;
+    json_t *string = json_pack_ex(&error, 0, "s", text);
+    bool is_accepted = string || json_error_code(&error) != json_error_invalid_utf8;
+    json_decref(string);
+    return is_accepted;
+}
+
+/* NULL if memory runs out. */
+static json_t *string_of(const char *text) {
+    if (fw_json_accepts(text)) return json_string(text);
+    char *ascii = strdup(text);
+    for (char *c = ascii; c && *c; c++)
+        if (*c & 0x80) *c = '?';
+    json_t *string = json_string(ascii);
+    free(ascii);
+    return string;
+}
+
+/* Jansson takes the value even when it fails, and fails on a NULL key or value. */
 static json_t *put(json_t *parent, const char *key, json_t *value) {
-    if (key ? json_object_set_new(parent, key, value) : json_array_append_new(parent, value)) fw_unwind_out_of_memory();
+    json_t *name = key ? string_of(key) : NULL;
+    int failed =
+        key ? json_object_set_new(parent, json_string_value(name), value) : json_array_append_new(parent, value);
+    json_decref(name);
+    if (failed) fw_unwind_out_of_memory();
     return value;
 }
 
@@ -47,24 +71,11 @@ void fw_json_put_real(json_t *parent, const char *key, double value) {
     put(parent, key, isfinite(value) ? json_real(value) : json_null());
 }
 
-static json_t *ascii_string(const char *text) {
-    char *ascii = fw_hand_over(text, strlen(text));
-    for (char *c = ascii; *c; c++)
-        if (*c & 0x80) *c = '?';
-    json_t *string = json_string(ascii);
-    free(ascii);
-    return string;
-}
-
 void fw_json_put_text(json_t *parent, const char *key, const char *text) {
-    json_t *string = text ? json_string(text) : json_null();
-    put(parent, key, string || !text ? string : ascii_string(text));
+    put(parent, key, text ? string_of(text) : json_null());
 }
 
-bool fw_json_accepts(const char *text) {
-    json_error_t error;
-    json_t *string = json_pack_ex(&error, 0, "s", text);
-    bool is_accepted = string || json_error_code(&error) != json_error_invalid_utf8;
-    json_decref(string);
-    return is_accepted;
+void fw_json_put_sizes(json_t *parent, const char *key, fw_size_values sizes) {
+    json_t *object = fw_json_put_object(parent, key);
+    for (size_t i = 0; i < sizes.count; i++) fw_json_put_integer(object, sizes.items[i].name, sizes.items[i].value);
 }

@@ -4,6 +4,8 @@
 
 #include "base/text.h"
 
+#include <fusewright/types.h>
+
 #include <jansson.h>
 
 /* Reads an object or array, and refuses repeated keys. The error gives the line and column within `text`. */
@@ -16,17 +18,20 @@ const char *fw_json_print_readably(fw_arena *arena, const json_t *document);
 /* An empty object. */
 json_t *fw_json_new(fw_arena *arena);
 
-/* Each of these sets `key`, which is UTF-8, in an object, or appends to an array if `key` is NULL. */
+/* Each of these sets `key` in an object, or appends to an array if `key` is NULL. In a key or text that is not UTF-8,
+ * as some paths are not, every byte outside ASCII becomes '?'. */
 json_t *fw_json_put_object(json_t *parent, const char *key);
 json_t *fw_json_put_array(json_t *parent, const char *key);
-/* NULL becomes null. In text that is not UTF-8, such as some paths, every byte outside ASCII becomes '?'. */
+/* NULL becomes null. */
 void fw_json_put_text(json_t *parent, const char *key, const char *text);
 void fw_json_put_integer(json_t *parent, const char *key, int64_t value);
 /* What is not finite becomes null. */
 void fw_json_put_real(json_t *parent, const char *key, double value);
 void fw_json_put_flag(json_t *parent, const char *key, bool value);
+/* As an object from names to values. */
+void fw_json_put_sizes(json_t *parent, const char *key, fw_size_values sizes);
 
-/* Whether the text is UTF-8, and so can be a key. */
+/* Whether the text is UTF-8. */
 bool fw_json_accepts(const char *text);
 
 #endif

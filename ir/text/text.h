@@ -1,0 +1,27 @@
+/* The text form of graphs, which docs/graph-files.md describes. */
+#ifndef FW_IR_TEXT_TEXT_H
+#define FW_IR_TEXT_TEXT_H
+
+#include "ir/graph.h"
+
+enum { FW_TEXT_VERSION = 1, FW_MAX_TEXT_BYTES = 1 << 28 };
+
+/* Finds the values of `constant(file=..., key=...)`: packed, row-major and alive until parsing ends. `type` comes in
+ * with the element type that is written, if any, and goes out as the stored one. */
+typedef struct {
+    fw_status (*load)(void *self, const char *file, const char *key, fw_type *type, const void **elements);
+    void *self;
+} fw_constant_loader;
+
+/* Gives the last graph of `source`, checked, for fw_graph_free. Errors call the source `name`. */
+FW_MUST_USE fw_status fw_parse_text(fw_arena *scratch, fw_bytes source, const char *name, fw_constant_loader loader,
+                                    fw_graph **out);
+
+/* Appends the graph as a whole file. It need not pass fw_graph_check. */
+void fw_print_graph(fw_text *text, const fw_graph *graph);
+/* A value of that type, as a literal. */
+void fw_print_scalar(fw_text *text, fw_dtype type, fw_scalar value);
+/* What follows `name=`, for any attribute but a region. `sizes` may be NULL if it holds only numbers. */
+void fw_print_attr(fw_text *text, const fw_sizes *sizes, const fw_attr_schema *schema, const fw_attr *attr);
+
+#endif

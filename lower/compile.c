@@ -1,0 +1,216 @@
+#include "lower/compile.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define ASSUMED_TARGET "sm_90"
+
+enum { KNOWN_FLAGS = FW_STRICT | FW_DETERMINISTIC | FW_NO_ASSEMBLY | FW_CHECK_PASSES };
+
+/* Resolving the options */
+
+static fw_status target_of_current_device(const fw_target **out) {
+    fw_device *device = NULL;
+    FW_TRY(fw_device_open(NULL, &device));
+    fw_status status = fw_target_find(fw_device_target(device), out);
+    fw_device_close(device);
+    return status;
+}
+
+static fw_status resolve_target(fw_request *request, fw_target_policy policy) {
+    bool is_needed = request->backends.items[0]->needs_target;
+    const fw_target *unused = NULL;
+    if (request->options.target) return fw_target_find(request->options.target, is_needed ? &request->target : &unused);
+    if (!is_needed) return FW_OK;
+
+    fw_status status = target_of_current_device(&request->target);
+    if (fw_status_code(status) != FW_UNAVAILABLE) return status;
+    if (policy == FW_REQUIRE_TARGET)
+        return fw_status_within(status, (fw_location){0}, "give a target, such as sm_90, since there is no GPU to ask");
+    fw_status_free(status);
+    request->is_target_assumed = true;
+    return fw_target_find(ASSUMED_TARGET, &request->target);
+}
+
+fw_status fw_request_start(fw_arena *arena, const fw_graph *graph, const fw_compile_options *options,
+                           fw_target_policy policy, fw_request *out) {
+    *out = (fw_request){.arena = arena, .graph = graph};
+    if (!graph) return FW_FAIL(FW_INVALID, "the graph is NULL");
+    FW_TRY(fw_graph_status(graph));
+    FW_TRY(fw_copy_sized(&out->options, sizeof out->options, options, "fw_compile_options"));
+    if (out->options.flags & ~(uint64_t)KNOWN_FLAGS)
+        return FW_FAIL(FW_INVALID, "fw_compile_options: Fusewright " FW_VERSION " does not know the flags 0x%" PRIx64,
+                       out->options.flags & ~(uint64_t)KNOWN_FLAGS);
+    FW_TRY(fw_find_backends(arena, out->options.backend, &out->backends));
+    FW_TRY(resolve_target(out, policy));
+    fw_tuning *tuning = NULL;
+    if (out->options.tuning) FW_TRY(fw_tuning_read(arena, out->options.tuning, &tuning));
+    out->tuning = tuning;
+    return FW_OK;
+}
+
+/* The graph's text, which lives in `arena`. */
+static fw_status print_graph(fw_arena *arena, const fw_graph *graph, const char **out) {
+    char *text = NULL;
+    FW_TRY(fw_graph_print(graph, &text));
+    fw_arena_defer(arena, fw_free, text);
+    *out = text;
+    return FW_OK;
+}
+
+fw_status fw_request_key(const fw_request *request, const char **key) {
+    fw_graph *fixed = NULL;
+    const char *text = NULL;
+    FW_TRY(fw_graph_clone(request->arena, request->graph, request->options.sizes, &fixed));
+    FW_TRY(print_graph(request->arena, fixed, &text));
+    uint64_t flags = request->options.flags;
+    *key = fw_format(request->arena, "%s-%016" PRIx64 "%s%s", request->target ? request->target->name : "cpu",
+                     fw_hash(text, strlen(text)), flags & FW_STRICT ? "-strict" : "",
+                     flags & FW_DETERMINISTIC ? "-deterministic" : "");
+    return FW_OK;
+}
+
+/* One backend */
+
+static fw_status admit_plan(const fw_job *job) {
+    const fw_plan_data *plan = &job->plan;
+    fw_location where = job->graph->location;
+    if ((job->options.flags & FW_DETERMINISTIC) && !plan->is_repeatable)
+        return FW_FAIL_AT(FW_UNSUPPORTED, where, "its plan is not bitwise repeatable, which `deterministic` demands");
+    if ((job->options.flags & FW_STRICT) && plan->notes.count)
+        return FW_FAIL_AT(FW_UNSUPPORTED, where, "its plan rounds differently, which `strict` forbids: %s",
+                          plan->notes.items[0]);
+    return FW_OK;
+}
+
+fw_status fw_request_lower(const fw_request *request, const fw_backend *backend, fw_job **out) {
+    fw_job *job = NULL;
+    FW_TRY(fw_job_start(request->arena, request->graph, &request->options, backend, request->target, &job));
+    job->listing = request->listing;
+    if (request->tuning) fw_tuning_settings(request->tuning, request->arena, &job->tuned);
+    FW_TRY(fw_job_run_passes(job));
+    FW_TRY(fw_job_lower(job));
+    FW_TRY(admit_plan(job));
+    *out = job;
+    return FW_OK;
+}
+
+fw_status fw_job_plan(const fw_job *job, fw_plan **out) {
+    fw_bytes bytes = fw_plan_encode(job->arena, &job->plan);
+    return fw_plan_from_bytes(bytes.data, bytes.size, out);
+}
+
+/* The choice */
+
+static bool is_faster(const fw_answer *a, const fw_answer *b) {
+    return a->microseconds > 0 && (b->microseconds == 0 || a->microseconds < b->microseconds);
+}
+
+/* Times count only as a comparison, so it takes two, and only for the plans that were timed: not with pins or passes.
+ */
+static fw_status order_by_time(const fw_request *request, fw_choice *choice) {
+    if (!request->tuning || choice->answers.count < 2 || request->options.knobs || request->options.passes)
+        return FW_OK;
+    const char *key = NULL;
+    FW_TRY(fw_request_key(request, &key));
+    size_t measured = 0;
+    FW_EACH (answer, choice->answers) {
+        answer->microseconds = fw_tuning_time(request->tuning, key, answer->backend->name);
+        measured += answer->microseconds > 0;
+    }
+    choice->is_by_time = measured >= 2;
+    fw_answer *answers = choice->answers.items;
+    for (size_t sorted = 1; choice->is_by_time && sorted < choice->answers.count; sorted++) {
+        fw_answer next = answers[sorted];
+        size_t place = sorted;
+        for (; place > 0 && is_faster(&next, &answers[place - 1]); place--) answers[place] = answers[place - 1];
+        answers[place] = next;
+    }
+    return FW_OK;
+}
+
+static fw_status report_refusals(fw_arena *arena, const fw_choice *choice) {
+    const fw_answer *first = choice->answers.items;
+    if (choice->answers.count == 1)
+        return FW_FAIL(FW_UNSUPPORTED, "the %s backend refuses the graph: %s", first->backend->name, first->refusal);
+    fw_text reasons = {.arena = arena};
+    FW_EACH (answer, choice->answers) fw_text_printf(&reasons, "\n  %s: %s", answer->backend->name, answer->refusal);
+    return FW_FAIL(FW_UNSUPPORTED, "every GPU backend refuses the graph:%s", fw_text_string(&reasons));
+}
+
+fw_status fw_request_choose(const fw_request *request, fw_choice *out) {
+    *out = (fw_choice){0};
+    for (size_t i = 0; i < request->backends.count; i++)
+        FW_PUSH(request->arena, out->answers, (fw_answer){request->backends.items[i]});
+    FW_TRY(order_by_time(request, out));
+    FW_EACH (answer, out->answers) {
+        fw_status status = fw_request_lower(request, answer->backend, &out->job);
+        if (fw_status_code(status) != FW_UNSUPPORTED) return status;
+        answer->refusal = fw_keep_message(request->arena, status);
+    }
+    return report_refusals(request->arena, out);
+}
+
+/* The public functions */
+
+static fw_status compile(fw_arena *scratch, const fw_graph *graph, const fw_compile_options *options, fw_plan **out) {
+    fw_request request;
+    fw_choice choice;
+    FW_TRY(fw_request_start(scratch, graph, options, FW_REQUIRE_TARGET, &request));
+    FW_TRY(fw_request_choose(&request, &choice));
+    return fw_job_plan(choice.job, out);
+}
+
+fw_status fw_compile(const fw_graph *graph, const fw_compile_options *options, fw_plan **out) {
+    if (!out) return FW_FAIL(FW_INVALID, "fw_compile: `out` is NULL");
+    *out = NULL;
+    FW_RETURN_GUARDED(scratch, compile(scratch, graph, options, out));
+}
+
+/* A form that one backend has implies that backend. */
+static fw_status narrow_to_form(fw_request *request, const char *form) {
+    const char *owner = fw_backend_with_form(form);
+    if (!owner) return FW_FAIL(FW_INVALID, "unknown form \"%s\"; the forms are ir, llvm, ptx and cudnn", form);
+    for (size_t i = 0; i < request->backends.count; i++)
+        if (!strcmp(request->backends.items[i]->name, owner))
+            return fw_find_backends(request->arena, owner, &request->backends);
+    return FW_FAIL(FW_INVALID, "only the %s backend has the form \"%s\"", owner, form);
+}
+
+static fw_status emit(fw_arena *scratch, const fw_graph *graph, const fw_compile_options *options, const char *form,
+                      char **text) {
+    fw_request request;
+    FW_TRY(fw_request_start(scratch, graph, options, FW_REQUIRE_TARGET, &request));
+    request.options.flags |= FW_NO_ASSEMBLY;
+    fw_listing listing = {form, {.arena = scratch}};
+    if (strcmp(form, "ir") != 0) {
+        FW_TRY(narrow_to_form(&request, form));
+        request.listing = &listing;
+    }
+    fw_choice choice;
+    FW_TRY(fw_request_choose(&request, &choice));
+    if (!request.listing) return fw_graph_print(choice.job->graph, text);
+    *text = fw_hand_over(listing.text.data, listing.text.size);
+    return FW_OK;
+}
+
+fw_status fw_emit(const fw_graph *graph, const fw_compile_options *options, const char *form, char **text) {
+    if (text) *text = NULL;
+    if (!form || !text) return FW_FAIL(FW_INVALID, "fw_emit: `%s` is NULL", form ? "text" : "form");
+    FW_RETURN_GUARDED(scratch, emit(scratch, graph, options, form, text));
+}
+
+static fw_status run_passes(fw_arena *scratch, fw_graph *graph, const fw_compile_options *options) {
+    fw_request request;
+    FW_TRY(fw_request_start(scratch, graph, options, FW_ASSUME_TARGET, &request));
+    if (request.options.sizes.count) return FW_FAIL(FW_INVALID, "fw_run_passes cannot fix named sizes");
+    fw_job *job = NULL;
+    FW_TRY(fw_job_start(scratch, graph, &request.options, request.backends.items[0], request.target, &job));
+    fw_assign_uids(graph);
+    job->graph = graph;
+    return fw_job_run_passes(job);
+}
+
+fw_status fw_run_passes(fw_graph *graph, const fw_compile_options *options) {
+    FW_RETURN_GUARDED(scratch, run_passes(scratch, graph, options));
+}
