@@ -31,7 +31,8 @@ FW_MUST_USE fw_status fw_device_allocate_in(fw_arena *arena, fw_device *device, 
 typedef struct {
     const char *backend;
     fw_device_kind device_kind;
-    /* The state lives in `arena`, which is freed, with the context current, when the program is. */
+    /* The state lives in `arena`, which is freed, with the context current, when the program is. On entry
+     * `*state` is that of the program's previous call, or NULL, so that calls can share what is costly. */
     fw_status (*load)(fw_arena *arena, fw_device *device, const fw_library_call *call, void **state);
     fw_status (*workspace_size)(void *state, const int64_t *sizes, size_t *bytes);
     fw_status (*run)(void *state, const int64_t *sizes, void *const *buffers, void *workspace, CUstream stream);

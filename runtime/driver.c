@@ -1,9 +1,11 @@
 #include "runtime/driver.h"
 
+#include "base/vec.h"
+#include "runtime/symbols.h"
+
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
-#include <string.h>
 
 static fw_driver real_driver;
 static char failure[256];
@@ -14,22 +16,15 @@ static void open_real_driver(void) {
         (void)snprintf(failure, sizeof failure, "the NVIDIA driver was not found (%s)", dlerror());
         return;
     }
-    static const struct {
-        const char *symbol;
-        size_t offset;
-    } entry_points[] = {
+    static const fw_symbol symbols[] = {
 #define FW_DRIVER_SYMBOL(name) {FW_STRINGIFY(name), offsetof(fw_driver, name)},
         FW_DRIVER_ENTRY_POINTS(FW_DRIVER_SYMBOL)
 #undef FW_DRIVER_SYMBOL
     };
-    for (size_t i = 0; i < sizeof entry_points / sizeof entry_points[0]; i++) {
-        void *address = dlsym(library, entry_points[i].symbol);
-        if (!address) {
-            (void)snprintf(failure, sizeof failure, "the NVIDIA driver is too old: it lacks %s",
-                           entry_points[i].symbol);
-            return;
-        }
-        memcpy((char *)&real_driver + entry_points[i].offset, (const void *)&address, sizeof address);
+    const char *missing = fw_find_symbols(library, symbols, FW_COUNT(symbols), &real_driver);
+    if (missing) {
+        (void)snprintf(failure, sizeof failure, "the NVIDIA driver is too old: it lacks %s", missing);
+        return;
     }
     CUresult result = real_driver.cuInit(0);
     const char *text = "unknown error";

@@ -18,6 +18,7 @@ typedef struct {
     fw_program *program;
     loaded_module *modules;
     fw_map shared_limits; /* from a function, which steps may share, to the dynamic shared memory allowed it */
+    void *latest_call_state;
 } loader;
 
 static void unload_module(void *resource) {
@@ -98,11 +99,14 @@ static fw_status load_launch(loader *l, const fw_target *target, fw_loaded_step 
     return launch->is_persistent ? count_resident_blocks(program->device, loaded) : FW_OK;
 }
 
-static fw_status load_call(fw_program *program, fw_loaded_step *loaded) {
+static fw_status load_call(loader *l, fw_loaded_step *loaded) {
+    fw_program *program = l->program;
     if (!program->executor)
         return FW_FAIL(FW_UNAVAILABLE, "this library cannot run the calls of the %s backend",
                        program->plan->data.backend);
-    return program->executor->load(program->arena, program->device, &loaded->step->call, &loaded->call_state);
+    FW_TRY(program->executor->load(program->arena, program->device, &loaded->step->call, &l->latest_call_state));
+    loaded->call_state = l->latest_call_state;
+    return FW_OK;
 }
 
 static fw_status load_variant(loader *l, const fw_variant *variant) {
@@ -112,7 +116,7 @@ static fw_status load_variant(loader *l, const fw_variant *variant) {
         const fw_step *step = steps[i].step = &variant->steps.items[i];
         fw_status status = FW_OK;
         if (step->kind == FW_STEP_LAUNCH) status = load_launch(l, variant->target, &steps[i]);
-        if (step->kind == FW_STEP_CALL) status = load_call(program, &steps[i]);
+        if (step->kind == FW_STEP_CALL) status = load_call(l, &steps[i]);
         FW_TRY(fw_status_within(status, (fw_location){0}, "%s", step->name));
     }
     FW_PUSH(program->arena, program->variants, (fw_loaded_variant){variant, steps});
@@ -141,7 +145,7 @@ static fw_status upload_constants(fw_program *program) {
 }
 
 static const fw_executor *find_executor(const char *backend) {
-    const fw_executor *const executors[] = {fw_extensions.reference_executor};
+    const fw_executor *const executors[] = {&fw_cudnn_executor, fw_extensions.reference_executor};
     for (size_t i = 0; i < FW_COUNT(executors); i++)
         if (executors[i] && !strcmp(executors[i]->backend, backend)) return executors[i];
     return NULL;

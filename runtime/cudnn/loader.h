@@ -1,10 +1,10 @@
-/* Finding cuDNN at run time, and the one table of its entry points. */
+/* Finding cuDNN at run time. */
 #ifndef FW_RUNTIME_CUDNN_LOADER_H
 #define FW_RUNTIME_CUDNN_LOADER_H
 
 #include "base/status.h"
 
-/* cudnn_graph.h needs the CUDA runtime's headers, so only this folder sees what the table holds. */
+/* Defined in api.h, which needs the headers of cuDNN. */
 typedef struct fw_cudnn_api fw_cudnn_api;
 
 typedef struct {

@@ -1,0 +1,47 @@
+/* The code of a cuDNN call: a flat list of rows that lowering writes and the runtime replays into descriptors. The rows
+ * carry cuDNN's own numbers, so the runtime knows no operation, and a new one needs no change here. */
+#ifndef FW_RUNTIME_CUDNN_SCRIPT_H
+#define FW_RUNTIME_CUDNN_SCRIPT_H
+
+#include "runtime/plan.h"
+
+/* The numbers are stored in plan files: append only. */
+typedef enum {
+    /* Begins a descriptor of type `key`. Descriptors are numbered from 1, and the last is the operation graph. */
+    FW_CUDNN_DESCRIPTOR,
+    /* Sets the descriptor's attribute `key`, of attribute type `type`, to the elements that follow. */
+    FW_CUDNN_ATTRIBUTE,
+    FW_CUDNN_ELEMENT,      /* the bits `value`, or an earlier descriptor's number */
+    FW_CUDNN_SIZE_ELEMENT, /* the call's size at position `value` */
+    /* These give the tensor with UID `key` its data. Values are passed as f32. */
+    FW_CUDNN_BIND_BUFFER,  /* the call's buffer at position `value` */
+    FW_CUDNN_BIND_SCALAR,  /* the same for a by-value scalar, whose fw_dtype is `type` */
+    FW_CUDNN_BIND_LITERAL, /* the f32 whose bits are `value` */
+    /* Passes over engines with the numerical note `key`. */
+    FW_CUDNN_AVOID_NOTE,
+    /* Tries the configurations that are left from number `value` on, going round at the end. */
+    FW_CUDNN_START_AT,
+} fw_cudnn_row_kind;
+
+/* Stored as it lies in memory. */
+typedef struct {
+    int16_t kind, type;
+    int32_t key;
+    int64_t value;
+} fw_cudnn_row;
+
+_Static_assert(sizeof(fw_cudnn_row) == 16 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "plan files hold rows so");
+
+enum { FW_CUDNN_MAX_BINDINGS = 256 };
+
+typedef struct {
+    FW_VEC(const fw_cudnn_row) rows;
+    size_t size_count;
+    unsigned avoided_notes; /* a bit for each */
+    size_t first_configuration;
+} fw_cudnn_script;
+
+/* Checks every row against the call, whose code the script points into. */
+FW_MUST_USE fw_status fw_cudnn_read_script(const fw_library_call *call, fw_cudnn_script *script);
+
+#endif
