@@ -1,3 +1,5 @@
 #include "runtime/extensions.h"
 
-const fw_extension_table fw_extensions = {0};
+#include "lower/reference/reference.h"
+
+const fw_extension_table fw_extensions = {.reference_executor = &fw_reference_executor};
