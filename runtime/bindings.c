@@ -15,7 +15,7 @@ static bool overlap(extent a, extent b) {
     return a.size && b.size && (a.start - b.start < b.size || b.start - a.start < a.size);
 }
 
-static fw_status take_binding(fw_run *run, const fw_binding *binding, extent *extents) {
+static fw_status take_binding(fw_run_state *run, const fw_binding *binding, extent *extents) {
     const fw_plan *plan = run->program->plan;
     int position = 0;
     FW_TRY(fw_plan_find_tensor(plan, binding->name, binding->uid, &position));
@@ -26,7 +26,7 @@ static fw_status take_binding(fw_run *run, const fw_binding *binding, extent *ex
     return FW_OK;
 }
 
-static fw_status share_address(fw_run *run, size_t output, extent *extents) {
+static fw_status share_address(fw_run_state *run, size_t output, extent *extents) {
     const fw_plan_tensor_data *tensors = run->program->plan->data.tensors.items;
     int input = tensors[output].overwrites;
     if (extents[output].is_bound && run->tensors[output] != run->tensors[input])
@@ -37,7 +37,7 @@ static fw_status share_address(fw_run *run, size_t output, extent *extents) {
     return FW_OK;
 }
 
-static fw_status measure(const fw_run *run, const fw_plan_tensor_data *tensor, void *data, extent *out) {
+static fw_status measure(const fw_run_state *run, const fw_plan_tensor_data *tensor, void *data, extent *out) {
     if (!out->is_bound) return FW_FAIL(FW_INVALID, "%s (UID %" PRId64 ") is not bound", tensor->name, tensor->uid);
     int64_t bytes = fw_run_evaluate(run, tensor->bytes);
     if (bytes < 0) return FW_FAIL(FW_INVALID, "%s is too large at these sizes", tensor->name);
@@ -66,7 +66,7 @@ static fw_status check_output_overlaps(const fw_plan_data *plan, size_t position
     return FW_OK;
 }
 
-fw_status fw_bind_tensors(fw_run *run, const fw_execution *execution) {
+fw_status fw_bind_tensors(fw_run_state *run, const fw_execution *execution) {
     const fw_plan_data *plan = &run->program->plan->data;
     if (execution->binding_count && !execution->bindings) return FW_FAIL(FW_INVALID, "the bindings are NULL");
     extent *extents = alloca((plan->tensors.count + 1) * sizeof *extents);

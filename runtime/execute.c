@@ -6,7 +6,7 @@
 
 #include <alloca.h>
 
-static fw_status choose_variant(fw_run *run, fw_size_values sizes) {
+static fw_status choose_variant(fw_run_state *run, fw_size_values sizes) {
     const fw_plan *plan = run->program->plan;
     FW_TRY(fw_plan_take_sizes(plan, sizes, run->sizes));
     FW_TRY(fw_plan_require_sizes(plan, run->sizes));
@@ -17,7 +17,7 @@ static fw_status choose_variant(fw_run *run, fw_size_values sizes) {
     return FW_FAIL(FW_INVALID, "%s has no variant for these sizes on this device", plan->data.name);
 }
 
-static fw_status lay_out_workspace(fw_run *run) {
+static fw_status lay_out_workspace(fw_run_state *run) {
     const fw_variant *variant = run->loaded->variant;
     const int64_t largest = INT64_MAX / 2, mask = FW_WORKSPACE_ALIGNMENT - 1;
     int64_t end = run->slot_offsets[0] = 0;
@@ -35,7 +35,7 @@ static fw_status lay_out_workspace(fw_run *run) {
     return FW_OK;
 }
 
-static fw_status take_workspace(fw_run *run, const fw_execution *execution) {
+static fw_status take_workspace(fw_run_state *run, const fw_execution *execution) {
     if (!run->workspace_size) return FW_OK;
     size_t given = execution->workspace ? execution->workspace_size : 0;
     if (given < run->workspace_size)
@@ -49,10 +49,10 @@ static fw_status take_workspace(fw_run *run, const fw_execution *execution) {
 }
 
 /* Calls `use` with a run that has its sizes, variant and workspace layout, but no memory. */
-static fw_status with_layout(const fw_program *program, fw_size_values sizes, fw_status (*use)(fw_run *, void *),
+static fw_status with_layout(const fw_program *program, fw_size_values sizes, fw_status (*use)(fw_run_state *, void *),
                              void *context) {
     int64_t values[FW_MAX_PLAN_SIZES];
-    fw_run run = {.program = program, .sizes = values};
+    fw_run_state run = {.program = program, .sizes = values};
     FW_TRY(choose_variant(&run, sizes));
     run.slot_offsets = alloca((run.loaded->variant->slots.count + 1) * sizeof *run.slot_offsets);
     run.tensors = (char **)alloca((program->plan->data.tensors.count + 1) * sizeof *run.tensors);
@@ -65,7 +65,7 @@ static fw_status with_layout(const fw_program *program, fw_size_values sizes, fw
     return status;
 }
 
-static fw_status report_workspace_size(fw_run *run, void *bytes) {
+static fw_status report_workspace_size(fw_run_state *run, void *bytes) {
     *(size_t *)bytes = run->workspace_size;
     return FW_OK;
 }
@@ -78,11 +78,11 @@ fw_status fw_workspace_size(const fw_program *program, fw_size_values sizes, siz
 
 typedef struct {
     fw_execution execution;
-    fw_status (*use)(const fw_run *run, void *context);
+    fw_status (*use)(const fw_run_state *run, void *context);
     void *context;
 } request;
 
-static fw_status bind_and_use(fw_run *run, void *context) {
+static fw_status bind_and_use(fw_run_state *run, void *context) {
     const request *r = context;
     run->stream = r->execution.stream;
     FW_TRY(take_workspace(run, &r->execution));
@@ -91,14 +91,14 @@ static fw_status bind_and_use(fw_run *run, void *context) {
 }
 
 fw_status fw_with_run(const fw_program *program, const fw_execution *execution,
-                      fw_status (*use)(const fw_run *run, void *context), void *context) {
+                      fw_status (*use)(const fw_run_state *run, void *context), void *context) {
     if (!program || !execution) return FW_FAIL(FW_INVALID, "fw_execute: an argument is NULL");
     request r = {.use = use, .context = context};
     FW_TRY(fw_copy_sized(&r.execution, sizeof r.execution, execution, "fw_execution"));
     return with_layout(program, r.execution.sizes, bind_and_use, &r);
 }
 
-fw_status fw_queue_steps(const fw_run *run) {
+fw_status fw_queue_steps(const fw_run_state *run) {
     const fw_device *device = run->program->device;
     if (device->kind == FW_DEVICE_EMULATOR && run->workspace)
         fw_extensions.emulator_forget(device->context, (uintptr_t)run->workspace, run->workspace_size);
@@ -106,7 +106,7 @@ fw_status fw_queue_steps(const fw_run *run) {
     return FW_OK;
 }
 
-static fw_status queue_all(const fw_run *run, void *unused) {
+static fw_status queue_all(const fw_run_state *run, void *unused) {
     (void)unused;
     return fw_queue_steps(run);
 }

@@ -37,29 +37,30 @@ typedef struct {
     char *workspace;
     size_t workspace_size; /* what it needs */
     CUstream stream;
-} fw_run;
+} fw_run_state;
 
 /* FW_NO_SIZE, which is negative, on overflow. */
-static inline int64_t fw_run_evaluate(const fw_run *run, fw_dim dim) {
+static inline int64_t fw_run_evaluate(const fw_run_state *run, fw_dim dim) {
     return fw_dim_is_number(dim) ? dim : fw_size_evaluate(run->program->plan->data.sizes, dim, run->sizes);
 }
 
 /* Checks the execution as fw_execute does, and calls `use` with the device's context current. */
 FW_MUST_USE fw_status fw_with_run(const fw_program *program, const fw_execution *execution,
-                                  fw_status (*use)(const fw_run *run, void *context), void *context);
+                                  fw_status (*use)(const fw_run_state *run, void *context), void *context);
 /* Fills `run->tensors` and checks them against each other and the workspace. */
-FW_MUST_USE fw_status fw_bind_tensors(fw_run *run, const fw_execution *execution);
+FW_MUST_USE fw_status fw_bind_tensors(fw_run_state *run, const fw_execution *execution);
 
 /* Whether the step does anything at these sizes. */
-bool fw_step_is_live(const fw_run *run, const fw_step *step);
+bool fw_step_is_live(const fw_run_state *run, const fw_step *step);
 /* Checks that the step can run at these sizes, and gives the workspace that its executor wants. Needs no bindings. */
-FW_MUST_USE fw_status fw_check_step(const fw_run *run, const fw_loaded_step *loaded, size_t *workspace_size);
-FW_MUST_USE fw_status fw_queue_step(const fw_run *run, const fw_loaded_step *loaded);
-FW_MUST_USE fw_status fw_queue_steps(const fw_run *run);
+FW_MUST_USE fw_status fw_check_step(const fw_run_state *run, const fw_loaded_step *loaded, size_t *workspace_size);
+FW_MUST_USE fw_status fw_queue_step(const fw_run_state *run, const fw_loaded_step *loaded);
+FW_MUST_USE fw_status fw_queue_steps(const fw_run_state *run);
 
 /* A launch's grid and attributes. `attributes` must outlive the result. */
 CUlaunchConfig fw_launch_config(const fw_device *device, const fw_launch *launch, int64_t blocks,
                                 CUlaunchAttribute attributes[2]);
-FW_MUST_USE fw_status fw_encode_tensor_map(const fw_run *run, const fw_tensor_map *map, void *base, CUtensorMap *out);
+FW_MUST_USE fw_status fw_encode_tensor_map(const fw_run_state *run, const fw_tensor_map *map, void *base,
+                                           CUtensorMap *out);
 
 #endif

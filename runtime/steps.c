@@ -12,7 +12,7 @@ static const int64_t largest_grid = INT32_MAX;
 
 static fw_status overflow(void) { return FW_FAIL(FW_INVALID, "a size or offset overflows at these sizes"); }
 
-static fw_status evaluate(const fw_run *run, fw_dim dim, int64_t *value) {
+static fw_status evaluate(const fw_run_state *run, fw_dim dim, int64_t *value) {
     *value = fw_run_evaluate(run, dim);
     return *value == FW_NO_SIZE ? overflow() : FW_OK;
 }
@@ -20,7 +20,7 @@ static fw_status evaluate(const fw_run *run, fw_dim dim, int64_t *value) {
 /* An empty tensor or workspace may be NULL, and stays so. */
 static char *advance(char *base, int64_t offset) { return base ? base + offset : NULL; }
 
-static fw_status locate(const fw_run *run, fw_buffer buffer, void **address) {
+static fw_status locate(const fw_run_state *run, fw_buffer buffer, void **address) {
     int64_t offset = 0;
     FW_TRY(evaluate(run, buffer.offset, &offset));
     char *base = NULL;
@@ -33,7 +33,7 @@ static fw_status locate(const fw_run *run, fw_buffer buffer, void **address) {
     return FW_OK;
 }
 
-static int64_t grid_size(const fw_run *run, const fw_loaded_step *loaded) {
+static int64_t grid_size(const fw_run_state *run, const fw_loaded_step *loaded) {
     int64_t blocks = fw_run_evaluate(run, loaded->step->launch.blocks);
     return loaded->step->launch.is_persistent ? fw_lesser(blocks, loaded->resident_blocks) : blocks;
 }
@@ -58,7 +58,7 @@ CUlaunchConfig fw_launch_config(const fw_device *device, const fw_launch *launch
 }
 
 /* Any argument but a tensor map. */
-static fw_status argument_word(const fw_run *run, const fw_argument *argument, int64_t *word) {
+static fw_status argument_word(const fw_run_state *run, const fw_argument *argument, int64_t *word) {
     if (argument->kind == FW_ARGUMENT_SIZE) return evaluate(run, argument->size, word);
     if (argument->kind == FW_ARGUMENT_SCALAR) {
         int position = argument->buffer.position;
@@ -73,7 +73,7 @@ static fw_status argument_word(const fw_run *run, const fw_argument *argument, i
     return FW_OK;
 }
 
-static fw_status queue_launch(const fw_run *run, const fw_loaded_step *loaded) {
+static fw_status queue_launch(const fw_run_state *run, const fw_loaded_step *loaded) {
     const fw_launch *launch = &loaded->step->launch;
     CUtensorMap maps[FW_MAX_ARGUMENT_BYTES / FW_TENSOR_MAP_BYTES], *next_map = maps;
     int64_t words[FW_MAX_KERNEL_ARGUMENTS];
@@ -99,7 +99,7 @@ static fw_status queue_launch(const fw_run *run, const fw_loaded_step *loaded) {
     return FW_DRIVER_CALL(device->driver, cuLaunchKernelEx, &config, loaded->function, arguments, NULL);
 }
 
-static fw_status queue_fill(const fw_run *run, const fw_fill *fill) {
+static fw_status queue_fill(const fw_run_state *run, const fw_fill *fill) {
     const fw_driver *driver = run->program->device->driver;
     void *address = NULL;
     FW_TRY(locate(run, fill->buffer, &address));
@@ -111,19 +111,19 @@ static fw_status queue_fill(const fw_run *run, const fw_fill *fill) {
                           run->stream);
 }
 
-static fw_status evaluate_call_sizes(const fw_run *run, const fw_library_call *call, int64_t *sizes) {
+static fw_status evaluate_call_sizes(const fw_run_state *run, const fw_library_call *call, int64_t *sizes) {
     for (size_t i = 0; i < call->sizes.count; i++) FW_TRY(evaluate(run, call->sizes.items[i], &sizes[i]));
     return FW_OK;
 }
 
-static fw_status check_call(const fw_run *run, const fw_loaded_step *loaded, size_t *workspace_size) {
+static fw_status check_call(const fw_run_state *run, const fw_loaded_step *loaded, size_t *workspace_size) {
     const fw_library_call *call = &loaded->step->call;
     int64_t *sizes = alloca((call->sizes.count + 1) * sizeof *sizes);
     FW_TRY(evaluate_call_sizes(run, call, sizes));
     return run->program->executor->workspace_size(loaded->call_state, sizes, workspace_size);
 }
 
-static fw_status queue_call(const fw_run *run, const fw_loaded_step *loaded) {
+static fw_status queue_call(const fw_run_state *run, const fw_loaded_step *loaded) {
     const fw_library_call *call = &loaded->step->call;
     int64_t *sizes = alloca((call->sizes.count + 1) * sizeof *sizes);
     void **buffers = (void **)alloca((call->buffers.count + 1) * sizeof *buffers);
@@ -140,7 +140,7 @@ static fw_status check_grid(int64_t blocks) {
                    largest_grid);
 }
 
-bool fw_step_is_live(const fw_run *run, const fw_step *step) {
+bool fw_step_is_live(const fw_run_state *run, const fw_step *step) {
     if (fw_run_evaluate(run, step->guard) == 0) return false;
     if (step->kind == FW_STEP_CALL) return true;
     return fw_run_evaluate(run, step->kind == FW_STEP_LAUNCH ? step->launch.blocks : step->fill.bytes) != 0;
@@ -150,7 +150,7 @@ static fw_status within_step(fw_status status, const fw_step *step) {
     return status ? fw_status_within(status, (fw_location){0}, "%s", step->name) : FW_OK;
 }
 
-fw_status fw_check_step(const fw_run *run, const fw_loaded_step *loaded, size_t *workspace_size) {
+fw_status fw_check_step(const fw_run_state *run, const fw_loaded_step *loaded, size_t *workspace_size) {
     const fw_step *step = loaded->step;
     *workspace_size = 0;
     if (!fw_step_is_live(run, step)) return FW_OK;
@@ -159,7 +159,7 @@ fw_status fw_check_step(const fw_run *run, const fw_loaded_step *loaded, size_t 
     return fw_run_evaluate(run, step->fill.bytes) < 0 ? within_step(overflow(), step) : FW_OK;
 }
 
-fw_status fw_queue_step(const fw_run *run, const fw_loaded_step *loaded) {
+fw_status fw_queue_step(const fw_run_state *run, const fw_loaded_step *loaded) {
     const fw_step *step = loaded->step;
     if (!fw_step_is_live(run, step)) return FW_OK;
     if (step->kind == FW_STEP_LAUNCH) return within_step(queue_launch(run, loaded), step);

@@ -45,7 +45,7 @@ static void repair_small_map(const fw_device *device, uint64_t spanned_bytes, CU
         map->opaque[1] &= ~(UINT64_C(1) << SMALL_MAP_FAULT_BIT);
 }
 
-fw_status fw_encode_tensor_map(const fw_run *run, const fw_tensor_map *map, void *base, CUtensorMap *out) {
+fw_status fw_encode_tensor_map(const fw_run_state *run, const fw_tensor_map *map, void *base, CUtensorMap *out) {
     static const cuuint32_t element_steps[FW_MAX_MAP_RANK] = {1, 1, 1, 1, 1};
     cuuint64_t dims[FW_MAX_MAP_RANK], strides[FW_MAX_MAP_RANK] = {(cuuint64_t)fw_dtype_bits(map->type) / CHAR_BIT};
     cuuint32_t box[FW_MAX_MAP_RANK];

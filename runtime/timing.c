@@ -15,7 +15,7 @@ typedef struct {
     fw_timing_options options;
     fw_timing *result;
 
-    const fw_run *run;
+    const fw_run_state *run;
     const fw_driver *driver;
     void *flush_buffer;
     size_t flush_bytes;
@@ -162,7 +162,7 @@ static fw_status measure_steps(stopwatch *watch) {
     return FW_OK;
 }
 
-static fw_status time_run(const fw_run *run, void *context) {
+static fw_status time_run(const fw_run_state *run, void *context) {
     stopwatch *watch = context;
     watch->run = run;
     watch->result->variant = run->loaded->variant;
