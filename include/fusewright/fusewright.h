@@ -3,7 +3,9 @@
 #define FUSEWRIGHT_FUSEWRIGHT_H
 
 #include <fusewright/compile.h>
+#include <fusewright/explain.h>
 #include <fusewright/graph.h>
+#include <fusewright/measure.h>
 #include <fusewright/pass.h>
 #include <fusewright/runtime.h>
 #include <fusewright/verify.h>

@@ -1,0 +1,247 @@
+#include "frontend/writeup.h"
+#include "lower/compile.h"
+
+#include <string.h>
+
+typedef struct {
+    fw_writeup *out;
+    fw_arena *arena;
+    fw_text *text;
+    const fw_job *job;
+    const fw_variant *variant;
+} explainer;
+
+static const char *size_text(const explainer *e, fw_dim size) {
+    return fw_size_text(e->arena, e->job->plan.sizes, size);
+}
+
+/* A number, or else the expression as a string. */
+static void put_size(const explainer *e, json_t *parent, const char *key, fw_dim size) {
+    if (fw_dim_is_number(size))
+        fw_json_put_integer(parent, key, size);
+    else
+        fw_json_put_text(parent, key, size_text(e, size));
+}
+
+/* The plan as a whole */
+
+static fw_dim workspace_bytes(const explainer *e) {
+    fw_sizes *sizes = e->job->plan.sizes;
+    fw_dim total = 0;
+    FW_EACH (slot, e->variant->slots)
+        total = fw_size_mul_add(sizes, fw_size_ceil_div(sizes, *slot, FW_WORKSPACE_ALIGNMENT), FW_WORKSPACE_ALIGNMENT,
+                                total);
+    return total;
+}
+
+static size_t count_steps(const explainer *e, fw_step_kind kind) {
+    size_t count = 0;
+    FW_EACH (step, e->variant->steps) count += step->kind == kind;
+    return count;
+}
+
+static void explain_plan(explainer *e, const fw_request *request) {
+    const fw_plan_data *plan = &e->job->plan;
+    const char *target = request->target ? request->target->name : NULL;
+    size_t launches = count_steps(e, FW_STEP_LAUNCH), calls = count_steps(e, FW_STEP_CALL);
+    fw_dim workspace = workspace_bytes(e);
+
+    fw_text_printf(e->text, "%s: %s on the %s backend", plan->name,
+                   fw_counted(e->arena, launches + calls, calls ? "library call" : "kernel"), plan->backend);
+    if (target) fw_text_printf(e->text, " for %s", target);
+    if (request->is_target_assumed) fw_text_add(e->text, " (assumed, with no target and no GPU)");
+    fw_text_printf(e->text, "\n  workspace: %s bytes%s\n  bitwise repeatable: %s\n", size_text(e, workspace),
+                   calls && target ? ", and what the library asks for" : "", plan->is_repeatable ? "yes" : "no");
+    FW_EACH (note, plan->notes) fw_text_printf(e->text, "  note: %s\n", *note);
+
+    json_t *json = e->out->json;
+    fw_json_put_text(json, "graph", plan->name);
+    fw_json_put_text(json, "backend", plan->backend);
+    fw_json_put_text(json, "target", target);
+    fw_json_put_flag(json, "target_assumed", request->is_target_assumed);
+    put_size(e, json, "workspace_bytes", workspace);
+    fw_json_put_flag(json, "repeatable", plan->is_repeatable);
+    json_t *notes = fw_json_put_array(json, "notes");
+    FW_EACH (note, plan->notes) fw_json_put_text(notes, NULL, *note);
+}
+
+/* The backends' answers */
+
+static const char *reason_for(const fw_request *request, const fw_choice *choice) {
+    if (request->options.backend && strcmp(request->options.backend, "auto") != 0) return "it was asked for";
+    bool is_first = choice->answers.items[0].backend == choice->job->backend;
+    if (choice->is_by_time)
+        return is_first ? "auto found it fastest in the tuning file" : "auto found that the faster backends refuse";
+    return is_first ? "with no measured times to compare, auto prefers it" : "auto found that those it prefers refuse";
+}
+
+static const fw_answer *find_answer(const fw_choice *choice, const fw_backend *backend) {
+    FW_EACH (answer, choice->answers)
+        if (answer->backend == backend) return answer;
+    return NULL;
+}
+
+typedef struct {
+    const char *word, *reason;
+} verdict;
+
+/* Asks a backend that the choice did not need to. The user's pins and passes were not meant for it. */
+static verdict ask_as_well(fw_request request, const fw_backend *backend) {
+    request.options.knobs = request.options.passes = NULL;
+    fw_job *job = NULL;
+    fw_status status = fw_request_lower(&request, backend, &job);
+    if (!status) return (verdict){"accepts"};
+    const char *word = fw_status_code(status) == FW_UNSUPPORTED ? "refuses" : "fails";
+    return (verdict){word, fw_keep_message(request.arena, status)};
+}
+
+static fw_status explain_backends(explainer *e, const fw_request *request, const fw_choice *choice) {
+    fw_backends backends = request->backends;
+    if (request->target) FW_TRY(fw_find_backends(e->arena, "auto", &backends));
+    json_t *list = fw_json_put_array(e->out->json, "backends");
+    fw_table table = {e->arena, "lll"};
+    for (size_t i = 0; i < backends.count; i++) {
+        const fw_backend *backend = backends.items[i];
+        const fw_answer *answer = find_answer(choice, backend);
+        verdict said = backend == e->job->backend  ? (verdict){"chosen", reason_for(request, choice)}
+                       : answer && answer->refusal ? (verdict){"refuses", answer->refusal}
+                                                   : ask_as_well(*request, backend);
+        json_t *json = fw_json_put_object(list, NULL);
+        fw_json_put_text(json, "name", backend->name);
+        fw_json_put_text(json, "answer", said.word);
+        fw_json_put_text(json, "reason", said.reason);
+        if (answer && answer->microseconds > 0) {
+            fw_json_put_real(json, "microseconds", answer->microseconds);
+            said.word = fw_format(e->arena, "%s (%s us)", said.word, fw_decimal(e->arena, answer->microseconds, 1));
+        }
+        FW_ROW(&table, backend->name, said.word, said.reason);
+    }
+    fw_text_add(e->text, "\nBackends\n");
+    fw_table_print(e->text, &table, 2);
+    return FW_OK;
+}
+
+/* Units and their steps */
+
+static const char *source_of(const fw_knobs *knobs, const fw_knob_value *value) {
+    FW_EACH (pin, *knobs->pins)
+        if (!strcmp(pin->name, value->knob->name) && (!pin->unit || !strcmp(pin->unit, knobs->unit))) return "pinned";
+    FW_EACH (pin, knobs->tuned)
+        if (!strcmp(pin->name, value->knob->name)) return "tuned";
+    return "heuristic";
+}
+
+static const char *range_of(fw_arena *arena, const fw_knob *knob) {
+    const char *steps = !knob->step ? ", powers of two" : knob->step > 1 ? fw_format(arena, " by %d", knob->step) : "";
+    return fw_format(arena, "%d..%d%s", knob->least, knob->most, steps);
+}
+
+static void put_unit(const explainer *e, json_t *kernel, const fw_unit *unit) {
+    fw_json_put_text(kernel, "unit", unit->name);
+    fw_json_put_text(kernel, "method", unit->method);
+    json_t *nodes = fw_json_put_array(kernel, "nodes"), *knobs = fw_json_put_array(kernel, "knobs");
+    FW_EACH_NODE (node, unit->body) fw_json_put_text(nodes, NULL, fw_node_label(e->arena, unit->body, node));
+    FW_EACH (value, unit->knobs->values) {
+        json_t *knob = fw_json_put_object(knobs, NULL);
+        fw_json_put_text(knob, "name", value->knob->name);
+        fw_json_put_integer(knob, "value", value->value);
+        fw_json_put_text(knob, "source", source_of(unit->knobs, value));
+        fw_json_put_integer(knob, "least", value->knob->least);
+        fw_json_put_integer(knob, "most", value->knob->most);
+        fw_json_put_integer(knob, "step", value->knob->step);
+        fw_json_put_text(knob, "summary", value->knob->summary);
+    }
+}
+
+static void explain_launch(explainer *e, json_t *kernel, const fw_launch *launch) {
+    put_size(e, kernel, "grid", launch->blocks);
+    fw_json_put_integer(kernel, "threads", launch->threads);
+    fw_json_put_integer(kernel, "shared_bytes", launch->shared_bytes);
+    fw_json_put_integer(kernel, "cluster", launch->cluster > 1 ? launch->cluster : 1);
+    fw_json_put_flag(kernel, "persistent", launch->is_persistent);
+
+    fw_text_printf(e->text, ": grid %s%s, %d threads, %d bytes of shared memory", size_text(e, launch->blocks),
+                   launch->is_persistent ? " (persistent)" : "", launch->threads, launch->shared_bytes);
+    if (launch->cluster > 1) fw_text_printf(e->text, ", clusters of %d", launch->cluster);
+}
+
+static void explain_step(explainer *e, const fw_unit *unit, const fw_step *step) {
+    static const char *const kinds[] = {[FW_STEP_LAUNCH] = "launch", [FW_STEP_FILL] = "fill", [FW_STEP_CALL] = "call"};
+    fw_text_printf(e->text, "  %s %s", kinds[step->kind], step->name);
+    if (step->kind == FW_STEP_FILL) {
+        fw_text_printf(e->text, ": %s bytes", size_text(e, step->fill.bytes));
+    } else {
+        json_t *kernel = fw_json_put_object(json_object_get(e->out->json, "kernels"), NULL);
+        fw_json_put_text(kernel, "name", step->name);
+        fw_json_put_text(kernel, "kind", kinds[step->kind]);
+        if (step->guard != 1) put_size(e, kernel, "guard", step->guard);
+        if (step->kind == FW_STEP_LAUNCH) explain_launch(e, kernel, &step->launch);
+        put_unit(e, kernel, unit);
+    }
+    if (step->guard != 1) fw_text_printf(e->text, ", only if %s", size_text(e, step->guard));
+    fw_text_add(e->text, "\n");
+}
+
+static void print_knobs(explainer *e, const fw_knobs *knobs) {
+    if (!knobs->values.count) return;
+    fw_table table = {e->arena, "llll"};
+    FW_EACH (value, knobs->values)
+        FW_ROW(&table, fw_format(e->arena, "%s=%d", value->knob->name, value->value), source_of(knobs, value),
+               range_of(e->arena, value->knob), value->knob->summary);
+    fw_text_add(e->text, "  knobs:\n");
+    fw_table_print(e->text, &table, 4);
+}
+
+static void explain_unit(explainer *e, const fw_unit *unit) {
+    bool is_fused = fw_first_node(unit->body).id != fw_last_node(unit->body).id;
+    fw_text_printf(e->text, "\nUnit %s\n  %s:", unit->name, is_fused ? "fuses" : "computes");
+    FW_EACH_NODE (node, unit->body)
+        fw_text_printf(e->text, " %s%s", fw_node_label(e->arena, unit->body, node),
+                       fw_next_node(unit->body, node).id ? ";" : "");
+    fw_text_add(e->text, "\n");
+    if (unit->method) fw_text_printf(e->text, "  method: %s\n", unit->method);
+    for (size_t i = 0; i < unit->step_count; i++) explain_step(e, unit, &e->variant->steps.items[unit->first_step + i]);
+    print_knobs(e, unit->knobs);
+}
+
+static void explain_remarks(explainer *e) {
+    json_t *list = fw_json_put_array(e->out->json, "remarks");
+    if (e->job->passes->remarks.count) fw_text_add(e->text, "\nRemarks\n");
+    FW_EACH (remark, e->job->passes->remarks) {
+        fw_location where = remark->location;
+        const char *place = where.file && where.line
+                                ? fw_format(e->arena, "%s:%u:%u", where.file, where.line, where.column)
+                                : where.file;
+        json_t *json = fw_json_put_object(list, NULL);
+        fw_json_put_text(json, "pass", remark->pass);
+        fw_json_put_text(json, "place", place);
+        fw_json_put_text(json, "node", remark->node);
+        fw_json_put_text(json, "text", remark->text);
+        fw_text_printf(e->text, "  %s%s%s: %s [%s]\n", place ? place : "", place ? ": " : "", remark->node,
+                       remark->text, remark->pass);
+    }
+}
+
+static fw_status explain(fw_arena *scratch, const fw_graph *graph, const fw_compile_options *options,
+                         fw_output_format format, char **report) {
+    fw_writeup writeup;
+    fw_request request;
+    fw_choice choice;
+    FW_TRY(fw_writeup_start(scratch, format, report, &writeup));
+    FW_TRY(fw_request_start(scratch, graph, options, FW_ASSUME_TARGET, &request));
+    request.options.flags |= FW_NO_ASSEMBLY;
+    FW_TRY(fw_request_choose(&request, &choice));
+
+    explainer e = {&writeup, scratch, &writeup.text, choice.job, &choice.job->plan.variants.items[0]};
+    explain_plan(&e, &request);
+    FW_TRY(explain_backends(&e, &request, &choice));
+    fw_json_put_array(writeup.json, "kernels");
+    FW_EACH (unit, choice.job->units) explain_unit(&e, *unit);
+    explain_remarks(&e);
+    *report = fw_writeup_finish(&writeup);
+    return FW_OK;
+}
+
+fw_status fw_explain(const fw_graph *graph, const fw_compile_options *options, fw_output_format format, char **report) {
+    FW_RETURN_GUARDED(scratch, explain(scratch, graph, options, format, report));
+}

@@ -1,0 +1,263 @@
+#include "lower/tuner.h"
+
+#include "base/table.h"
+#include "lower/parallel.h"
+
+#include <fusewright/verify.h>
+
+#include <string.h>
+
+typedef struct {
+    fw_request request;
+    const fw_testbed *testbed;
+    fw_map seen_keys;
+    fw_tuner_results *results;
+} tuner;
+
+bool fw_trial_is_faulty(const fw_rival *trial) {
+    return trial->failure && trial->failure != FW_INVALID && trial->failure != FW_UNSUPPORTED;
+}
+
+static fw_tuning_label label(const tuner *t, const char *name) {
+    return (fw_tuning_label){name, fw_device_description(t->testbed->device), t->results->sizes};
+}
+
+/* Compiling one unit under many settings */
+
+typedef struct {
+    const char *suggestion;
+    /* Set by whichever thread compiles it. */
+    fw_status status;
+    fw_plan *plan;
+    char *setting; /* of every knob */
+} candidate;
+
+typedef struct {
+    fw_request request; /* for a graph of just that unit, with no passes left to run */
+    const fw_backend *backend;
+    const char *key;
+    FW_VEC(candidate) candidates;
+} unit_batch;
+
+static void release_batch(void *resource) {
+    const unit_batch *batch = resource;
+    FW_EACH (c, batch->candidates) {
+        fw_status_free(c->status);
+        fw_plan_free(c->plan);
+        fw_free(c->setting);
+    }
+}
+
+/* The suggestion arrives as a tuning file's setting would, so what is timed is what a later compilation makes. */
+static fw_status compile_in(fw_arena *scratch, const unit_batch *batch, candidate *c) {
+    fw_tuning *tuning = fw_tuning_new(scratch);
+    fw_tuning_set_unit(tuning, batch->key, (fw_tuning_label){0}, c->suggestion, 0);
+    fw_request request = batch->request;
+    request.arena = scratch;
+    request.tuning = tuning;
+    fw_job *job = NULL;
+    FW_TRY(fw_request_lower(&request, batch->backend, &job));
+    if (job->units.count != 1 || strcmp(job->units.items[0]->key, batch->key) != 0)
+        return FW_FAIL(FW_INTERNAL, "the unit is not the same when it is compiled alone");
+    const char *setting = fw_knob_setting(scratch, job->units.items[0]->knobs);
+    c->setting = fw_hand_over(setting, strlen(setting));
+    return fw_job_plan(job, &c->plan);
+}
+
+static fw_status compile_guarded(const unit_batch *batch, candidate *c) {
+    FW_RETURN_GUARDED(scratch, compile_in(scratch, batch, c));
+}
+
+static void compile_candidate(void *context, size_t position) {
+    const unit_batch *batch = context;
+    batch->candidates.items[position].status = compile_guarded(batch, &batch->candidates.items[position]);
+}
+
+static const char *pinned_setting(fw_arena *arena, const fw_knobs *knobs) {
+    fw_text setting = {.arena = arena};
+    FW_EACH (value, knobs->values)
+        if (value->is_pinned)
+            fw_text_printf(&setting, "%s%s=%d", setting.size ? "," : "", value->knob->name, value->value);
+    return setting.data;
+}
+
+/* Virtual tensors become inputs and outputs here, and those need distinct names and UIDs. */
+static void renumber(fw_graph *graph, fw_tensors tensors) {
+    FW_EACH (tensor, tensors) {
+        fw_tensor_data *data = fw_tensor_at(graph, *tensor);
+        data->name = fw_format(graph->arena, "%s_%u", data->name ? data->name : "tensor", tensor->id);
+        data->has_uid = false;
+    }
+}
+
+/* A whole graph that has the unit as its only node. */
+static fw_status isolate(fw_arena *arena, const fw_job *job, const fw_unit *unit, fw_graph **out) {
+    FW_TRY(fw_graph_clone(arena, unit->body, (fw_size_values){0}, out));
+    fw_graph *graph = *out;
+    renumber(graph, fw_graph_inputs(graph));
+    renumber(graph, fw_graph_outputs(graph));
+    FW_VEC(fw_node) nodes = {0};
+    FW_EACH_NODE (node, graph) FW_PUSH(arena, nodes, node);
+    if (fw_node_op(job->graph, unit->node) == FW_OP_FUSION) fw_fuse(graph, (fw_nodes){nodes.items, nodes.count});
+    return fw_graph_status(graph);
+}
+
+static unit_batch *start_batch(fw_arena *arena, const tuner *t, const fw_job *job, const fw_unit *unit,
+                               const fw_graph *alone) {
+    unit_batch *batch = FW_COPY(arena, unit_batch, &((unit_batch){t->request, job->backend, unit->key}), 1);
+    batch->request.graph = alone;
+    batch->request.options.sizes = (fw_size_values){0};
+    batch->request.options.passes = "";
+    batch->request.options.knobs = pinned_setting(arena, unit->knobs);
+    fw_arena_defer(arena, release_batch, batch);
+    FW_PUSH(arena, batch->candidates, (candidate){""});
+    FW_EACH (suggestion, unit->knobs->candidates) FW_PUSH(arena, batch->candidates, (candidate){*suggestion});
+    return batch;
+}
+
+/* Suggestions that came to the same setting, as pins can make them, are timed once. */
+static fw_rivals list_trials(fw_arena *arena, const unit_batch *batch) {
+    fw_rivals trials = {0};
+    fw_map seen = {0};
+    FW_EACH (c, batch->candidates) {
+        const char *setting = c->setting ? c->setting : c->suggestion;
+        if (fw_map_find(&seen, setting, strlen(setting))) continue;
+        fw_map_insert(arena, &seen, setting, strlen(setting), 1);
+        FW_PUSH(arena, trials, (fw_rival){fw_copy_string(arena, setting), c->plan});
+        fw_rival_record(arena, &FW_LAST(trials), fw_status_copy(c->status));
+    }
+    return trials;
+}
+
+/* Picking the winner */
+
+static size_t fastest_challenger(const fw_rivals *trials) {
+    size_t best = 0;
+    for (size_t i = 1; i < trials->count; i++) {
+        const fw_rival *trial = &trials->items[i];
+        if (!trial->failure && trial->standing.beats_incumbent &&
+            trial->standing.microseconds < trials->items[best].standing.microseconds)
+            best = i;
+    }
+    return best;
+}
+
+/* The heuristic stays unless a challenger is both faster and right. A wrong one is put out and the contest is held
+ * again, since its speed may have had better ones dropped. */
+static fw_status pick_winner(const tuner *t, fw_arena *scratch, const fw_graph *graph, fw_tuned_unit *tuned) {
+    fw_contest contest = {graph, t->results->sizes, FW_DROP_LOSERS};
+    fw_verify_options options = {sizeof options, t->results->sizes, t->testbed->options.seed};
+    for (;;) {
+        fw_arena *buffers = fw_arena_new(scratch);
+        FW_TRY(fw_hold_contest(t->request.arena, buffers, t->testbed, contest, tuned->trials));
+        fw_arena_free(buffers);
+        const fw_rival *heuristic = &tuned->trials.items[0];
+        if (heuristic->failure) return FW_FAIL(heuristic->failure, "%s", heuristic->reason);
+
+        tuned->winner = fastest_challenger(&tuned->trials);
+        if (!tuned->winner) return FW_OK;
+        fw_rival *trial = &tuned->trials.items[tuned->winner];
+        fw_status status = fw_verify(graph, trial->plan, t->testbed->device, &options, NULL);
+        if (fw_status_code(status) != FW_MISMATCH)
+            return fw_status_within(status, (fw_location){0}, "while checking %s", trial->name);
+        fw_rival_record(t->request.arena, trial, status);
+    }
+}
+
+static fw_status tune_unit(tuner *t, fw_arena *scratch, const fw_job *job, const fw_unit *unit) {
+    fw_arena *arena = t->request.arena;
+    fw_graph *alone = NULL;
+    FW_TRY(isolate(scratch, job, unit, &alone));
+    unit_batch *batch = start_batch(scratch, t, job, unit, alone);
+    fw_testbed_announce(scratch, t->testbed, "tuning %s: %s", unit->name,
+                        fw_counted(scratch, batch->candidates.count, "setting"));
+    fw_run_in_parallel(t->testbed->options.threads, batch->candidates.count, compile_candidate, batch);
+    FW_TRY(fw_status_copy(batch->candidates.items[0].status));
+
+    fw_tuned_unit tuned = {unit->name, job->backend->name, list_trials(arena, batch)};
+    FW_TRY(pick_winner(t, scratch, alone, &tuned));
+
+    const fw_rival *winner = &tuned.trials.items[tuned.winner];
+    fw_tuning_set_unit(t->results->tuning, unit->key, label(t, unit->name), winner->name,
+                       winner->standing.microseconds);
+    FW_EACH (trial, tuned.trials) trial->plan = NULL; /* they go with the batch */
+    FW_PUSH(arena, t->results->units, tuned);
+    return FW_OK;
+}
+
+static fw_status tune_units(tuner *t, const fw_job *job) {
+    FW_EACH (slot, job->units) {
+        const fw_unit *unit = *slot;
+        if (!unit->knobs->candidates.count || fw_map_find(&t->seen_keys, unit->key, strlen(unit->key))) continue;
+        fw_map_insert(t->request.arena, &t->seen_keys, unit->key, strlen(unit->key), 1);
+        fw_arena *scratch = fw_arena_new(t->request.arena);
+        fw_status status = tune_unit(t, scratch, job, unit);
+        fw_arena_free(scratch);
+        FW_TRY(fw_status_within(status, (fw_location){0}, "tuning %s", unit->name));
+    }
+    return FW_OK;
+}
+
+/* The whole graph */
+
+static void free_plan(void *plan) { fw_plan_free(plan); }
+
+/* Lowers the graph to learn its units, tunes them, and compiles it again with the winners. */
+static fw_status tune_backend(tuner *t, const fw_backend *backend, fw_rival *entry) {
+    fw_request survey = t->request;
+    survey.options.flags |= FW_NO_ASSEMBLY;
+    fw_job *job = NULL;
+    fw_status status = fw_request_lower(&survey, backend, &job);
+    if (fw_status_code(status) == FW_UNSUPPORTED) {
+        fw_rival_record(t->request.arena, entry, status);
+        return FW_OK;
+    }
+    FW_TRY(status);
+    FW_TRY(tune_units(t, job));
+
+    fw_request tuned = t->request;
+    tuned.tuning = t->results->tuning;
+    fw_plan *plan = NULL;
+    FW_TRY(fw_request_lower(&tuned, backend, &job));
+    FW_TRY(fw_job_plan(job, &plan));
+    fw_arena_defer(t->request.arena, free_plan, plan);
+    entry->plan = plan;
+    return FW_OK;
+}
+
+static fw_status race_backends(tuner *t) {
+    fw_tuner_results *results = t->results;
+    const char *name = fw_graph_name(t->request.graph), *key = NULL;
+    fw_testbed_announce(t->request.arena, t->testbed, "timing %s whole", name);
+    fw_contest contest = {t->request.graph, results->sizes, FW_TIME_ALL};
+    FW_TRY(fw_hold_contest(t->request.arena, t->request.arena, t->testbed, contest, results->backends));
+    if (results->backends.count < 2) return FW_OK;
+    FW_TRY(fw_request_key(&t->request, &key));
+    FW_EACH (backend, results->backends)
+        if (!backend->failure)
+            fw_tuning_set_time(results->tuning, key, label(t, name), backend->name, backend->standing.microseconds);
+    return FW_OK;
+}
+
+fw_status fw_run_tuner(const fw_request *request, const fw_testbed *testbed, fw_tuner_results *out) {
+    fw_arena *arena = request->arena;
+    *out = (fw_tuner_results){.tuning = fw_tuning_new(arena)};
+    tuner t = {.request = *request, .testbed = testbed, .results = out};
+    t.request.tuning = NULL;
+
+    /* This gives every backend's reason if all refuse. Pins and passes are meant for the one that it picks. */
+    fw_request survey = t.request;
+    survey.options.flags |= FW_NO_ASSEMBLY;
+    fw_choice choice;
+    FW_TRY(fw_request_choose(&survey, &choice));
+    if (request->options.knobs || request->options.passes) t.request.backends = (fw_backends){&choice.job->backend, 1};
+    FW_TRY(fw_testbed_sizes(arena, testbed, choice.job->plan.sizes, &out->sizes));
+
+    for (size_t i = 0; i < t.request.backends.count; i++) {
+        const fw_backend *backend = t.request.backends.items[i];
+        fw_rival entry = {backend->name};
+        FW_TRY(tune_backend(&t, backend, &entry));
+        FW_PUSH(arena, out->backends, entry);
+    }
+    return race_backends(&t);
+}

@@ -1,0 +1,27 @@
+/* The tuner: each distinct unit's candidate settings are compiled alone and raced, and then the backends are. */
+#ifndef FW_LOWER_TUNER_H
+#define FW_LOWER_TUNER_H
+
+#include "lower/compile.h"
+#include "lower/contest.h"
+
+typedef struct {
+    const char *name, *backend;
+    fw_rivals trials; /* named by their settings; the heuristic's comes first */
+    size_t winner;
+} fw_tuned_unit;
+
+typedef struct {
+    fw_size_values sizes; /* at which everything was timed */
+    FW_VEC(fw_tuned_unit) units;
+    fw_rivals backends; /* the whole graph, with the winning settings */
+    fw_tuning *tuning;  /* the entries for the file */
+} fw_tuner_results;
+
+/* The request's own tuning is ignored. The results live in its arena. */
+FW_MUST_USE fw_status fw_run_tuner(const fw_request *request, const fw_testbed *testbed, fw_tuner_results *out);
+
+/* Whether a trial failed by Fusewright's fault, rather than because its setting does not fit. */
+bool fw_trial_is_faulty(const fw_rival *trial);
+
+#endif

@@ -1,0 +1,82 @@
+#include "tests/lower/fake_backends.h"
+
+#include "runtime/program.h"
+#include "tests/support/kernel_test.h"
+
+static fw_node_data *only_node(const fw_unit *unit) { return fw_node_at(unit->body, fw_first_node(unit->body)); }
+
+/* The time travels in the step's count of flops. */
+static fw_status lower_taking(fw_job *job, fw_unit *unit, int microseconds) {
+    FW_TRY(fw_reference_backend.lower(job, unit));
+    FW_LAST(job->plan.variants.items[0].steps).flops = microseconds;
+    return FW_OK;
+}
+
+static fw_status lower_tiled(fw_job *job, fw_unit *unit) {
+    static const fw_knob knob = {"tile", "stands for a tile's size", 1, 6, 1};
+    static const int microseconds[] = {[1] = 90, [2] = 40, [3] = 20, [5] = 10};
+    int tile = 2;
+    FW_TRY(fw_choose_knob(unit->knobs, &knob, &tile));
+    for (int other = 1; other <= (only_node(unit)->op == FW_OP_SQRT ? 6 : 4); other++)
+        fw_suggest_knobs(unit->knobs, "tile=%d", other);
+    if (tile == 4) return FW_FAIL(FW_INVALID, "the tile is too large");
+    if (tile == 5) only_node(unit)->op = FW_OP_NEG;
+    if (tile == 6) return FW_FAIL(FW_INTERNAL, "the assembler crashed");
+    return lower_taking(job, unit, microseconds[tile]);
+}
+
+static fw_status lower_first(fw_job *job, fw_unit *unit) {
+    switch (only_node(unit)->op) {
+    case FW_OP_EXP:
+    case FW_OP_SQRT: return lower_tiled(job, unit);
+    case FW_OP_SIN:
+    case FW_OP_COS: return FW_FAIL(FW_UNSUPPORTED, "no trigonometry");
+    case FW_OP_LOG: return FW_FAIL(FW_INTERNAL, "the assembler crashed");
+    case FW_OP_ABS:
+        job->plan.is_repeatable = false;
+        FW_PUSH(job->arena, job->plan.notes, "abs rounds twice");
+        return lower_taking(job, unit, 10);
+    default: return lower_taking(job, unit, 10);
+    }
+}
+
+static fw_status lower_second(fw_job *job, fw_unit *unit) {
+    if (only_node(unit)->op == FW_OP_COS) return FW_FAIL(FW_UNSUPPORTED, "no cosines");
+    return lower_taking(job, unit, only_node(unit)->op == FW_OP_NEG ? 5 : 30);
+}
+
+static fw_status run_as_reference(fw_job *job) {
+    job->plan.backend = fw_reference_backend.name;
+    return FW_OK;
+}
+
+static const fw_backend first = {"first", "", .lower = lower_first, .finish = run_as_reference};
+static const fw_backend second = {"second", "", .lower = lower_second, .finish = run_as_reference};
+static const fw_backend *const both[] = {&first, &second};
+
+fw_request fake_request(const char *body, fw_compile_options options) {
+    const char *text = fw_format(test_arena(), "size M in 1..64\ngraph f(x: f32[M]) {\n%s\nreturn y\n}", body);
+    options.struct_size = sizeof options;
+    options.backend = "reference";
+    fw_request request;
+    ASSERT_OK(fw_request_start(test_arena(), test_graph(text), &options, FW_REQUIRE_TARGET, &request));
+    request.backends = (fw_backends){both, FW_COUNT(both)};
+    return request;
+}
+
+static fw_status read_fake_clock(fw_arena *arena, const fw_program *program, const fw_execution *execution,
+                                 fw_timing_options options, fw_timing *out) {
+    (void)arena, (void)options;
+    *out = (fw_timing){0};
+    FW_EACH (step, fw_plan_contents(program->plan)->variants.items[0].steps) out->microseconds += (double)step->flops;
+    return fw_execute(program, execution);
+}
+
+static void close_device(void *device) { fw_device_close(device); }
+
+fw_testbed fake_testbed(void) {
+    fw_testbed testbed = {.time = read_fake_clock};
+    ASSERT_OK(fw_device_open("cpu", &testbed.device));
+    fw_arena_defer(test_arena(), close_device, testbed.device);
+    return testbed;
+}

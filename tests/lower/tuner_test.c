@@ -1,0 +1,169 @@
+#include "frontend/measure.h"
+#include "tests/lower/fake_backends.h"
+#include "tests/support/folder.h"
+#include "tests/support/json.h"
+#include "tests/support/kernel_test.h"
+
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define NO_OPTIONS ((fw_compile_options){0})
+#define FILE_NAME "tuning.json"
+
+static fw_status tune_on(fw_testbed testbed, fw_request request, fw_output_format format, char **report) {
+    fw_writeup writeup;
+    FW_TRY(fw_writeup_start(test_arena(), format, report, &writeup));
+    fw_status status = fw_tune_on(&testbed, &request, test_path(FILE_NAME), &writeup, report);
+    fw_arena_defer(test_arena(), fw_free, *report);
+    return status;
+}
+
+static json_t *tune(const char *body, fw_compile_options options) {
+    char *report = NULL;
+    ASSERT_OK(tune_on(fake_testbed(), fake_request(body, options), FW_AS_JSON, &report));
+    return test_json(report);
+}
+
+/* What compiling with the tuning file gives, as "backend setting". */
+static const char *compiled(const char *body, const char *knobs) {
+    fw_request request = fake_request(body, (fw_compile_options){.tuning = test_path(FILE_NAME), .knobs = knobs});
+    fw_choice choice;
+    ASSERT_OK(fw_request_choose(&request, &choice));
+    return fw_format(test_arena(), "%s %s", choice.job->backend->name,
+                     fw_knob_setting(test_arena(), FW_LAST(choice.job->units)->knobs));
+}
+
+START_TEST(reports_every_candidate) {
+    char *report = NULL;
+    fw_testbed testbed = fake_testbed();
+    testbed.options = (fw_measure_options){.sizes = test_sizes("M=9"), .threads = 3};
+    ASSERT_OK(tune_on(testbed, fake_request("y = exp(x)", NO_OPTIONS), FW_AS_TEXT, &report));
+    ck_assert_str_eq(report, fw_format(test_arena(),
+                                       "f on the host's CPU, at M=9\n\n"
+                                       "Unit exp_0, on first\n"
+                                       "  40.0 us  tile=2  timed (the heuristic's)\n"
+                                       "  90.0 us  tile=1  dropped early\n"
+                                       "  20.0 us  tile=3  chosen\n"
+                                       "           tile=4  does not fit: the tile is too large\n\n"
+                                       "The whole graph\n"
+                                       "  first   20.0 us\n"
+                                       "  second  30.0 us\n\n"
+                                       "Stored in %s\n",
+                                       test_path(FILE_NAME)));
+}
+END_TEST
+
+START_TEST(the_winner_serves_equal_units_in_any_graph_and_yields_to_pins) {
+    json_t *report = tune("t = exp(x)\n u = neg(t)\n y = exp(u)", NO_OPTIONS);
+    ck_assert_uint_eq(count_at(report, "units"), 1);
+    ck_assert_double_eq(number_at(report, "backends.0.microseconds"), 20 + 10 + 20);
+    ck_assert_str_eq(compiled("y = exp(x)", NULL), "first tile=3");
+    ck_assert_str_eq(compiled("y = exp(x)", "tile=1"), "first tile=1");
+    ck_assert_str_eq(compiled("y = sqrt(x)", NULL), "first tile=2");
+}
+END_TEST
+
+START_TEST(auto_follows_the_measured_times_and_results_accumulate) {
+    tune("y = exp(x)", NO_OPTIONS);
+    ck_assert_str_eq(compiled("y = neg(x)", NULL), "first ");
+    tune("y = neg(x)", NO_OPTIONS);
+    ck_assert_str_eq(compiled("y = neg(x)", NULL), "second ");
+    ck_assert_str_eq(compiled("y = exp(x)", NULL), "first tile=3");
+}
+END_TEST
+
+START_TEST(a_pinned_knob_is_not_searched) {
+    json_t *report = tune("y = exp(x)", (fw_compile_options){.knobs = "exp_0.tile=1"});
+    ck_assert_uint_eq(count_at(report, "units.0.candidates"), 1);
+    ck_assert_str_eq(text_at(report, "units.0.setting"), "tile=1");
+    ck_assert_uint_eq(count_at(test_json(test_read(FILE_NAME).data), "graphs"), 0);
+}
+END_TEST
+
+START_TEST(faulty_candidates_never_win_and_are_not_hushed_up) {
+    char *text = NULL;
+    ASSERT_FAILS(tune_on(fake_testbed(), fake_request("y = sqrt(x)", NO_OPTIONS), FW_AS_JSON, &text), FW_MISMATCH,
+                 "without tile=5");
+    json_t *report = test_json(text);
+    ck_assert_str_eq(text_at(report, "units.0.candidates.4.outcome"), "faulty");
+    ck_assert_ptr_nonnull(strstr(text_at(report, "units.0.candidates.5.error"), "crashed"));
+    ck_assert_str_eq(compiled("y = sqrt(x)", NULL), "first tile=3");
+}
+END_TEST
+
+START_TEST(refusals_are_reported_and_failures_stop_it) {
+    json_t *report = tune("y = sin(x)", NO_OPTIONS);
+    ck_assert_ptr_nonnull(strstr(text_at(report, "backends.0.error"), "no trigonometry"));
+    ck_assert_double_eq(number_at(report, "backends.1.microseconds"), 30);
+    char *text = NULL;
+    ASSERT_FAILS(tune_on(fake_testbed(), fake_request("y = cos(x)", NO_OPTIONS), FW_AS_TEXT, &text), FW_UNSUPPORTED,
+                 "no cosines");
+    ASSERT_FAILS(tune_on(fake_testbed(), fake_request("y = log(x)", NO_OPTIONS), FW_AS_TEXT, &text), FW_INTERNAL,
+                 "crashed");
+}
+END_TEST
+
+START_TEST(sizes_are_checked) {
+    char *text = NULL;
+    fw_testbed testbed = fake_testbed();
+    testbed.options.sizes = test_sizes("N=1");
+    ASSERT_FAILS(tune_on(testbed, fake_request("y = exp(x)", NO_OPTIONS), FW_AS_TEXT, &text), FW_INVALID, "\"N\"");
+    testbed.options.sizes = test_sizes("M=65");
+    ASSERT_FAILS(tune_on(testbed, fake_request("y = exp(x)", NO_OPTIONS), FW_AS_TEXT, &text), FW_INVALID, "1..64");
+    ck_assert(!test_exists(FILE_NAME));
+}
+END_TEST
+
+static const struct {
+    const char *text, *error;
+} damaged[] = {
+    {"fusewright 1\n", "not a tuning file: bad JSON at line 1"},
+    {"{\"name\": \"some other program's\"}", "not a tuning file"},
+    {"{\"fusewright_tuning\": 2}", "has version 2"},
+    {"{\"fusewright_tuning\": 1, \"units\": []}", "must be objects"},
+    {"{\"fusewright_tuning\": 1, \"units\": {\"k\": {\"setting\": 3}}, \"graphs\": {}}", "unit k: \"setting\""},
+    {"{\"fusewright_tuning\": 1, \"units\": {\"k\": {\"setting\": \"tile\"}}, \"graphs\": {}}", "unit k: "},
+    {"{\"fusewright_tuning\": 1, \"units\": {}, \"graphs\": {\"k\": {\"microseconds\": {\"ptx\": -1}}}}", "graph k: "},
+};
+
+START_TEST(a_damaged_file_is_refused_and_left_alone) {
+    char *text = NULL;
+    test_write(FILE_NAME, damaged[_i].text);
+    ASSERT_FAILS(tune_on(fake_testbed(), fake_request("y = exp(x)", NO_OPTIONS), FW_AS_TEXT, &text), FW_INVALID,
+                 damaged[_i].error);
+    ck_assert_str_eq(test_read(FILE_NAME).data, damaged[_i].text);
+}
+END_TEST
+
+START_TEST(processes_that_share_a_file_lose_nothing) {
+    enum { WRITERS = 4, ENTRIES = 10 };
+    const char *path = test_path(FILE_NAME);
+    pid_t writers[WRITERS];
+    for (int writer = 0; writer < WRITERS; writer++) {
+        writers[writer] = fork();
+        if (writers[writer]) continue;
+        for (int entry = 0; entry < ENTRIES; entry++) {
+            fw_tuning *tuning = fw_tuning_new(test_arena());
+            fw_tuning_set_unit(tuning, fw_format(test_arena(), "%d-%d", writer, entry), (fw_tuning_label){0}, "a=1", 1);
+            if (fw_tuning_merge_into(test_arena(), tuning, path)) _exit(1);
+        }
+        _exit(0);
+    }
+    for (int writer = 0, status = 0; writer < WRITERS; writer++)
+        ck_assert(waitpid(writers[writer], &status, 0) > 0 && status == 0);
+    ck_assert_uint_eq(count_at(test_json(test_read(FILE_NAME).data), "units"), (size_t)WRITERS * ENTRIES);
+}
+END_TEST
+
+TEST_SUITE(tuner, tests) {
+    tcase_add_test(tests, reports_every_candidate);
+    tcase_add_test(tests, the_winner_serves_equal_units_in_any_graph_and_yields_to_pins);
+    tcase_add_test(tests, auto_follows_the_measured_times_and_results_accumulate);
+    tcase_add_test(tests, a_pinned_knob_is_not_searched);
+    tcase_add_test(tests, faulty_candidates_never_win_and_are_not_hushed_up);
+    tcase_add_test(tests, refusals_are_reported_and_failures_stop_it);
+    tcase_add_test(tests, sizes_are_checked);
+    tcase_add_loop_test(tests, a_damaged_file_is_refused_and_left_alone, 0, FW_COUNT(damaged));
+    tcase_add_test(tests, processes_that_share_a_file_lose_nothing);
+}
