@@ -65,12 +65,11 @@ if(EXISTS ${PROJECT_SOURCE_DIR}/runtime/standalone)
   fw_shared_library(fusewright_rt fw_base fw_runtime fw_standalone)
 endif()
 
-if(EXISTS ${PROJECT_SOURCE_DIR}/frontend/cli/main.c)
-  fw_component(fw_command frontend/cli)
-  add_executable(fusewright_command)
-  target_link_libraries(fusewright_command PRIVATE fw_command fw_base fusewright)
-  set_target_properties(fusewright_command PROPERTIES OUTPUT_NAME fusewright)
-endif()
+# The command reaches the compiler through the public headers alone, and has its own copy of the file formats.
+file(GLOB command_sources CONFIGURE_DEPENDS frontend/cli/*.c)
+add_executable(fusewright_command ${command_sources} frontend/safetensors.c lower/json.c)
+target_link_libraries(fusewright_command PRIVATE fw_base fusewright PkgConfig::Jansson)
+set_target_properties(fusewright_command PROPERTIES OUTPUT_NAME fusewright)
 
 if(FW_BUILD_TESTS)
   enable_testing()

@@ -7,6 +7,13 @@ target_link_libraries(fusewright_tests PRIVATE ${FW_COMPONENTS} fw::nvidia_heade
 # Check's macros pass a trailing NULL after the format's arguments.
 target_compile_options(fusewright_tests PRIVATE -Wno-format-extra-args)
 
+# Some suites run the command and the manual's example as a user would.
+add_executable(linear_gelu ${PROJECT_SOURCE_DIR}/docs/examples/linear_gelu.c)
+target_link_libraries(linear_gelu PRIVATE fw_settings fusewright)
+add_dependencies(fusewright_tests fusewright_command linear_gelu)
+target_compile_definitions(fusewright_tests PRIVATE
+  FW_TEST_COMMAND="$<TARGET_FILE:fusewright_command>" FW_TEST_EXAMPLE="$<TARGET_FILE:linear_gelu>")
+
 list(FILTER sources INCLUDE REGEX "_test\\.c$")
 foreach(source IN LISTS sources)
   string(REGEX REPLACE ".*/(.*)_test\\.c$" "\\1" suite ${source})

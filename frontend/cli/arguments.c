@@ -1,0 +1,211 @@
+#include "base/suggest.h"
+#include "base/target.h"
+#include "frontend/cli/command.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <getopt.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const struct {
+    const char *name, *value;
+    bool is_list;
+    const char *help;
+} options[OPTION_COUNT] = {
+#define CLI_OPTION(ID, ...) [OPTION_##ID] = {__VA_ARGS__},
+#include "frontend/cli/options.def"
+};
+
+/* What getopt_long returns besides letters. */
+enum { OPERAND_CODE = 1, FIRST_OPTION_CODE = 256 };
+
+const char *cli_option_name(cli_option option) { return options[option].name; }
+
+static bool takes(const cli_command *command, cli_option option) {
+    return option == OPTION_HELP || (command->options & (1U << option));
+}
+
+fw_status cli_misuse(cli_call *call, const char *format, ...) {
+    call->is_misused = true;
+    va_list arguments;
+    va_start(arguments, format);
+    fw_status status = fw_error_new_v(FW_INVALID, (fw_location){0}, FW_ORIGIN, format, arguments);
+    va_end(arguments);
+    return status;
+}
+
+/* Splitting the command line */
+
+static fw_status set_option(cli_call *call, cli_option option, const char *value) {
+    const char *name = options[option].name, *earlier = call->values[option];
+    if (!takes(call->command, option)) return cli_misuse(call, "%s has no option --%s", call->command->name, name);
+    if (value && !*value && option != OPTION_PASSES) return cli_misuse(call, "--%s needs a value", name);
+    if (value && earlier && options[option].is_list) value = fw_format(call->arena, "%s,%s", earlier, value);
+    call->values[option] = value ? value : "";
+    return FW_OK;
+}
+
+static fw_status set_operand(cli_call *call, const char *operand) {
+    if (call->path || !call->command->operand)
+        return cli_misuse(call, "%s takes %s file, so \"%s\" is one too many", call->command->name,
+                          call->command->operand ? "one" : "no", operand);
+    call->path = operand;
+    return FW_OK;
+}
+
+static fw_status report_unknown(cli_call *call, const char *word) {
+    const char *name = word + strspn(word, "-");
+    fw_suggestion near = {.written = fw_copy_chars(call->arena, name, strcspn(name, "="))};
+    for (int i = 0; i < OPTION_COUNT; i++)
+        if (takes(call->command, (cli_option)i)) fw_suggestion_consider(&near, options[i].name);
+    return cli_misuse(call, "unknown option %s%s", word, fw_suggestion_text(call->arena, &near));
+}
+
+/* `word` is the argument that getopt_long was at. */
+static fw_status take_code(cli_call *call, int code, const char *word) {
+    switch (code) {
+    case OPERAND_CODE: return set_operand(call, optarg);
+    case 'o': return set_option(call, OPTION_OUTPUT, optarg);
+    case 'h': return set_option(call, OPTION_HELP, NULL);
+    case ':': return cli_misuse(call, "%s needs a value", word);
+    case '?':
+        if (optopt < FIRST_OPTION_CODE) return report_unknown(call, word);
+        return cli_misuse(call, "--%s takes no value", options[optopt - FIRST_OPTION_CODE].name);
+    default: return set_option(call, (cli_option)(code - FIRST_OPTION_CODE), optarg);
+    }
+}
+
+static fw_status split(cli_call *call, int count, char **arguments) {
+    struct option table[OPTION_COUNT + 1] = {0};
+    for (int i = 0; i < OPTION_COUNT; i++)
+        table[i] = (struct option){options[i].name, options[i].value ? required_argument : no_argument, NULL,
+                                   FIRST_OPTION_CODE + i};
+    for (;;) {
+        const char *word = arguments[optind];
+        int code = getopt_long(count, arguments, "-:o:h", table, NULL);
+        if (code == -1) break;
+        FW_TRY(take_code(call, code, word));
+    }
+    for (int i = optind; i < count; i++) FW_TRY(set_operand(call, arguments[i]));
+    return FW_OK;
+}
+
+/* Checking the values */
+
+static bool read_number(const char *text, uint64_t most, uint64_t *value) {
+    char *end = NULL;
+    errno = 0;
+    *value = strtoull(text, &end, 10);
+    return isdigit((unsigned char)*text) && !*end && !errno && *value <= most;
+}
+
+static fw_status read_sizes(cli_call *call) {
+    char *rest = fw_copy_string(call->arena, call->values[OPTION_SIZE]);
+    for (char *item = NULL; (item = strsep(&rest, ","));) {
+        item += strspn(item, " ");
+        char *equals = strchr(item, '=');
+        uint64_t value = 0;
+        if (!equals || equals == item || !read_number(equals + 1, INT64_MAX, &value))
+            return cli_misuse(call, "--size takes a name and a whole number, as in M=128, not \"%s\"", item);
+        *equals = 0;
+        FW_EACH (earlier, call->sizes)
+            if (!strcmp(earlier->name, item)) return cli_misuse(call, "--size gives %s twice", item);
+        FW_PUSH(call->arena, call->sizes, (fw_size_value){item, (int64_t)value});
+    }
+    return FW_OK;
+}
+
+/* `choices` has ", " between words. */
+static fw_status check_choice(cli_call *call, cli_option option, const char *choices) {
+    if (!call->values[option]) return FW_OK;
+    char *rest = fw_copy_string(call->arena, choices);
+    for (const char *choice = NULL; (choice = strsep(&rest, ", "));)
+        if (cli_is(call, option, choice)) return FW_OK;
+    return cli_misuse(call, "--%s is one of %s, not \"%s\"", options[option].name, choices, call->values[option]);
+}
+
+static fw_status check_target(cli_call *call) {
+    const fw_target *target = NULL;
+    fw_status status = call->values[OPTION_TARGET] ? fw_target_find(call->values[OPTION_TARGET], &target) : FW_OK;
+    call->is_misused = fw_status_code(status) == FW_INVALID;
+    if (target) call->values[OPTION_TARGET] = target->name;
+    return status;
+}
+
+static fw_status check_passes(cli_call *call) {
+    char *rest = fw_copy_string(call->arena, call->values[OPTION_PASSES]);
+    for (const char *name = NULL; (name = strsep(&rest, ", "));) {
+        bool is_known = !*name;
+        for (size_t i = 0; fw_pass_at(i); i++) is_known |= !strcmp(fw_pass_at(i)->name, name);
+        if (!is_known) return cli_misuse(call, "no pass is named \"%s\"; `--passes list` lists them", name);
+    }
+    return FW_OK;
+}
+
+fw_status cli_parse(cli_call *call, int count, char **arguments) {
+    FW_TRY(split(call, count, arguments));
+    if (call->values[OPTION_HELP] || cli_is(call, OPTION_PASSES, "list")) return FW_OK;
+    if (call->command->operand && !call->path)
+        return cli_misuse(call, "%s needs a %s file", call->command->name, call->command->operand);
+    FW_TRY(check_choice(call, OPTION_BACKEND, "auto, ptx, cudnn, reference"));
+    FW_TRY(check_choice(call, OPTION_EMIT, "plan, ir, llvm, ptx, cudnn"));
+    FW_TRY(check_passes(call));
+    FW_TRY(read_sizes(call));
+    const char *seed = call->values[OPTION_SEED];
+    if (seed && !read_number(seed, UINT64_MAX, &call->seed))
+        return cli_misuse(call, "--seed takes a whole number, not \"%s\"", seed);
+    if (call->values[OPTION_FIXED] && !call->sizes.count) return cli_misuse(call, "--fixed needs --size");
+    return check_target(call);
+}
+
+/* What they mean */
+
+bool cli_is(const cli_call *call, cli_option option, const char *value) {
+    return call->values[option] && !strcmp(call->values[option], value);
+}
+
+fw_size_values cli_sizes(const cli_call *call) { return (fw_size_values){call->sizes.items, call->sizes.count}; }
+
+fw_output_format cli_format(const cli_call *call) { return call->values[OPTION_JSON] ? FW_AS_JSON : FW_AS_TEXT; }
+
+fw_compile_options cli_compile_options(const cli_call *call) {
+    const char *const *values = call->values;
+    bool fixes_sizes = values[OPTION_FIXED] || !takes(call->command, OPTION_FIXED);
+    return (fw_compile_options){
+        .struct_size = sizeof(fw_compile_options),
+        .backend = values[OPTION_BACKEND],
+        .target = values[OPTION_TARGET],
+        .flags = (values[OPTION_STRICT] ? FW_STRICT : 0) | (values[OPTION_DETERMINISTIC] ? FW_DETERMINISTIC : 0) |
+                 (values[OPTION_PASSES] ? FW_CHECK_PASSES : 0),
+        .sizes = fixes_sizes ? cli_sizes(call) : (fw_size_values){0},
+        .knobs = values[OPTION_KNOBS],
+        .tuning = values[OPTION_TUNING],
+        .passes = values[OPTION_PASSES],
+    };
+}
+
+/* Help */
+
+const char *cli_help(fw_arena *arena, const cli_command *command) {
+    fw_text text = {.arena = arena};
+    fw_text_printf(&text, "usage: fusewright %s %s%s[options]\n\n%s\n\noptions:\n", command->name,
+                   command->operand ? command->operand : "", command->operand ? " " : "", command->details);
+    fw_table table = {arena, "ll"};
+    for (int i = 0; i < OPTION_COUNT; i++) {
+        const char *letter = i == OPTION_OUTPUT ? "-o, " : i == OPTION_HELP ? "-h, " : "";
+        const char *value = options[i].value ? options[i].value : "";
+        if (takes(command, (cli_option)i))
+            FW_ROW(&table, fw_format(arena, "%s--%s %s", letter, options[i].name, value), options[i].help);
+    }
+    fw_table_print(&text, &table, 2);
+    return fw_text_string(&text);
+}
+
+const char *cli_list_passes(fw_arena *arena) {
+    fw_table table = {arena, "ll"};
+    for (size_t i = 0; fw_pass_at(i); i++) FW_ROW(&table, fw_pass_at(i)->name, fw_pass_at(i)->summary);
+    fw_text text = {.arena = arena};
+    fw_table_print(&text, &table, 0);
+    return fw_text_string(&text);
+}

@@ -1,0 +1,113 @@
+/* The commands that run nothing: compile, opt, explain and doctor. */
+#include "frontend/cli/command.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#define GRAPH_OPTIONS (TAKES(BACKEND) | TAKES(TARGET) | TAKES(OUTPUT))
+
+static fw_status write_plan(cli_call *call, const fw_graph *graph, const fw_compile_options *options) {
+    fw_plan *plan = NULL;
+    FW_TRY(cli_compile_plan(call, graph, options, &plan));
+    fw_bytes bytes = {0};
+    bytes.data = fw_plan_bytes(plan, &bytes.size);
+    return cli_write(call->values[OPTION_OUTPUT], bytes);
+}
+
+static fw_status write_listing(cli_call *call, const fw_graph *graph, const fw_compile_options *options) {
+    char *text = NULL;
+    FW_TRY(fw_emit(graph, options, call->values[OPTION_EMIT], &text));
+    return cli_print_and_free(call->values[OPTION_OUTPUT], text);
+}
+
+static fw_status compile(cli_call *call) {
+    bool emits_plan = !call->values[OPTION_EMIT] || cli_is(call, OPTION_EMIT, "plan");
+    if (emits_plan && !call->values[OPTION_OUTPUT]) return cli_misuse(call, "a plan needs a file: give -o FILE");
+    if (emits_plan && cli_is(call, OPTION_OUTPUT, "-") && isatty(STDOUT_FILENO))
+        return cli_misuse(call, "a plan is binary, and standard output is a terminal");
+    fw_graph *graph = NULL;
+    FW_TRY(cli_read_graph(call, &graph));
+    fw_compile_options options = cli_compile_options(call);
+    fw_status status = emits_plan ? write_plan(call, graph, &options) : write_listing(call, graph, &options);
+    if (options.target || fw_status_code(status) != FW_UNAVAILABLE) return status;
+    return FW_FAIL(FW_UNAVAILABLE, "%s\n  add `--target sm_90`, or another target",
+                   fw_keep_message(call->arena, status));
+}
+
+const cli_command cli_compile = {
+    "compile",
+    "GRAPH",
+    "compile to a plan, or print a stage of compilation",
+    "Compiles the graph whole for one backend. With --target it needs no GPU. A plan goes to the file of -o, and text "
+    "to\n"
+    "standard output unless -o is given. The plan serves the whole range of each named size that --size does not fix.",
+    GRAPH_OPTIONS | COMPILING_OPTIONS | TAKES(SIZE) | TAKES(EMIT),
+    compile,
+};
+
+static bool has_gpu(void) {
+    fw_device *device = NULL;
+    fw_status status = fw_device_open(NULL, &device);
+    bool is_found = fw_status_code(status) != FW_UNAVAILABLE;
+    fw_status_free(status);
+    fw_device_close(device);
+    return is_found;
+}
+
+static fw_status opt(cli_call *call) {
+    fw_graph *graph = NULL;
+    FW_TRY(cli_read_graph(call, &graph));
+    fw_compile_options options = cli_compile_options(call);
+    options.flags |= FW_CHECK_PASSES;
+    FW_TRY(fw_run_passes(graph, &options));
+    if (!options.target && !cli_is(call, OPTION_BACKEND, "reference") && !has_gpu())
+        cli_note("assuming sm_90, with no --target and no GPU");
+    char *text = NULL;
+    FW_TRY(fw_graph_print(graph, &text));
+    return cli_print_and_free(call->values[OPTION_OUTPUT], text);
+}
+
+const cli_command cli_opt = {
+    "opt",
+    "GRAPH",
+    "run passes and print the graph",
+    "Runs the passes of --passes, or else the backend's own, checks the graph after each, and prints it. Passes ask "
+    "the\n"
+    "backend what may fuse. With no --target and no GPU the target is sm_90.",
+    GRAPH_OPTIONS | TAKES(PASSES) | TAKES(STRICT),
+    opt,
+};
+
+static fw_status explain(cli_call *call) {
+    fw_graph *graph = NULL;
+    FW_TRY(cli_read_graph(call, &graph));
+    fw_compile_options options = cli_compile_options(call);
+    char *report = NULL;
+    FW_TRY(fw_explain(graph, &options, cli_format(call), &report));
+    return cli_print_and_free(call->values[OPTION_OUTPUT], report);
+}
+
+const cli_command cli_explain = {
+    "explain",
+    "GRAPH",
+    "say what fused and why, and list the kernels and their knobs",
+    "Describes the plan that `compile` would make with the same options: each backend's answer, the kernels and their\n"
+    "knobs, what fused, and what did not and why. With no --target and no GPU the target is sm_90.",
+    GRAPH_OPTIONS | COMPILING_OPTIONS | TAKES(SIZE) | TAKES(JSON),
+    explain,
+};
+
+static fw_status doctor(cli_call *call) {
+    char *report = NULL;
+    FW_TRY(fw_doctor(cli_format(call), &report));
+    return cli_print_and_free(call->values[OPTION_OUTPUT], report);
+}
+
+const cli_command cli_doctor = {
+    "doctor",
+    NULL,
+    "report what this machine has",
+    "Lists the outside parts that were found, with their versions, and what each missing one rules out.",
+    TAKES(JSON) | TAKES(OUTPUT),
+    doctor,
+};

@@ -1,0 +1,72 @@
+#include "base/file.h"
+#include "frontend/cli/command.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#define LARGEST_FILE ((size_t)1 << 32)
+
+static void free_graph(void *graph) { fw_graph_free(graph); }
+static void free_plan(void *plan) { fw_plan_free(plan); }
+
+/* The file is read once, since it may be a pipe. */
+fw_status cli_read_graph_or_plan(cli_call *call, fw_graph **graph, fw_plan **plan) {
+    bool is_standard_input = !strcmp(call->path, "-");
+    if (is_standard_input) call->path = "<stdin>";
+    fw_bytes contents;
+    FW_TRY(fw_read_file(call->arena, is_standard_input ? "/dev/stdin" : call->path, LARGEST_FILE, &contents));
+    *graph = NULL;
+    *plan = NULL;
+    if (fw_is_plan(contents.data, contents.size)) {
+        FW_TRY(fw_status_within(fw_plan_from_bytes(contents.data, contents.size, plan), (fw_location){0}, "%s",
+                                call->path));
+        fw_arena_defer(call->arena, free_plan, *plan);
+    } else {
+        FW_TRY(fw_graph_parse(contents.data, contents.size, call->path, graph));
+        fw_arena_defer(call->arena, free_graph, *graph);
+    }
+    return FW_OK;
+}
+
+fw_status cli_read_graph(cli_call *call, fw_graph **out) {
+    fw_plan *plan = NULL;
+    FW_TRY(cli_read_graph_or_plan(call, out, &plan));
+    if (!plan) return FW_OK;
+    return FW_FAIL_AT(FW_INVALID, (fw_location){call->path}, "this is a compiled plan, and %s needs a graph",
+                      call->command->name);
+}
+
+fw_status cli_compile_plan(cli_call *call, const fw_graph *graph, const fw_compile_options *options, fw_plan **out) {
+    FW_TRY(fw_compile(graph, options, out));
+    fw_arena_defer(call->arena, free_plan, *out);
+    return FW_OK;
+}
+
+fw_status cli_write(const char *path, fw_bytes contents) {
+    if (path && strcmp(path, "-") != 0) return fw_write_file(path, contents);
+    if (fwrite(contents.data, 1, contents.size, stdout) == contents.size && fflush(stdout) == 0) return FW_OK;
+    return FW_FAIL(FW_IO_ERROR, "cannot write to standard output: %s", strerror(errno));
+}
+
+fw_status cli_print(const char *path, const char *text) { return cli_write(path, (fw_bytes){text, strlen(text)}); }
+
+fw_status cli_print_and_free(const char *path, char *text) {
+    fw_status status = cli_print(path, text);
+    fw_free(text);
+    return status;
+}
+
+void cli_note(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    (void)fputs("fusewright: ", stderr);
+    (void)vfprintf(stderr, format, arguments);
+    (void)fputc('\n', stderr);
+    va_end(arguments);
+}
+
+fw_status cli_first_error(fw_status first, fw_status second) {
+    if (first) fw_status_free(second);
+    return first ? first : second;
+}

@@ -1,0 +1,89 @@
+/* The commands that keep time: bench and tune. */
+#include "frontend/cli/command.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#define DEFAULT_TUNING_FILE "fusewright-tuning.json"
+
+static void show_progress(void *context, const char *activity) {
+    (void)context;
+    cli_note("%s", activity);
+}
+
+static fw_measure_options measure_options(const cli_call *call) {
+    return (fw_measure_options){.struct_size = sizeof(fw_measure_options),
+                                .sizes = cli_sizes(call),
+                                .seed = call->seed,
+                                .progress = isatty(STDERR_FILENO) ? show_progress : NULL};
+}
+
+typedef FW_VEC(const fw_plan *) plan_list;
+
+/* `auto`'s plan, and with no pins or passes, which suit one backend only, that of every other that takes the graph. */
+static fw_status compile_rivals(cli_call *call, const cli_workload *workload, plan_list *plans) {
+    static const char *const backends[] = {"ptx", "cudnn"};
+    FW_PUSH(call->arena, *plans, workload->plan);
+    fw_compile_options options = workload->options;
+    bool is_auto = !options.backend || !strcmp(options.backend, "auto");
+    if (!workload->graph || !is_auto || options.knobs || options.passes) return FW_OK;
+    for (size_t i = 0; i < FW_COUNT(backends); i++) {
+        options.backend = backends[i];
+        if (!strcmp(options.backend, fw_plan_backend(workload->plan))) continue;
+        fw_plan *plan = NULL;
+        fw_status status = cli_compile_plan(call, workload->graph, &options, &plan);
+        if (status && fw_status_code(status) != FW_UNSUPPORTED) return status;
+        if (status)
+            cli_note("%s", fw_keep_message(call->arena, status));
+        else
+            FW_PUSH(call->arena, *plans, plan);
+    }
+    return FW_OK;
+}
+
+static fw_status bench(cli_call *call) {
+    cli_workload workload;
+    FW_TRY(cli_open_workload(call, NEEDS_PLAN | NEEDS_GPU, &workload));
+    plan_list plans = {0};
+    FW_TRY(compile_rivals(call, &workload, &plans));
+    fw_measure_options options = measure_options(call);
+    char *report = NULL;
+    FW_TRY(
+        fw_benchmark(workload.graph, plans.items, plans.count, workload.device, &options, cli_format(call), &report));
+    return cli_print_and_free(call->values[OPTION_OUTPUT], report);
+}
+
+const cli_command cli_bench = {
+    "bench",
+    "GRAPH|PLAN",
+    "time each backend and each kernel on a GPU",
+    "Reports time, TFLOP/s, TB/s and the share of the floor, for the plan and each of its kernels. Under `auto`, "
+    "every\n"
+    "backend that takes the graph is timed in turn. A named size that --size does not give takes a typical value.",
+    RUNNING_OPTIONS | TAKES(SEED) | TAKES(JSON) | TAKES(OUTPUT),
+    bench,
+};
+
+static fw_status tune(cli_call *call) {
+    const char *output = call->values[OPTION_OUTPUT], *tuning = call->values[OPTION_TUNING];
+    if (output && tuning) return cli_misuse(call, "-o and --tuning both name the tuning file: give one");
+    if (cli_is(call, OPTION_OUTPUT, "-")) return cli_misuse(call, "the tuning file cannot be standard output");
+    cli_workload workload;
+    FW_TRY(cli_open_workload(call, NEEDS_GRAPH | NEEDS_GPU, &workload));
+    if (!tuning) workload.options.tuning = output ? output : DEFAULT_TUNING_FILE;
+    fw_measure_options options = measure_options(call);
+    char *report = NULL;
+    fw_status status = fw_tune(workload.graph, &workload.options, workload.device, &options, cli_format(call), &report);
+    return report ? cli_first_error(status, cli_print_and_free(NULL, report)) : status;
+}
+
+const cli_command cli_tune = {
+    "tune",
+    "GRAPH",
+    "measure knob settings on a GPU and store the best",
+    "Times each unit's candidate settings, then the whole graph on each backend, and adds the results to the tuning\n"
+    "file: that of --tuning or -o, or else " DEFAULT_TUNING_FILE ". Other commands use it when given --tuning.\n"
+    "Kernels are compiled for the whole range of each named size, and timed at --size or at a typical value.",
+    RUNNING_OPTIONS | TAKES(SEED) | TAKES(JSON) | TAKES(OUTPUT),
+    tune,
+};

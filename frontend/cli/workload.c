@@ -1,0 +1,68 @@
+#include "frontend/cli/command.h"
+
+#include <string.h>
+
+static void close_device(void *device) { fw_device_close(device); }
+
+static bool is_emulator(const char *name) { return name && !strncmp(name, "emulator", strlen("emulator")); }
+
+/* An option that cannot change a compiled plan must not seem to. */
+static fw_status check_options_of_plan(cli_call *call, const fw_plan *plan) {
+    for (int i = 0; i < OPTION_COUNT; i++)
+        if (call->values[i] && ((COMPILING_OPTIONS | TAKES(FIXED)) & (1U << i)))
+            return cli_misuse(call, "--%s needs a graph, and %s is a compiled plan", cli_option_name((cli_option)i),
+                              call->path);
+    const char *backend = call->values[OPTION_BACKEND];
+    if (backend && strcmp(backend, "auto") != 0 && strcmp(backend, fw_plan_backend(plan)) != 0)
+        return FW_FAIL_AT(FW_INVALID, (fw_location){call->path}, "the plan is for the %s backend, not for %s",
+                          fw_plan_backend(plan), backend);
+    return FW_OK;
+}
+
+static fw_status name_device(cli_call *call, const cli_workload *workload, const char **name) {
+    const char *backend = workload->plan ? fw_plan_backend(workload->plan) : workload->options.backend;
+    const char *target = workload->options.target;
+    if (!target && workload->plan) target = fw_plan_target(workload->plan);
+
+    *name = call->values[OPTION_DEVICE];
+    if (backend && !strcmp(backend, "reference")) {
+        *name = "cpu";
+    } else if (cli_is(call, OPTION_DEVICE, "cpu")) {
+        return cli_misuse(call,
+                          "only `--backend reference` runs on the cpu; `--device emulator` runs PTX without a GPU");
+    } else if (is_emulator(*name) && target && !strstr(*name, "target=")) {
+        *name = fw_format(call->arena, "%s,target=%s", *name, target);
+    }
+    return FW_OK;
+}
+
+static fw_status open_device(cli_call *call, const char *name, unsigned needs, fw_device **out) {
+    fw_status status = fw_device_open(name, out);
+    if (!status) fw_arena_defer(call->arena, close_device, *out);
+    call->is_misused = fw_status_code(status) == FW_INVALID;
+    if (fw_status_code(status) != FW_UNAVAILABLE) return status;
+    const char *cause = fw_keep_message(call->arena, status);
+    if (needs & NEEDS_GPU)
+        return FW_FAIL(FW_UNAVAILABLE, "%s needs a GPU, since `--device emulator` keeps no time: %s",
+                       call->command->name, cause);
+    return FW_FAIL(FW_UNAVAILABLE,
+                   "no GPU to run on: %s\n  without one, use `--device emulator` or `--backend reference`", cause);
+}
+
+fw_status cli_open_workload(cli_call *call, unsigned needs, cli_workload *out) {
+    *out = (cli_workload){.options = cli_compile_options(call)};
+    FW_TRY(needs & NEEDS_GRAPH ? cli_read_graph(call, &out->graph)
+                               : cli_read_graph_or_plan(call, &out->graph, &out->plan));
+    if (out->plan) FW_TRY(check_options_of_plan(call, out->plan));
+    const char *device_name = NULL;
+    FW_TRY(name_device(call, out, &device_name));
+    FW_TRY(open_device(call, device_name, needs, &out->device));
+
+    if (!out->options.target) out->options.target = fw_device_target(out->device);
+    out->is_emulated = is_emulator(device_name);
+    if (out->is_emulated) out->options.flags |= FW_NO_ASSEMBLY;
+    /* The emulator has no cuDNN, so there is nothing for `auto` to choose. */
+    if (out->is_emulated && !cli_is(call, OPTION_BACKEND, "cudnn")) out->options.backend = "ptx";
+    if (out->plan || !(needs & NEEDS_PLAN)) return FW_OK;
+    return cli_compile_plan(call, out->graph, &out->options, &out->plan);
+}
