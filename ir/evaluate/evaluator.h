@@ -58,11 +58,11 @@ double fw_real_value(const fw_evaluation *evaluation, const char *name);
 bool fw_flag_value(const fw_evaluation *evaluation, const char *name);
 bool fw_chose(const fw_evaluation *evaluation, const char *name, const char *choice);
 
-/* A region whose parameters and only yield have rank 0, ready to be called for each element. Its captures must be left
- * whole. NULL if the node lacks the region. */
-typedef struct fw_scalar_region fw_scalar_region;
-fw_scalar_region *fw_prepare_region(fw_evaluation *evaluation, const char *name);
-/* `parameters` are those that the op defines, and are rounded to their types here. The yield is given as a real. */
-double fw_call_region(fw_scalar_region *region, const fw_scalar *parameters);
+/* A region with one yield, whose captures must be left whole. NULL if the node lacks it. */
+typedef struct fw_region fw_region;
+fw_region *fw_prepare_region(const fw_evaluation *evaluation, const char *name);
+/* The elements of the yield that `part` selects of a tensor that it broadcasts to. `parameters` are those that the op
+ * defines. They are rounded to their types here, and need hold only what those elements depend on. */
+fw_array fw_call_region(fw_arena *arena, const fw_region *region, const fw_array *parameters, const fw_array *part);
 
 #endif

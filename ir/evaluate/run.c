@@ -83,6 +83,23 @@ static void run_task(const run *self, const fw_task *task) {
     fw_arena_free(scratch);
 }
 
+static fw_array *run_tasks(const run *self) {
+    const fw_demand *demand = self->demand;
+    const fw_schedule *schedule = demand->schedule;
+    FW_EACH (output, schedule->outputs) self->tensors[*output].readers++;
+    FW_EACH (task, schedule->tasks)
+        if (fw_task_is_needed(demand, task))
+            for (size_t i = 0; i < task->operand_count; i++) self->tensors[task->operands[i]].readers++;
+    FW_EACH (task, schedule->tasks)
+        if (fw_task_is_needed(demand, task)) run_task(self, task);
+
+    fw_array *outputs = FW_NEW(self->arena, fw_array, schedule->outputs.count);
+    for (size_t i = 0; i < schedule->outputs.count; i++)
+        if (demand->wanted[i].type)
+            outputs[i] = held_part(self->arena, self, schedule->outputs.items[i], &demand->wanted[i]);
+    return outputs;
+}
+
 fw_array *fw_evaluate_demand(fw_arena *arena, const fw_demand *demand, const fw_stored *inputs, uint64_t variation) {
     const fw_schedule *schedule = demand->schedule;
     run self = {
@@ -93,15 +110,16 @@ fw_array *fw_evaluate_demand(fw_arena *arena, const fw_demand *demand, const fw_
         .is_biased = variation % 2 == 0,
     };
     for (size_t i = 0; i < schedule->inputs.count; i++) self.tensors[schedule->inputs.items[i]].input = &inputs[i];
-    FW_EACH (output, schedule->outputs) self.tensors[*output].readers++;
-    FW_EACH (task, schedule->tasks)
-        if (fw_task_is_needed(demand, task))
-            for (size_t i = 0; i < task->operand_count; i++) self.tensors[task->operands[i]].readers++;
-    FW_EACH (task, schedule->tasks)
-        if (fw_task_is_needed(demand, task)) run_task(&self, task);
+    return run_tasks(&self);
+}
 
-    fw_array *outputs = FW_NEW(arena, fw_array, schedule->outputs.count);
-    for (size_t i = 0; i < schedule->outputs.count; i++)
-        outputs[i] = held_part(arena, &self, schedule->outputs.items[i], &demand->wanted[i]);
-    return outputs;
+fw_array *fw_evaluate_demand_on_arrays(fw_arena *arena, const fw_demand *demand, const fw_array *inputs) {
+    const fw_schedule *schedule = demand->schedule;
+    run self = {.arena = arena, .demand = demand, .tensors = FW_NEW(arena, held_tensor, schedule->shapes.count)};
+    for (size_t i = 0; i < schedule->inputs.count; i++) {
+        size_t place = schedule->inputs.items[i];
+        if (demand->parts[place].type)
+            self.tensors[place].values = fw_array_part(arena, &inputs[i], &demand->parts[place]).values;
+    }
+    return run_tasks(&self);
 }

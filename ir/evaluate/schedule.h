@@ -48,5 +48,7 @@ fw_evaluation fw_task_on_parts(fw_arena *scratch, const fw_demand *demand, const
 /* The wanted part of each output. A `variation` of 0 gives the reference's values, and any other seeds a varied run.
  * Each tensor is freed after its last use. */
 fw_array *fw_evaluate_demand(fw_arena *arena, const fw_demand *demand, const fw_stored *inputs, uint64_t variation);
+/* The reference's values, from inputs that each hold at least the part that is needed. */
+fw_array *fw_evaluate_demand_on_arrays(fw_arena *arena, const fw_demand *demand, const fw_array *inputs);
 
 #endif
