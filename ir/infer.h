@@ -17,6 +17,9 @@ struct fw_inference {
 #define FW_OP(ID, name, operands, results, attributes, traits, rule, documentation)                                    \
     fw_status fw_infer_##rule(fw_inference *inference); /* NOLINT(readability-redundant-declaration) */
 #include <fusewright/ops.def>
+/* The rules of regions' parameters. */
+fw_status fw_infer_score_parameters(fw_inference *inference);
+fw_status fw_infer_mask_parameters(fw_inference *inference);
 
 /* The node's place and op are added by the caller. */
 #define FW_REJECT(...) FW_FAIL(FW_INVALID, __VA_ARGS__)

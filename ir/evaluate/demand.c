@@ -78,10 +78,19 @@ static void need(fw_arena *arena, fw_array *part, const fw_array *more) {
             part->positions[axis] = FW_COPY(arena, int64_t, more->positions[axis], more->dims[axis]);
 }
 
+/* Each score takes two dot products, and about as long again as ten elements of a pointwise op. */
+static double attention_cost(const fw_evaluation *evaluation) {
+    const int64_t *q = evaluation->operands[0].dims;
+    const int64_t *v = evaluation->operands[2].dims;
+    double scores = (double)q[0] * (double)q[1] * (double)q[2] * (double)v[2];
+    return scores * (multiply_add_cost * (double)(q[3] + v[3]) + 10 * element_cost);
+}
+
 static double cost_of(const fw_evaluation *evaluation, fw_op op) {
     double elements = 0;
     for (size_t i = 0; i < evaluation->operand_count; i++) elements += (double)evaluation->operands[i].count;
     for (size_t i = 0; i < evaluation->result_count; i++) elements += (double)evaluation->results[i].count;
+    if (op == FW_OP_ATTENTION) return element_cost * elements + attention_cost(evaluation);
     if (op != FW_OP_MATMUL) return element_cost * elements;
     const fw_array *a = &evaluation->operands[0];
     return element_cost * elements +

@@ -20,6 +20,9 @@ void fw_evaluate_and_round(fw_evaluation *evaluation);
 /* The tensor's shape at the given sizes, with its value if it is a literal. A dim that overflows is negative. */
 fw_array fw_shape_of(const fw_graph *graph, fw_tensor tensor, const int64_t *sizes);
 
+/* Element `position` of random_bits. */
+uint32_t fw_philox_word(uint64_t seed, uint64_t offset, uint64_t position);
+
 /* A pointwise op in its compute type. */
 typedef struct {
     fw_op op;

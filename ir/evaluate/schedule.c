@@ -64,7 +64,8 @@ fw_stored fw_stored_tensor(const fw_graph *graph, fw_tensor tensor, const int64_
 
 bool fw_task_moves_values(const fw_schedule *schedule, const fw_task *task) {
     bool moves = fw_op_has(task->op, FW_VIEW) || task->op == FW_OP_CAST || task->op == FW_OP_GATHER ||
-                 task->op == FW_OP_TOP_K ||
+                 task->op == FW_OP_TOP_K || task->op == FW_OP_TAKE ||
+                 (task->op == FW_OP_RESAMPLE && !fw_node_chose(task->graph, task->node, "mode", "linear")) ||
                  (task->op == FW_OP_SCATTER && fw_node_chose(task->graph, task->node, "mode", "set"));
     return moves && schedule->shapes.items[task->operands[0]].type == schedule->shapes.items[task->results[0]].type;
 }
@@ -90,6 +91,15 @@ static bool is_countable(const fw_array *shape) {
     return shape->count < INT64_MAX;
 }
 
+/* Regions are scheduled again when their node is evaluated, which cannot fail. */
+static fw_status check_regions(fw_arena *arena, const fw_task *task, const int64_t *sizes) {
+    fw_attrs attrs = fw_node_attrs(task->graph, task->node);
+    fw_schedule *unused = NULL;
+    FW_EACH (attr, attrs)
+        if (attr->kind == FW_ATTR_REGION) FW_TRY(fw_schedule_graph(arena, attr->as.region, sizes, &unused));
+    return FW_OK;
+}
+
 fw_status fw_schedule_graph(fw_arena *arena, const fw_graph *graph, const int64_t *sizes, fw_schedule **out) {
     fw_schedule *schedule = FW_NEW(arena, fw_schedule, 1);
     schedule->sizes = sizes;
@@ -101,6 +111,7 @@ fw_status fw_schedule_graph(fw_arena *arena, const fw_graph *graph, const int64_
     FW_EACH (shape, schedule->shapes)
         if (!is_countable(shape))
             return FW_FAIL_AT(FW_INVALID, graph->location, "a tensor of %s is too large at these sizes", graph->name);
+    FW_EACH (task, schedule->tasks) FW_TRY(check_regions(arena, task, sizes));
     allow_approximations(arena, schedule);
     *out = schedule;
     return FW_OK;

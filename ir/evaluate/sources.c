@@ -1,5 +1,5 @@
 /* The ops whose elements depend only on their position. */
-#include "ir/evaluate/evaluator.h"
+#include "ir/evaluate/primitives.h"
 
 #include <string.h>
 
@@ -31,7 +31,7 @@ void fw_evaluate_size_value(fw_evaluation *evaluation) {
 }
 
 /* Philox 4x32-10, from Salmon et al., "Parallel random numbers: as easy as 1, 2, 3" (2011). */
-static uint32_t philox_word(uint64_t seed, uint64_t offset, uint64_t position) {
+uint32_t fw_philox_word(uint64_t seed, uint64_t offset, uint64_t position) {
     uint64_t block = position / 4;
     uint32_t words[4] = {(uint32_t)block, (uint32_t)(block >> 32), (uint32_t)offset, (uint32_t)(offset >> 32)};
     uint32_t key[2] = {(uint32_t)seed, (uint32_t)(seed >> 32)};
@@ -53,5 +53,5 @@ void fw_evaluate_random_bits(fw_evaluation *evaluation) {
     fw_array *y = fw_result(evaluation, 0);
     y->type = FW_I32;
     FW_EACH_INDEX (at, y)
-        y->values[at.offset] = fw_decode(FW_I32, philox_word(seed, offset, (uint64_t)fw_whole_offset(y, at.index)));
+        y->values[at.offset] = fw_decode(FW_I32, fw_philox_word(seed, offset, (uint64_t)fw_whole_offset(y, at.index)));
 }

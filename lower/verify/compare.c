@@ -21,7 +21,9 @@ static double tolerance_of(fw_dtype type) {
 double *fw_find_tolerances(fw_arena *arena, const fw_schedule *schedule) {
     double *tolerances = FW_NEW(arena, double, schedule->shapes.count);
     FW_EACH (task, schedule->tasks) {
-        double inherited = 0;
+        /* Attention rounds its weights to its inputs' type, whatever its results have. */
+        double inherited =
+            task->op == FW_OP_ATTENTION ? tolerance_of(schedule->shapes.items[task->operands[0]].type) : 0;
         for (size_t i = 0; i < task->operand_count; i++) inherited = fmax(inherited, tolerances[task->operands[i]]);
         for (size_t i = 0; i < task->result_count; i++) {
             fw_dtype type = schedule->shapes.items[task->results[i]].type;
