@@ -37,7 +37,7 @@ block(PROPAGATE FW_CUDA_INCLUDE FW_PTXAS FW_LIBDEVICE FW_CUDNN_INCLUDE FW_MISSIN
   find_path(FW_CUDA_INCLUDE cuda.h PATHS ${roots} ${fetched}/cu13 PATH_SUFFIXES include
     VALIDATOR fw_accept_cuda ${only_there})
   # The assembler and libdevice come from the release that the headers are of.
-  cmake_path(GET FW_CUDA_INCLUDE PARENT_PATH toolkit)
+  cmake_path(SET toolkit NORMALIZE ${FW_CUDA_INCLUDE}/..)
   find_program(FW_PTXAS ptxas PATHS ${toolkit} ${fetched}/cu13 PATH_SUFFIXES bin ${only_there})
   find_file(FW_LIBDEVICE libdevice.10.bc PATHS ${toolkit} ${fetched}/cu13 PATH_SUFFIXES nvvm/libdevice ${only_there})
   find_path(FW_CUDNN_INCLUDE cudnn_version.h PATHS ${roots} ${fetched}/cudnn_jit PATH_SUFFIXES include
