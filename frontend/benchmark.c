@@ -33,7 +33,8 @@ static void write_row(benchmark_writer *w, json_t *json, const char *name, doubl
         return;
     }
     double least = fmax(done.flops / w->card->flops_per_microsecond, done.bytes / w->card->bytes_per_microsecond);
-    double teraflops = done.flops / spent / 1e6, terabytes = done.bytes / spent / 1e6;
+    double teraflops = done.flops / spent / 1e6;
+    double terabytes = done.bytes / spent / 1e6;
     fw_json_put_real(json, "tflops", teraflops);
     fw_json_put_real(json, "terabytes_per_second", terabytes);
     fw_json_put_real(json, "floor_microseconds", least);
@@ -64,7 +65,8 @@ static work work_of_plan(const fw_rival *rival) {
 static size_t write_unit(benchmark_writer *w, json_t *kernels, const fw_rival *rival, size_t first) {
     const fw_step *steps = rival->steps.variant->steps.items;
     const double *times = rival->steps.step_microseconds;
-    size_t end = first + 1, longest = first;
+    size_t end = first + 1;
+    size_t longest = first;
     double spent = times[first];
     for (; end < rival->steps.variant->steps.count && !steps[end].flops && !steps[end].bytes; end++) {
         spent += times[end];

@@ -32,7 +32,9 @@ static void write_part(examination *e, const char *name, fw_status status, findi
 static fw_status examine_card(fw_arena *arena, const fw_driver *driver, int ordinal, finding *found) {
     CUdevice card = 0;
     char name[256] = "";
-    int major = 0, minor = 0, multiprocessors = 0;
+    int major = 0;
+    int minor = 0;
+    int multiprocessors = 0;
     FW_TRY(FW_DRIVER_CALL(driver, cuDeviceGet, &card, ordinal));
     FW_TRY(FW_DRIVER_CALL(driver, cuDeviceGetName, name, sizeof name - 1, card));
     FW_TRY(FW_DRIVER_CALL(driver, cuDeviceGetAttribute, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, card));
@@ -48,7 +50,8 @@ static fw_status examine_card(fw_arena *arena, const fw_driver *driver, int ordi
 
 static void examine_driver(examination *e) {
     const fw_driver *driver = NULL;
-    int version = 0, card_count = 0;
+    int version = 0;
+    int card_count = 0;
     fw_status status = fw_driver_open(&driver);
     if (!status) status = FW_DRIVER_CALL(driver, cuDriverGetVersion, &version);
     if (!status) status = FW_DRIVER_CALL(driver, cuDeviceGetCount, &card_count);

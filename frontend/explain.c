@@ -43,7 +43,8 @@ static size_t count_steps(const explainer *e, fw_step_kind kind) {
 static void explain_plan(explainer *e, const fw_request *request) {
     const fw_plan_data *plan = &e->job->plan;
     const char *target = request->target ? request->target->name : NULL;
-    size_t launches = count_steps(e, FW_STEP_LAUNCH), calls = count_steps(e, FW_STEP_CALL);
+    size_t launches = count_steps(e, FW_STEP_LAUNCH);
+    size_t calls = count_steps(e, FW_STEP_CALL);
     fw_dim workspace = workspace_bytes(e);
 
     fw_text_printf(e->text, "%s: %s on the %s backend", plan->name,
@@ -95,6 +96,12 @@ static verdict ask_as_well(fw_request request, const fw_backend *backend) {
     return (verdict){word, fw_keep_message(request.arena, status)};
 }
 
+static verdict verdict_of(const fw_request *request, const fw_choice *choice, const fw_backend *backend) {
+    if (backend == choice->job->backend) return (verdict){"chosen", reason_for(request, choice)};
+    const fw_answer *answer = find_answer(choice, backend);
+    return answer && answer->refusal ? (verdict){"refuses", answer->refusal} : ask_as_well(*request, backend);
+}
+
 static fw_status explain_backends(explainer *e, const fw_request *request, const fw_choice *choice) {
     fw_backends backends = request->backends;
     if (request->target) FW_TRY(fw_find_backends(e->arena, "auto", &backends));
@@ -103,9 +110,7 @@ static fw_status explain_backends(explainer *e, const fw_request *request, const
     for (size_t i = 0; i < backends.count; i++) {
         const fw_backend *backend = backends.items[i];
         const fw_answer *answer = find_answer(choice, backend);
-        verdict said = backend == e->job->backend  ? (verdict){"chosen", reason_for(request, choice)}
-                       : answer && answer->refusal ? (verdict){"refuses", answer->refusal}
-                                                   : ask_as_well(*request, backend);
+        verdict said = verdict_of(request, choice, backend);
         json_t *json = fw_json_put_object(list, NULL);
         fw_json_put_text(json, "name", backend->name);
         fw_json_put_text(json, "answer", said.word);
@@ -132,14 +137,16 @@ static const char *source_of(const fw_knobs *knobs, const fw_knob_value *value) 
 }
 
 static const char *range_of(fw_arena *arena, const fw_knob *knob) {
-    const char *steps = !knob->step ? ", powers of two" : knob->step > 1 ? fw_format(arena, " by %d", knob->step) : "";
-    return fw_format(arena, "%d..%d%s", knob->least, knob->most, steps);
+    const char *range = fw_format(arena, "%d..%d", knob->least, knob->most);
+    if (!knob->step) return fw_format(arena, "%s, powers of two", range);
+    return knob->step > 1 ? fw_format(arena, "%s by %d", range, knob->step) : range;
 }
 
 static void put_unit(const explainer *e, json_t *kernel, const fw_unit *unit) {
     fw_json_put_text(kernel, "unit", unit->name);
     fw_json_put_text(kernel, "method", unit->method);
-    json_t *nodes = fw_json_put_array(kernel, "nodes"), *knobs = fw_json_put_array(kernel, "knobs");
+    json_t *nodes = fw_json_put_array(kernel, "nodes");
+    json_t *knobs = fw_json_put_array(kernel, "knobs");
     FW_EACH_NODE (node, unit->body) fw_json_put_text(nodes, NULL, fw_node_label(e->arena, unit->body, node));
     FW_EACH (value, unit->knobs->values) {
         json_t *knob = fw_json_put_object(knobs, NULL);

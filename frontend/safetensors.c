@@ -67,7 +67,8 @@ static bool read_count(const json_t *value, int64_t *count) {
 
 static fw_status locate(const json_t *entry, fw_bytes body, fw_bytes *data) {
     const json_t *offsets = json_object_get(entry, "data_offsets");
-    int64_t begin = 0, end = 0;
+    int64_t begin = 0;
+    int64_t end = 0;
     if (json_array_size(offsets) != 2 || !read_count(json_array_get(offsets, 0), &begin) ||
         !read_count(json_array_get(offsets, 1), &end) || begin > end)
         return FW_FAIL(FW_INVALID, "\"data_offsets\" must be two byte offsets in order");

@@ -36,7 +36,8 @@ static void write_unit(fw_writeup *out, json_t *json, const fw_tuned_unit *unit)
 }
 
 static void write_results(fw_writeup *out, const fw_tuner_results *results, const char *path) {
-    json_t *units = fw_json_put_array(out->json, "units"), *backends = fw_json_put_array(out->json, "backends");
+    json_t *units = fw_json_put_array(out->json, "units");
+    json_t *backends = fw_json_put_array(out->json, "backends");
     FW_EACH (unit, results->units) write_unit(out, fw_json_put_object(units, NULL), unit);
     if (!results->units.count) fw_text_add(&out->text, "\nNo unit has settings to choose among.\n");
 

@@ -1,7 +1,8 @@
 #include "lower/race.h"
 
+#include "base/number.h"
+
 #include <math.h>
-#include <stdlib.h>
 
 /* After two rounds, a rival is dropped if its best round was this much slower than the leader's median. The allowance
  * shrinks with the number of rounds. */
@@ -17,17 +18,6 @@ typedef struct {
     fw_standing *standings;
 } race;
 
-static int compare_reals(const void *a, const void *b) {
-    double x = *(const double *)a, y = *(const double *)b;
-    return (x > y) - (x < y);
-}
-
-/* Sorts the values. */
-static double median(double *values, int count) {
-    qsort(values, (size_t)count, sizeof *values, compare_reals);
-    return (values[(count - 1) / 2] + values[count / 2]) / 2;
-}
-
 /* A rival's times over the incumbent's. */
 typedef struct {
     double least, median, standard_error;
@@ -39,10 +29,10 @@ static ratios ratios_of(const race *r, size_t rival) {
     int rounds = r->standings[rival].rounds;
     double *values = FW_NEW(r->scratch, double, rounds);
     for (int round = 0; round < rounds; round++) values[round] = r->times[rival][round] / r->times[0][round];
-    ratios result = {.median = median(values, rounds)};
+    ratios result = {.median = fw_median(values, (size_t)rounds)};
     result.least = values[0];
     for (int round = 0; round < rounds; round++) values[round] = fabs(values[round] - result.median);
-    result.standard_error = deviations_per_error * median(values, rounds) / sqrt(rounds);
+    result.standard_error = deviations_per_error * fw_median(values, (size_t)rounds) / sqrt(rounds);
     return result;
 }
 
@@ -77,7 +67,7 @@ fw_status fw_race(fw_arena *scratch, fw_stopwatch stopwatch, size_t count, int r
         FW_TRY(run_round(&r, stopwatch, round));
     }
 
-    double incumbent = median(FW_COPY(scratch, double, r.times[0], rounds), rounds);
+    double incumbent = fw_median(FW_COPY(scratch, double, r.times[0], rounds), (size_t)rounds);
     for (size_t rival = 0; rival < count; rival++) {
         ratios ratio = ratios_of(&r, rival);
         standings[rival].microseconds = incumbent * ratio.median;

@@ -227,7 +227,8 @@ static fw_status tune_backend(tuner *t, const fw_backend *backend, fw_rival *ent
 
 static fw_status race_backends(tuner *t) {
     fw_tuner_results *results = t->results;
-    const char *name = fw_graph_name(t->request.graph), *key = NULL;
+    const char *name = fw_graph_name(t->request.graph);
+    const char *key = NULL;
     fw_testbed_announce(t->request.arena, t->testbed, "timing %s whole", name);
     fw_contest contest = {t->request.graph, results->sizes, FW_TIME_ALL};
     FW_TRY(fw_hold_contest(t->request.arena, t->request.arena, t->testbed, contest, results->backends));

@@ -40,7 +40,8 @@ static fw_status check_unit(fw_arena *arena, const json_t *unit) {
 }
 
 static fw_status check_graph(const json_t *graph) {
-    json_t *times = json_object_get(graph, "microseconds"), *time = NULL;
+    json_t *times = json_object_get(graph, "microseconds");
+    json_t *time = NULL;
     const char *backend = NULL;
     bool is_valid = json_is_object(times);
     json_object_foreach (times, backend, time) is_valid &= json_number_value(time) > 0;

@@ -1,10 +1,9 @@
 /* Opening devices, and their memory. */
 #include "runtime/device.h"
 
+#include "base/number.h"
 #include "runtime/extensions.h"
 
-#include <ctype.h>
-#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -55,13 +54,6 @@ static fw_status identify(fw_arena *scratch, fw_device *device) {
     return fw_status_within(fw_target_for_card(device->architecture, &device->target), (fw_location){0}, "%s", name);
 }
 
-static bool read_number(const char *text, uint64_t least, uint64_t most, uint64_t *number) {
-    char *end = NULL;
-    errno = 0;
-    *number = strtoull(text, &end, 10);
-    return isdigit((unsigned char)*text) && !*end && !errno && *number >= least && *number <= most;
-}
-
 typedef struct {
     const fw_driver *driver;
     CUdevice card;
@@ -105,9 +97,9 @@ static fw_status read_emulator_option(const char *option, fw_emulator_options *o
         const fw_target *target = NULL;
         FW_TRY(fw_target_find(target_name, &target));
         options->architecture = target->architecture;
-    } else if (multiprocessors && read_number(multiprocessors, 1, MOST_EMULATED_MULTIPROCESSORS, &count)) {
+    } else if (multiprocessors && fw_read_number(multiprocessors, 1, MOST_EMULATED_MULTIPROCESSORS, &count)) {
         options->multiprocessors = (int)count;
-    } else if (!seed || !read_number(seed, 0, UINT64_MAX, &options->seed)) {
+    } else if (!seed || !fw_read_number(seed, 0, UINT64_MAX, &options->seed)) {
         return FW_FAIL(FW_INVALID,
                        "the emulator does not take \"%s\"; its options are target=NAME, seed=N and multiprocessors=N "
                        "with N in 1..%d",
@@ -143,7 +135,7 @@ static fw_status open_by_name(fw_device *device, const char *name) {
     if (!strcmp(name, "emulator") || after(name, "emulator,")) return open_emulator(device, after(name, "emulator,"));
     const char *digits = strcmp(name, "cuda") ? after(name, "cuda:") : "0";
     uint64_t ordinal = 0;
-    if (digits && read_number(digits, 0, INT_MAX, &ordinal)) return open_card(device, (int)ordinal);
+    if (digits && fw_read_number(digits, 0, INT_MAX, &ordinal)) return open_card(device, (int)ordinal);
     return FW_FAIL(FW_INVALID, "unknown device \"%s\"; the devices are cuda:N, emulator and cpu", name);
 }
 

@@ -1,10 +1,10 @@
 #include "runtime/timing.h"
 
 #include "base/integer.h"
+#include "base/number.h"
 #include "runtime/program.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <time.h>
 
 enum { DEFAULT_RUNS = 100, DEFAULT_BUDGET_MICROSECONDS = 50000, LEAST_RUNS = 3, MOST_FLUSHES = 256 };
@@ -129,11 +129,6 @@ static fw_status calibrate(stopwatch *watch, schedule *s) {
     return FW_OK;
 }
 
-static int compare_times(const void *a, const void *b) {
-    double first = *(const double *)a, second = *(const double *)b;
-    return (first > second) - (first < second);
-}
-
 /* Gives the median of each of a run's intervals. */
 static fw_status measure(stopwatch *watch, schedule *s, double *medians) {
     FW_TRY(calibrate(watch, s));
@@ -148,8 +143,7 @@ static fw_status measure(stopwatch *watch, schedule *s, double *medians) {
     double *times = FW_NEW(watch->scratch, double, runs);
     for (size_t i = 0; i < s->intervals; i++) {
         for (size_t run = 0; run < runs; run++) FW_TRY(elapsed(watch, run * marks_per_run + i, &times[run]));
-        qsort(times, runs, sizeof *times, compare_times);
-        medians[i] = (times[(runs - 1) / 2] + times[runs / 2]) / 2;
+        medians[i] = fw_median(times, runs);
     }
     return FW_OK;
 }

@@ -1,11 +1,9 @@
+#include "base/number.h"
 #include "base/suggest.h"
 #include "base/target.h"
 #include "frontend/cli/command.h"
 
-#include <ctype.h>
-#include <errno.h>
 #include <getopt.h>
-#include <stdlib.h>
 #include <string.h>
 
 static const struct {
@@ -38,7 +36,8 @@ fw_status cli_misuse(cli_call *call, const char *format, ...) {
 /* Splitting the command line */
 
 static fw_status set_option(cli_call *call, cli_option option, const char *value) {
-    const char *name = options[option].name, *earlier = call->values[option];
+    const char *name = options[option].name;
+    const char *earlier = call->values[option];
     if (!takes(call->command, option)) return cli_misuse(call, "%s has no option --%s", call->command->name, name);
     if (value && !*value && option != OPTION_PASSES) return cli_misuse(call, "--%s needs a value", name);
     if (value && earlier && options[option].is_list) value = fw_format(call->arena, "%s,%s", earlier, value);
@@ -93,20 +92,13 @@ static fw_status split(cli_call *call, int count, char **arguments) {
 
 /* Checking the values */
 
-static bool read_number(const char *text, uint64_t most, uint64_t *value) {
-    char *end = NULL;
-    errno = 0;
-    *value = strtoull(text, &end, 10);
-    return isdigit((unsigned char)*text) && !*end && !errno && *value <= most;
-}
-
 static fw_status read_sizes(cli_call *call) {
     char *rest = fw_copy_string(call->arena, call->values[OPTION_SIZE]);
     for (char *item = NULL; (item = strsep(&rest, ","));) {
         item += strspn(item, " ");
         char *equals = strchr(item, '=');
         uint64_t value = 0;
-        if (!equals || equals == item || !read_number(equals + 1, INT64_MAX, &value))
+        if (!equals || equals == item || !fw_read_number(equals + 1, 0, INT64_MAX, &value))
             return cli_misuse(call, "--size takes a name and a whole number, as in M=128, not \"%s\"", item);
         *equals = 0;
         FW_EACH (earlier, call->sizes)
@@ -153,7 +145,7 @@ fw_status cli_parse(cli_call *call, int count, char **arguments) {
     FW_TRY(check_passes(call));
     FW_TRY(read_sizes(call));
     const char *seed = call->values[OPTION_SEED];
-    if (seed && !read_number(seed, UINT64_MAX, &call->seed))
+    if (seed && !fw_read_number(seed, 0, UINT64_MAX, &call->seed))
         return cli_misuse(call, "--seed takes a whole number, not \"%s\"", seed);
     if (call->values[OPTION_FIXED] && !call->sizes.count) return cli_misuse(call, "--fixed needs --size");
     return check_target(call);
@@ -188,12 +180,13 @@ fw_compile_options cli_compile_options(const cli_call *call) {
 /* Help */
 
 const char *cli_help(fw_arena *arena, const cli_command *command) {
+    static const char *const letters[OPTION_COUNT] = {[OPTION_OUTPUT] = "-o, ", [OPTION_HELP] = "-h, "};
     fw_text text = {.arena = arena};
     fw_text_printf(&text, "usage: fusewright %s %s%s[options]\n\n%s\n\noptions:\n", command->name,
                    command->operand ? command->operand : "", command->operand ? " " : "", command->details);
     fw_table table = {arena, "ll"};
     for (int i = 0; i < OPTION_COUNT; i++) {
-        const char *letter = i == OPTION_OUTPUT ? "-o, " : i == OPTION_HELP ? "-h, " : "";
+        const char *letter = letters[i] ? letters[i] : "";
         const char *value = options[i].value ? options[i].value : "";
         if (takes(command, (cli_option)i))
             FW_ROW(&table, fw_format(arena, "%s--%s %s", letter, options[i].name, value), options[i].help);

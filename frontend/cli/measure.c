@@ -65,7 +65,8 @@ const cli_command cli_bench = {
 };
 
 static fw_status tune(cli_call *call) {
-    const char *output = call->values[OPTION_OUTPUT], *tuning = call->values[OPTION_TUNING];
+    const char *output = call->values[OPTION_OUTPUT];
+    const char *tuning = call->values[OPTION_TUNING];
     if (output && tuning) return cli_misuse(call, "-o and --tuning both name the tuning file: give one");
     if (cli_is(call, OPTION_OUTPUT, "-")) return cli_misuse(call, "the tuning file cannot be standard output");
     cli_workload workload;

@@ -32,7 +32,8 @@ static fw_status sizes_near(const sweeper *s, int64_t aim, fw_size_values *out) 
         fw_size_info info = {.struct_size = sizeof info};
         FW_TRY(fw_plan_size(s->plan, i, &info));
         if (find_size(s->given, info.name)) continue;
-        int64_t step = fw_greater(info.multiple_of, 1), least = fw_divide_up(info.least, step);
+        int64_t step = fw_greater(info.multiple_of, 1);
+        int64_t least = fw_divide_up(info.least, step);
         int64_t steps = fw_divide_up(aim, step);
         /* Far up a range, an odd aim becomes an odd distance from its start. */
         if (aim && steps <= least) steps += least;

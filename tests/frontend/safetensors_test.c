@@ -23,7 +23,8 @@ START_TEST(every_type_survives_a_round_trip) {
     fw_dtype type = (fw_dtype)_i;
     unsigned char bytes[48];
     for (size_t i = 0; i < sizeof bytes; i++) bytes[i] = (unsigned char)(37 * i + 130);
-    fw_stored_tensor written = {"größe", type, 2, {2, 3}, {bytes, (size_t)fw_packed_bytes(type, 6)}}, read;
+    fw_stored_tensor written = {"größe", type, 2, {2, 3}, {bytes, (size_t)fw_packed_bytes(type, 6)}};
+    fw_stored_tensor read;
     fw_bytes contents;
     ASSERT_OK(fw_safetensors_encode(test_arena(), &written, 1, &contents));
     ASSERT_OK(fetch(contents, "größe", type, &read));

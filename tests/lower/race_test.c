@@ -56,7 +56,8 @@ START_TEST(a_negligible_gain_does_not_count) {
 END_TEST
 
 START_TEST(noise_seldom_passes_for_a_gain_or_hides_one) {
-    int false_wins = 0, true_wins = 0;
+    int false_wins = 0;
+    int true_wins = 0;
     for (uint32_t seed = 0; seed < 200; seed++) {
         false_wins += race(&(clock_model){{100, 100}, 0, 0.05, seed * 7919}, 2, FW_DROP_LOSERS)[1].beats_incumbent;
         true_wins += race(&(clock_model){{100, 90}, 0, 0.05, seed * 7919}, 2, FW_DROP_LOSERS)[1].beats_incumbent;
