@@ -38,7 +38,9 @@ static bool modifies_elementwise(const fw_evaluation *evaluation) {
 
 void fw_link_attention(fw_evaluation *evaluation) {
     if (!modifies_elementwise(evaluation)) return;
-    fw_array *q = &evaluation->operands[0], *k = &evaluation->operands[1], *v = &evaluation->operands[2];
+    fw_array *q = &evaluation->operands[0];
+    fw_array *k = &evaluation->operands[1];
+    fw_array *v = &evaluation->operands[2];
     for (int axis = 0; axis < FW_FEATURE_AXIS; axis++) {
         q->links[axis] = axis + 1;
         for (size_t i = 0; i < evaluation->result_count; i++) evaluation->results[i].links[axis] = axis + 1;
@@ -49,7 +51,8 @@ void fw_link_attention(fw_evaluation *evaluation) {
 /* The first element of the head of k or v that serves one of q's. Grouped heads are held whole. */
 static const fw_scalar *memory_of(const attention *self, const fw_array *memory, int64_t query_head) {
     const fw_array *q = self->q;
-    int64_t batch = query_head / q->dims[FW_HEAD_AXIS], head = query_head % q->dims[FW_HEAD_AXIS];
+    int64_t batch = query_head / q->dims[FW_HEAD_AXIS];
+    int64_t head = query_head % q->dims[FW_HEAD_AXIS];
     int64_t group_size = q->whole_dims[FW_HEAD_AXIS] / memory->whole_dims[FW_HEAD_AXIS];
     if (group_size > 1) head = fw_position(q, FW_HEAD_AXIS, head) / group_size;
     int64_t head_size = memory->dims[FW_ROW_AXIS] * memory->dims[FW_FEATURE_AXIS];
@@ -61,7 +64,8 @@ static int64_t query_head_at(const slab *part, const fw_cursor *at) {
 }
 
 static void multiply_queries_by_keys(const attention *self, slab *part) {
-    int64_t rows = self->q->dims[FW_ROW_AXIS], features = self->q->dims[FW_FEATURE_AXIS];
+    int64_t rows = self->q->dims[FW_ROW_AXIS];
+    int64_t features = self->q->dims[FW_FEATURE_AXIS];
     FW_EACH_INDEX (at, &part->scores) {
         int64_t head = query_head_at(part, &at);
         const fw_scalar *query = self->q->values + (head * rows + at.index[FW_ROW_AXIS]) * features;
@@ -96,16 +100,19 @@ static bool *find_visible_keys(const attention *self, fw_arena *arena, const fw_
 
 /* `row` counts through q's batch, head and row axes together. */
 static void average_values(const attention *self, int64_t row, const fw_scalar *scores, const bool *visible) {
-    int64_t keys = self->v->dims[FW_ROW_AXIS], features = self->v->dims[FW_FEATURE_AXIS];
+    int64_t keys = self->v->dims[FW_ROW_AXIS];
+    int64_t features = self->v->dims[FW_FEATURE_AXIS];
     const fw_scalar *values = memory_of(self, self->v, row / self->q->dims[FW_ROW_AXIS]);
     fw_scalar *o = self->o->values + row * features;
-    double greatest = -INFINITY, total = 0;
+    double greatest = -INFINITY;
+    double total = 0;
     for (int64_t key = 0; key < keys; key++)
         if (visible[key]) greatest = fmax(greatest, scores[key].real);
     double shift = greatest == -INFINITY ? 0 : greatest;
     for (int64_t key = 0; key < keys; key++) {
         if (!visible[key]) continue;
-        double weight = exp(scores[key].real - shift), rounded = rounded_to(self->v->type, weight);
+        double weight = exp(scores[key].real - shift);
+        double rounded = rounded_to(self->v->type, weight);
         total += weight;
         for (int64_t i = 0; i < features; i++) o[i].real += rounded * values[key * features + i].real;
     }
@@ -120,7 +127,8 @@ static void attend(const attention *self, slab part) {
     if (self->score) modify_scores(self, arena, &part.scores);
     const bool *visible = find_visible_keys(self, arena, &part.scores);
     const int64_t *dims = part.scores.dims;
-    int64_t keys = dims[FW_FEATURE_AXIS], first_row = part.first_head * dims[FW_ROW_AXIS];
+    int64_t keys = dims[FW_FEATURE_AXIS];
+    int64_t first_row = part.first_head * dims[FW_ROW_AXIS];
     for (int64_t row = 0; row < dims[FW_BATCH_AXIS] * dims[FW_HEAD_AXIS] * dims[FW_ROW_AXIS]; row++)
         average_values(self, first_row + row, part.scores.values + row * keys, visible + row * keys);
     fw_arena_free(arena);

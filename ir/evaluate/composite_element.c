@@ -6,10 +6,13 @@
 #include <math.h>
 
 void fw_evaluate_rope(fw_evaluation *evaluation) {
-    const fw_array *x = fw_operand(evaluation, 0), *cos = operand(evaluation, "cos"), *sin = operand(evaluation, "sin");
+    const fw_array *x = fw_operand(evaluation, 0);
+    const fw_array *cos = operand(evaluation, "cos");
+    const fw_array *sin = operand(evaluation, "sin");
     fw_array *y = fw_result(evaluation, 0);
     int last = x->rank - 1;
-    int64_t start = fw_int_value(evaluation, "start"), pairs = cos->dims[cos->rank - 1];
+    int64_t start = fw_int_value(evaluation, "start");
+    int64_t pairs = cos->dims[cos->rank - 1];
     bool is_adjacent = fw_chose(evaluation, "pairs", "adjacent");
     int64_t distance = is_adjacent ? 1 : pairs;
     double direction = op_of(evaluation) == FW_OP_ROPE ? 1 : -1;
@@ -67,7 +70,8 @@ void fw_evaluate_random_bernoulli(fw_evaluation *evaluation) {
 }
 
 void fw_evaluate_take(fw_evaluation *evaluation) {
-    const fw_array *x = operand(evaluation, "x"), *indices = operand(evaluation, "indices");
+    const fw_array *x = operand(evaluation, "x");
+    const fw_array *indices = operand(evaluation, "indices");
     fw_array *y = result(evaluation, "y");
     int axis = (int)fw_int_value(evaluation, "axis");
     int64_t slice_size = fw_array_shape(x->type, x->rank - axis - 1, x->dims + axis + 1).count;
@@ -83,7 +87,9 @@ void fw_evaluate_take(fw_evaluation *evaluation) {
 }
 
 void fw_link_take(fw_evaluation *evaluation) {
-    fw_array *x = &evaluation->operands[0], *indices = &evaluation->operands[1], *y = result(evaluation, "y");
+    fw_array *x = &evaluation->operands[0];
+    fw_array *indices = &evaluation->operands[1];
+    fw_array *y = result(evaluation, "y");
     int axis = (int)fw_int_value(evaluation, "axis");
     for (int i = 0; i < y->rank; i++) y->links[i] = i + 1;
     for (int i = 0; i < indices->rank; i++) indices->links[i] = y->links[axis + i];
@@ -97,13 +103,16 @@ static fw_scalar element_as(fw_dtype type, const fw_array *array, const fw_curso
 
 /* The bound, if the value is beyond it in that direction or the bound is NaN. */
 static fw_scalar bounded(fw_dtype type, fw_scalar value, fw_scalar bound, bool is_upper) {
-    fw_scalar low = is_upper ? bound : value, high = is_upper ? value : bound;
+    fw_scalar low = is_upper ? bound : value;
+    fw_scalar high = is_upper ? value : bound;
     bool is_beyond = type == FW_I64 ? low.integer < high.integer : low.real < high.real || isnan(bound.real);
     return is_beyond ? bound : value;
 }
 
 void fw_evaluate_clamp(fw_evaluation *evaluation) {
-    const fw_array *x = operand(evaluation, "x"), *min = operand(evaluation, "min"), *max = operand(evaluation, "max");
+    const fw_array *x = operand(evaluation, "x");
+    const fw_array *min = operand(evaluation, "min");
+    const fw_array *max = operand(evaluation, "max");
     fw_array *y = result(evaluation, "y");
     fw_dtype type = y->type = fw_compute_type(evaluation->graph, evaluation->node);
     FW_EACH_INDEX (at, y) {

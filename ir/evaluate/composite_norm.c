@@ -32,7 +32,8 @@ static norm norm_of(const fw_evaluation *evaluation) {
     self.length = (double)x->count / (double)self.count;
     self.mean = zeros(evaluation, &self);
     self.inv_std = zeros(evaluation, &self);
-    const fw_array *mean = operand(evaluation, "mean"), *inv_std = operand(evaluation, "inv_std");
+    const fw_array *mean = operand(evaluation, "mean");
+    const fw_array *inv_std = operand(evaluation, "inv_std");
     for (int64_t i = 0; i < self.count; i++) {
         self.mean[i] = real_or(mean, i, 0);
         self.inv_std[i] = real_or(inv_std, i, 0);
@@ -115,7 +116,8 @@ void fw_evaluate_batch_norm_inference(fw_evaluation *evaluation) {
 
 void fw_evaluate_genstats(fw_evaluation *evaluation) {
     const fw_array *x = operand(evaluation, "x");
-    fw_array *sum = result(evaluation, "sum"), *square_sum = result(evaluation, "square_sum");
+    fw_array *sum = result(evaluation, "sum");
+    fw_array *square_sum = result(evaluation, "square_sum");
     FW_EACH_INDEX (at, x) {
         double value = fw_real_at(x, at.offset);
         sum->values[at.index[FW_CHANNEL_AXIS]].real += value;
@@ -156,12 +158,15 @@ static unsigned shared_axes(const norm *self) {
  * is infinite. */
 static fit sum_gradients(const fw_evaluation *evaluation, const norm *self) {
     const fw_array *dy = operand(evaluation, "dy");
-    fw_array *dscale = result(evaluation, "dscale"), *dbias = result(evaluation, "dbias");
+    fw_array *dscale = result(evaluation, "dscale");
+    fw_array *dbias = result(evaluation, "dbias");
     fit line = {zeros(evaluation, self), zeros(evaluation, self)};
     unsigned shared = shared_axes(self);
-    fw_array cells = with_unit_axes(self->x, shared), members = with_unit_axes(self->x, ~shared);
+    fw_array cells = with_unit_axes(self->x, shared);
+    fw_array members = with_unit_axes(self->x, ~shared);
     FW_EACH_INDEX (cell, &cells) {
-        double dy_sum = 0, product_sum = 0;
+        double dy_sum = 0;
+        double product_sum = 0;
         FW_EACH_INDEX (member, &members) {
             fw_cursor at = cell;
             for (int axis = 0; axis < dy->rank; axis++) at.index[axis] += member.index[axis];
@@ -169,7 +174,8 @@ static fit sum_gradients(const fw_evaluation *evaluation, const norm *self) {
             dy_sum += fw_real_at(dy, at.offset);
             product_sum += fw_real_at(dy, at.offset) * normalized_at(self, &at);
         }
-        int64_t statistic = statistic_at(self, &cell), parameter = parameter_at(self, self->scale, &cell);
+        int64_t statistic = statistic_at(self, &cell);
+        int64_t parameter = parameter_at(self, self->scale, &cell);
         line.intercept[statistic] += scale_at(self, &cell) * dy_sum;
         line.slope[statistic] += scale_at(self, &cell) * product_sum;
         if (dscale) dscale->values[parameter].real += product_sum;

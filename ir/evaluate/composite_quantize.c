@@ -43,7 +43,8 @@ static double choose_scale(double amax, fw_quantization aim, fw_dtype type) {
 
 void fw_evaluate_block_quantize(fw_evaluation *evaluation) {
     const fw_array *x = operand(evaluation, "x");
-    fw_array *y = result(evaluation, "y"), *scale = result(evaluation, "scale");
+    fw_array *y = result(evaluation, "y");
+    fw_array *scale = result(evaluation, "scale");
     block_shape block = block_of(evaluation);
     fw_quantization aim = fw_quantization_of(evaluation->graph, evaluation->node);
     fw_dtype scale_type = written_type(evaluation, "scale");
@@ -51,7 +52,8 @@ void fw_evaluate_block_quantize(fw_evaluation *evaluation) {
 
     double *amax = FW_NEW(evaluation->scratch, double, scale->count);
     FW_EACH_INDEX (at, x) {
-        double magnitude = fabs(fw_real_at(x, at.offset)), *greatest = &amax[block_at(&block, scale, &at)];
+        double magnitude = fabs(fw_real_at(x, at.offset));
+        double *greatest = &amax[block_at(&block, scale, &at)];
         if (magnitude > *greatest || isnan(magnitude)) *greatest = magnitude;
     }
     for (int64_t i = 0; i < scale->count; i++) set_real(scale, i, choose_scale(amax[i], aim, scale_type));
@@ -64,7 +66,8 @@ void fw_evaluate_block_quantize(fw_evaluation *evaluation) {
 }
 
 void fw_evaluate_block_dequantize(fw_evaluation *evaluation) {
-    const fw_array *x = operand(evaluation, "x"), *scale = operand(evaluation, "scale");
+    const fw_array *x = operand(evaluation, "x");
+    const fw_array *scale = operand(evaluation, "scale");
     const fw_array *zero_point = operand(evaluation, "zero_point");
     fw_array *y = result(evaluation, "y");
     block_shape block = block_of(evaluation);

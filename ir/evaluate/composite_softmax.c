@@ -13,7 +13,8 @@ void fw_evaluate_softmax(fw_evaluation *evaluation) {
     fw_groups rows = rows_of(evaluation, x);
     for (int64_t row = 0; row < rows.count; row++) {
         int64_t start = rows.starts[row];
-        double greatest = -INFINITY, total = 0;
+        double greatest = -INFINITY;
+        double total = 0;
         for (int64_t i = 0; i < rows.length; i++) greatest = fmax(greatest, fw_real_at(x, start + rows.members[i]));
         for (int64_t i = 0; i < rows.length; i++) total += exp(fw_real_at(x, start + rows.members[i]) - greatest);
         for (int64_t i = 0; i < rows.length; i++) {
@@ -24,7 +25,8 @@ void fw_evaluate_softmax(fw_evaluation *evaluation) {
 }
 
 void fw_evaluate_softmax_backward(fw_evaluation *evaluation) {
-    const fw_array *dy = operand(evaluation, "dy"), *y = operand(evaluation, "y");
+    const fw_array *dy = operand(evaluation, "dy");
+    const fw_array *y = operand(evaluation, "y");
     fw_array *dx = result(evaluation, "dx");
     bool takes_logarithm = op_of(evaluation) == FW_OP_LOG_SOFTMAX_BACKWARD;
     fw_groups rows = rows_of(evaluation, y);
@@ -36,7 +38,8 @@ void fw_evaluate_softmax_backward(fw_evaluation *evaluation) {
         }
         for (int64_t i = 0; i < rows.length; i++) {
             int64_t at = rows.starts[row] + rows.members[i];
-            double gradient = fw_real_at(dy, at), value = fw_real_at(y, at);
+            double gradient = fw_real_at(dy, at);
+            double value = fw_real_at(y, at);
             set_real(dx, at, takes_logarithm ? gradient - exp(value) * total : (gradient - total) * value);
         }
     }

@@ -73,7 +73,8 @@ static bool beats(fw_dtype type, fw_scalar a, fw_scalar b) {
 void fw_evaluate_max_pool(fw_evaluation *evaluation) {
     pooling pool = pooling_of(evaluation);
     const fw_array *x = pool.x;
-    fw_array *y = result(evaluation, "y"), *indices = result(evaluation, "indices");
+    fw_array *y = result(evaluation, "y");
+    fw_array *indices = result(evaluation, "indices");
     if (!fw_is_float(x->type)) y->type = FW_I64;
     if (indices) indices->type = FW_I64;
     FW_EACH_INDEX (at, y) {
@@ -108,7 +109,8 @@ static void resample_nearest(const fw_evaluation *evaluation, const fw_array *x,
     FW_EACH_INDEX (at, y) {
         int64_t index[FW_MAX_RANK];
         for (int axis = 0; axis < x->rank; axis++) {
-            int64_t from = x->dims[axis], to = y->dims[axis];
+            int64_t from = x->dims[axis];
+            int64_t to = y->dims[axis];
             index[axis] = from == to ? at.index[axis] : (2 * at.index[axis] + half_steps) * from / (2 * to);
         }
         y->values[at.offset] = x->values[fw_offset_at(x, index, x->rank)];

@@ -88,7 +88,8 @@ fw_status fw_infer_resample(fw_inference *inference) {
 
 /* The dims of the scales: one for each block of x, whole or not. */
 static fw_status infer_block_grid(const fw_inference *inference, fw_type *grid) {
-    int first, split_axes = 0;
+    int first;
+    int split_axes = 0;
     FW_TRY(find_first_axis(inference, "block", &first));
     FW_TRY(fw_expect_numbers(inference, "block", 1));
     const fw_dim *block = fw_inferred_attr(inference, "block")->as.integers;

@@ -63,7 +63,8 @@ static fw_tensor visibility(fw_decomposition *work, const score_space *space) {
     if (!has_region(work, "mask")) return visible;
     fw_tensor mask = inline_region(work, "mask", (fw_tensors){space->coordinates, FW_ATTENTION_RANK});
     if (visible.id) return fw_logical_and(graph, visible, mask);
-    fw_type given = type_of(work, mask), shape = fw_with_unit_axes(space->scores, ~0U);
+    fw_type given = type_of(work, mask);
+    fw_type shape = fw_with_unit_axes(space->scores, ~0U);
     for (int axis = 0; axis < given.rank; axis++) shape.dims[shape.rank - given.rank + axis] = given.dims[axis];
     return fw_reshaped(graph, mask, shape);
 }

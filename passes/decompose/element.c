@@ -5,7 +5,8 @@
 /* Unit axes bring x and the indices to the result's rank, and gather broadcasts them against each other. */
 void fw_decompose_take(fw_decomposition *work) {
     int axis = (int)int_attr(work, "axis");
-    fw_type table = type_of(work, operand(work, "x")), given = type_of(work, operand(work, "indices"));
+    fw_type table = type_of(work, operand(work, "x"));
+    fw_type given = type_of(work, operand(work, "indices"));
     for (int i = 1; i < given.rank; i++) table = fw_with_split_axis(table, axis, table.dims[axis], 1);
     fw_type lookup = fw_with_unit_axes(table, ~0U);
     for (int i = 0; i < given.rank; i++) lookup.dims[axis + i] = given.dims[i];

@@ -44,7 +44,8 @@ static fw_tensor resample_axis(fw_decomposition *work, fw_tensor x, int rank, in
 
 void fw_decompose_resample(fw_decomposition *work) {
     fw_tensor y = operand(work, "x");
-    fw_type from = type_of(work, y), to = result_type(work, 0);
+    fw_type from = type_of(work, y);
+    fw_type to = result_type(work, 0);
     int first = to.rank - (int)fw_node_ints(work->graph, work->node, "size").count;
     for (int axis = to.rank - 1; axis >= first; axis--)
         y = resample_axis(work, y, to.rank, axis, from.dims[axis], to.dims[axis]);

@@ -32,9 +32,11 @@ void fw_decompose_rope(fw_decomposition *work) {
     fw_tensor x = fw_node_input(graph, work->node, 0);
     fw_type table = type_of(work, operand(work, "cos"));
     int last = type_of(work, x).rank - 1;
-    fw_dim width = type_of(work, x).dims[last], pairs = table.dims[table.rank - 1];
-    fw_dim start = int_attr(work, "start"), stop = fw_dim_add(graph, start, fw_dim_mul(graph, pairs, 2));
-    fw_tensor part = fw_sliced(graph, x, last, start, stop);
+    fw_dim end = type_of(work, x).dims[last];
+    fw_dim pairs = table.dims[table.rank - 1];
+    fw_dim start = int_attr(work, "start");
+    fw_dim tail = fw_dim_add(graph, start, fw_dim_mul(graph, pairs, 2));
+    fw_tensor part = fw_sliced(graph, x, last, start, tail);
     work->results[0] = rotate(work, part, pairs);
     if (part.id == x.id) return;
 
@@ -42,7 +44,7 @@ void fw_decompose_rope(fw_decomposition *work) {
     size_t count = 0;
     if (start != 0) pieces[count++] = fw_sliced(graph, x, last, 0, start);
     pieces[count++] = fw_reshaped(graph, work->results[0], type_of(work, part));
-    if (stop != width) pieces[count++] = fw_sliced(graph, x, last, stop, width);
+    if (tail != end) pieces[count++] = fw_sliced(graph, x, last, tail, end);
     for (size_t i = 0; i < count; i++) pieces[i] = fw_converted(graph, pieces[i], work->working);
     work->results[0] = fw_apply(graph, FW_OP_CONCAT, (fw_tensors){pieces, count}, FW_NO_ATTRS);
 }

@@ -22,7 +22,8 @@ void fw_decompose_log_softmax(fw_decomposition *work) {
 }
 
 void fw_decompose_softmax_backward(fw_decomposition *work) {
-    fw_tensor dy = operand(work, "dy"), y = operand(work, "y");
+    fw_tensor dy = operand(work, "dy");
+    fw_tensor y = operand(work, "y");
     fw_tensor expected = reduce_row(work, FW_OP_REDUCE_SUM, times(work, dy, y));
     fw_give(work, "dx", times(work, minus(work, dy, expected), y));
 }

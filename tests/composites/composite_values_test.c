@@ -127,7 +127,8 @@ static void check_recorded(const char *folder, const fw_graph *graph) {
     for (size_t i = 0; i < graph->outputs.count; i++) {
         const fw_array *got = &outputs[i];
         const void *expected = fetch(folder, "expected", graph, graph->outputs.items[i]);
-        double error = 0, size = 0;
+        double error = 0;
+        double size = 0;
         for (int64_t at = 0; at < got->count; at++) {
             double value = fw_load_element(got->type, expected, at).real;
             error = hypot(error, fw_real_at(got, at) - value);

@@ -1,4 +1,6 @@
 /* Each decomposition against the direct evaluation, over types, sizes and special values. */
+#include "ir/evaluate/schedule.h"
+#include "lower/verify/seed.h"
 #include "tests/composites/support.h"
 
 #include <fusewright/verify.h>
@@ -21,6 +23,8 @@ static const node_case cases[] = {
 
     {"x: @[N,M], g: @[M], b: f32[M]", "y, mean, inv_std", "layer_norm(x, g, b)"},
     {"x: @[3,N,5], g: @[3,1,5]", "y: f16, mean: bf16, inv_std", "layer_norm(x, g, 1.5, epsilon=0.5, axes=[0,2])"},
+    {"x: @[N,M], e: f32[] by_value", "y", "layer_norm(x, epsilon=e)"},
+    {"x: @[N,M], e: f32[1,1,1,1]", "y", "rms_norm(x, epsilon=e)"},
     {"x: @[N,1]", "y: f64, mean", "layer_norm(x)"},
     {"x: @[2,0]", "y, mean, inv_std", "layer_norm(x)"},
     {"x: @[N,2,M], g: @[M]", "y, inv_std", "rms_norm(x, g)"},
@@ -105,10 +109,12 @@ static const node_case masked_cases[] = {
     {QKV, "o", "attention(q, k, v)\n score(s, batch, head, row, col) {\n t: f16 = sub(col, row)\n yield t\n }"},
 };
 
-static const char *const types[] = {"f64", "f32", "f16", "bf16", "f8e4m3", "f8e5m2"};
+/* Not f8e8m0, whose extremes overflow inner values of f32. */
+static const char *const types[] = {"f64", "f32", "f16", "bf16", "f8e4m3", "f8e5m2", "f4e2m1"};
 
 static const char *graph_text(const node_case *test, const char *type) {
-    fw_text names = {.arena = test_arena()}, text = {.arena = test_arena()};
+    fw_text names = {.arena = test_arena()};
+    fw_text text = {.arena = test_arena()};
     for (const char *result = test->results; *result; result += strcspn(result + 1, ",") + 1)
         fw_text_write(&names, result, strcspn(result + 1, ":,") + 1);
     const char *pattern =
@@ -120,7 +126,8 @@ static const char *graph_text(const node_case *test, const char *type) {
 
 static void check_decomposition(const char *text, uint64_t flags) {
     static const int64_t sizes[][2] = {{1, 1}, {3, 8}, {13, 6}};
-    fw_graph *graph = composites_parse(text), *decomposed = composites_decomposed(graph);
+    fw_graph *graph = composites_parse(text);
+    fw_graph *decomposed = composites_decomposed(graph);
     for (size_t i = 0; i < 2 * FW_COUNT(sizes); i++) {
         fw_size_value values[] = {{"N", sizes[i / 2][0]}, {"M", sizes[i / 2][1]}};
         fw_verify_options options = {sizeof options, {values, FW_COUNT(values)}, .seed = i, .flags = i % 2 ? flags : 0};
@@ -137,6 +144,66 @@ END_TEST
 
 START_TEST(masks_as_the_definition_does) {
     for (size_t i = 0; i < FW_COUNT(types); i++) check_decomposition(graph_text(&masked_cases[_i], types[i]), 0);
+}
+END_TEST
+
+/* Sampling gives an op only the parts of its operands that its links ask for. */
+static void check_part_of_output(const fw_schedule *schedule, const fw_stored *inputs, size_t output) {
+    static const int64_t positions[] = {1, 3};
+    fw_demand all = fw_find_demand(test_arena(), schedule, NULL);
+    fw_array whole = fw_evaluate_demand(test_arena(), &all, inputs, 0)[output];
+    fw_array *wanted = FW_NEW(test_arena(), fw_array, schedule->outputs.count);
+    wanted[output] = all.wanted[output];
+    for (int axis = 0; axis < whole.rank; axis++)
+        if (whole.dims[axis] > 1) fw_select_positions(&wanted[output], axis, positions, whole.dims[axis] > 3 ? 2 : 1);
+    fw_demand some = fw_find_demand(test_arena(), schedule, wanted);
+    fw_array part = fw_evaluate_demand(test_arena(), &some, inputs, 0)[output];
+    fw_array expected = fw_array_part(test_arena(), &whole, &wanted[output]);
+    ck_assert_mem_eq(part.values, expected.values, (size_t)expected.count * sizeof(fw_scalar));
+}
+
+START_TEST(evaluates_a_part_as_it_does_the_whole) {
+    static const int64_t sizes[] = {5, 4};
+    const node_case *test = (size_t)_i < FW_COUNT(cases) ? &cases[_i] : &masked_cases[(size_t)_i - FW_COUNT(cases)];
+    fw_graph *graph = composites_parse(graph_text(test, "f32"));
+    fw_schedule *schedule = NULL;
+    ASSERT_OK(fw_schedule_graph(test_arena(), graph, sizes, &schedule));
+    const fw_input_use *uses = fw_find_input_uses(test_arena(), schedule);
+    fw_stored *inputs = FW_NEW(test_arena(), fw_stored, graph->inputs.count);
+    fw_seeder seeder = {{1}};
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        inputs[i] = fw_stored_tensor(graph, graph->inputs.items[i], sizes, NULL);
+        fw_seed_image(test_arena(), &seeder, &inputs[i], uses[i]);
+    }
+    for (size_t i = 0; i < graph->outputs.count; i++) check_part_of_output(schedule, inputs, i);
+}
+END_TEST
+
+static const char *const scale_types[] = {"f16", "bf16", "f8e4m3", "f8e8m0"};
+
+/* Scales are discrete, so no tolerance applies to them. */
+START_TEST(rounds_the_scale_of_every_magnitude_up) {
+    enum { FINITE_MAGNITUDES = 0x7F80, LIMIT = 7 };
+    uint16_t *x = FW_NEW(test_arena(), uint16_t, FINITE_MAGNITUDES);
+    for (int bits = 0; bits < FINITE_MAGNITUDES; bits++) x[bits] = (uint16_t)bits;
+    fw_graph *graph = composites_parse(
+        fw_format(test_arena(), "graph f(x: bf16[%d]) {\ny: i4, s: %s = block_quantize(x, block=[1])\nreturn y, s\n}",
+                  FINITE_MAGNITUDES, scale_types[_i]));
+    const fw_array *direct = composites_evaluate(graph, &(void *){x});
+    const fw_array *decomposed = composites_evaluate(composites_decomposed(graph), &(void *){x});
+    for (int i = 0; i < 2; i++)
+        ck_assert_mem_eq(direct[i].values, decomposed[i].values, FINITE_MAGNITUDES * sizeof(fw_scalar));
+
+    fw_dtype type = direct[1].type;
+    int wrong = 0;
+    for (int bits = 0; bits < FINITE_MAGNITUDES; bits++) {
+        fw_scalar scale = direct[1].values[bits];
+        double magnitude = fw_decode(FW_BF16, x[bits]).real;
+        double below = fw_decode(type, fw_encode(type, scale) - 1).real;
+        wrong += scale.real * LIMIT < magnitude && scale.real != fw_float_format_of(type).largest;
+        wrong += below * LIMIT >= magnitude && scale.real != direct[1].values[0].real;
+    }
+    ck_assert_int_eq(wrong, 0);
 }
 END_TEST
 
@@ -192,6 +259,8 @@ END_TEST
 TEST_SUITE(decompose, tests) {
     tcase_add_loop_test(tests, agrees_with_the_definition, 0, FW_COUNT(cases));
     tcase_add_loop_test(tests, masks_as_the_definition_does, 0, FW_COUNT(masked_cases));
+    tcase_add_loop_test(tests, evaluates_a_part_as_it_does_the_whole, 0, FW_COUNT(cases) + FW_COUNT(masked_cases));
+    tcase_add_loop_test(tests, rounds_the_scale_of_every_magnitude_up, 0, FW_COUNT(scale_types));
     tcase_add_test(tests, enters_fusions_and_calls);
     tcase_add_loop_test(tests, adds_only_the_nodes_it_needs, 0, FW_COUNT(expansions));
     tcase_add_test(tests, has_a_case_for_every_composite);
