@@ -92,9 +92,9 @@ void fw_link_take(fw_evaluation *evaluation) {
     fw_array *y = result(evaluation, "y");
     int axis = (int)fw_int_value(evaluation, "axis");
     for (int i = 0; i < y->rank; i++) y->links[i] = i + 1;
-    for (int i = 0; i < indices->rank; i++) indices->links[i] = y->links[axis + i];
+    for (int i = 0; i < indices->rank; i++) indices->links[i] = axis + i + 1;
     for (int i = 0; i < x->rank; i++)
-        if (i != axis) x->links[i] = y->links[i < axis ? i : i - 1 + indices->rank];
+        if (i != axis) x->links[i] = i < axis ? i + 1 : i + indices->rank;
 }
 
 static fw_scalar element_as(fw_dtype type, const fw_array *array, const fw_cursor *at, int rank) {

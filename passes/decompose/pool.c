@@ -2,10 +2,11 @@
 #include "ir/infer.h"
 #include "passes/decompose/decomposition.h"
 
+#include <assert.h>
 #include <math.h>
 
 typedef struct {
-    int count; /* of pooled axes, which are the last ones */
+    int first, count; /* of the pooled axes, which are the last ones */
     fw_window windows[FW_MAX_RANK];
     fw_dim before[FW_MAX_RANK], after[FW_MAX_RANK];
     bool is_padded;
@@ -16,6 +17,8 @@ static pooling pooling_of(const fw_decomposition *work) {
     pooling pool = {.count = (int)fw_node_ints(work->graph, work->node, "window").count,
                     .input = type_of(work, operand(work, "x")),
                     .output = result_type(work, 0)};
+    pool.first = pool.input.rank - pool.count;
+    assert(pool.first >= 0);
     for (int i = 0; i < pool.count; i++) {
         pool.windows[i] = fw_window_of(work->graph, work->node, (size_t)i);
         pool.before[i] = pool.windows[i].before;
@@ -26,9 +29,7 @@ static pooling pooling_of(const fw_decomposition *work) {
 }
 
 /* The input's dims, with 1 for those that are not pooled. */
-static fw_type plane_of(const pooling *pool) {
-    return fw_with_unit_axes(pool->input, (1U << (pool->input.rank - pool->count)) - 1);
-}
+static fw_type plane_of(const pooling *pool) { return fw_with_unit_axes(pool->input, (1U << pool->first) - 1); }
 
 /* [.., H, W] becomes [.., OH, KH, OW, KW]. */
 static fw_tensor windows_of(fw_decomposition *work, const pooling *pool, fw_tensor x, fw_tensor padding) {
@@ -36,16 +37,15 @@ static fw_tensor windows_of(fw_decomposition *work, const pooling *pool, fw_tens
         x = fw_apply(work->graph, FW_OP_PAD, FW_TENSORS(x, padding),
                      FW_ATTRS(fw_ints_attr("before", (fw_dims){pool->before, (size_t)pool->count}),
                               fw_ints_attr("after", (fw_dims){pool->after, (size_t)pool->count})));
-    int first = pool->input.rank - pool->count;
     for (int i = 0; i < pool->count; i++)
-        x = fw_unfolded(work, x, first + 2 * i, pool->output.dims[first + i], pool->windows[i]);
+        x = fw_unfolded(work, x, pool->first + 2 * i, pool->output.dims[pool->first + i], pool->windows[i]);
     return x;
 }
 
 static fw_tensor reduce_windows(fw_decomposition *work, const pooling *pool, fw_op op, fw_tensor windows,
                                 bool keep_dims) {
     unsigned axes = 0;
-    for (int i = 0; i < pool->count; i++) axes |= 1U << (pool->input.rank - pool->count + 2 * i + 1);
+    for (int i = 0; i < pool->count; i++) axes |= 1U << (pool->first + 2 * i + 1);
     return fw_reduced(work->graph, op, windows, axes, keep_dims);
 }
 

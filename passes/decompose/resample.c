@@ -2,6 +2,8 @@
  */
 #include "passes/decompose/decomposition.h"
 
+#include <assert.h>
+
 /* Element i comes from (step * i + start) / denominator, or from 0 if that is less. */
 typedef struct {
     fw_dim step, start, denominator;
@@ -47,6 +49,7 @@ void fw_decompose_resample(fw_decomposition *work) {
     fw_type from = type_of(work, y);
     fw_type to = result_type(work, 0);
     int first = to.rank - (int)fw_node_ints(work->graph, work->node, "size").count;
+    assert(first >= 0);
     for (int axis = to.rank - 1; axis >= first; axis--)
         y = resample_axis(work, y, to.rank, axis, from.dims[axis], to.dims[axis]);
     fw_give(work, "y", y);

@@ -2,6 +2,8 @@
  * elements, which fuses better than two halves joined. */
 #include "passes/decompose/decomposition.h"
 
+#include <assert.h>
+
 /* Splits the last axis into that of the pairs and that of a pair's members, in the order that the node lays them out.
  */
 static fw_tensor by_pairs(fw_decomposition *work, fw_tensor x, fw_dim pairs, fw_dim members) {
@@ -32,6 +34,7 @@ void fw_decompose_rope(fw_decomposition *work) {
     fw_tensor x = fw_node_input(graph, work->node, 0);
     fw_type table = type_of(work, operand(work, "cos"));
     int last = type_of(work, x).rank - 1;
+    assert(last >= 0 && table.rank > 0);
     fw_dim end = type_of(work, x).dims[last];
     fw_dim pairs = table.dims[table.rank - 1];
     fw_dim start = int_attr(work, "start");

@@ -121,6 +121,7 @@ static void *fetch(const char *folder, const char *name, const fw_graph *graph, 
 }
 
 static void check_recorded(const char *folder, const fw_graph *graph) {
+    static const double tolerances[FW_DTYPE_COUNT] = {[FW_F32] = 1e-5, [FW_F16] = 1e-3, [FW_BF16] = 8e-3};
     void **inputs = FW_NEW(test_arena(), void *, graph->inputs.count);
     for (size_t i = 0; i < graph->inputs.count; i++) inputs[i] = fetch(folder, "inputs", graph, graph->inputs.items[i]);
     const fw_array *outputs = composites_evaluate(graph, inputs);
@@ -134,8 +135,7 @@ static void check_recorded(const char *folder, const fw_graph *graph) {
             error = hypot(error, fw_real_at(got, at) - value);
             size = hypot(size, value);
         }
-        double tolerance = got->type == FW_F32 ? 1e-5 : got->type == FW_F16 ? 1e-3 : 8e-3;
-        ck_assert_msg(error <= tolerance * size, "%s: %s is off by %g", folder,
+        ck_assert_msg(error <= tolerances[got->type] * size, "%s: %s is off by %g", folder,
                       fw_tensor_name(graph, graph->outputs.items[i]), error / size);
     }
 }
