@@ -1,5 +1,7 @@
 #include "lower/verify/compare.h"
 
+#include "base/real.h"
+
 #include <inttypes.h>
 #include <math.h>
 
@@ -123,7 +125,20 @@ void fw_compare(fw_comparison *comparison, fw_output_report *report) {
 static const char *value_text(fw_arena *arena, const fw_array *array, int64_t offset) {
     fw_scalar value = array->values[offset];
     if (!fw_is_float(array->type)) return fw_format(arena, "%" PRId64, value.integer);
-    return fw_format(arena, "%.*g", array->type == FW_F64 ? 17 : 9, value.real);
+    fw_text text = {.arena = arena};
+    if (array->type == FW_F64)
+        fw_print_double(&text, value.real);
+    else
+        fw_print_float(&text, (float)value.real);
+    return fw_text_string(&text);
+}
+
+/* To two digits. */
+static const char *figure_text(fw_arena *arena, double figure) {
+    double unit = isnormal(figure) ? pow(10, floor(log10(figure)) - 1) : 1;
+    fw_text text = {.arena = arena};
+    fw_print_float(&text, (float)(round(figure / unit) * unit));
+    return fw_text_string(&text);
 }
 
 fw_status fw_describe_mismatch(fw_arena *scratch, const fw_comparison *comparison, const fw_output_report *report) {
@@ -134,8 +149,9 @@ fw_status fw_describe_mismatch(fw_arena *scratch, const fw_comparison *compariso
         index[axis] = fw_position(expected, axis, rest % expected->dims[axis]);
     const char *rule = comparison->tolerance == 0
                            ? "they must match exactly"
-                           : fw_format(scratch, "relative L2 error %.2g, largest error %.2g, tolerance %g",
-                                       report->error, report->largest_error, comparison->tolerance);
+                           : fw_format(scratch, "relative L2 error %s, largest error %s, tolerance %s",
+                                       figure_text(scratch, report->error), figure_text(scratch, report->largest_error),
+                                       figure_text(scratch, comparison->tolerance));
     return FW_FAIL(FW_MISMATCH, "%s%s is %s where the reference has %s (%s)", report->name,
                    expected->rank ? fw_size_list_text(scratch, NULL, index, (size_t)expected->rank) : "",
                    value_text(scratch, &comparison->got, comparison->worst),
