@@ -1,0 +1,269 @@
+/* Verification must pass right code and fail wrong code. Other graphs, run on the reference, stand in for both. */
+#include "lower/harness.h"
+#include "runtime/plan.h"
+#include "tests/support/kernel_test.h"
+
+#include <math.h>
+#include <string.h>
+
+typedef struct {
+    const char *inputs, *original, *other;
+    const char *message; /* of the mismatch, if there is one */
+} graph_pair;
+
+static fw_graph *graph_of(const char *inputs, const char *statements) {
+    return test_graph(fw_format(test_arena(), "graph f(%s) { %s return y }", inputs, statements));
+}
+
+static fw_plan *reference_plan(const fw_graph *graph) {
+    return test_plan(graph, (fw_compile_options){.backend = "reference"});
+}
+
+static fw_status verify_pair(const graph_pair *pair, uint64_t flags, fw_output_report *output) {
+    fw_report *report = NULL;
+    fw_status status = fw_verify_rewrite(graph_of(pair->inputs, pair->original), graph_of(pair->inputs, pair->other),
+                                         &(fw_verify_options){sizeof(fw_verify_options), .flags = flags}, &report);
+    *output = (fw_output_report){.struct_size = sizeof *output};
+    ASSERT_OK(fw_report_output(report, 0, output));
+    fw_report_free(report);
+    return status;
+}
+
+/* Each differs from its original by more than the tolerance, but only as docs/numerics.md allows. */
+static const graph_pair right_pairs[] = {
+    /* Another order of summation, before a discrete choice, an overflow, or a sum that cancels. */
+    {"a: f32[9999], b: f32[9999], c: f32[9999]", "s = add(a, b) t = add(s, c) u = mul(t, 3e4) y: i32 = cast(u)",
+     "s = add(c, b) t = add(s, a) u = mul(t, 3e4) y: i32 = cast(u)"},
+    {"x: f32[3000,3]", "s = reduce_sum(x, axes=[1]) t = mul(s, 1e-7) u = add(t, 1) y: f16 = mul(u, 65520)",
+     "s = reduce_sum(x, axes=[1]) t = mul(s, 6.552e-3) y: f16 = add(t, 65520)"},
+    {"x: f32[50,400]", "m = reduce_mean(x, axes=[1]) d = sub(x, m) y = reduce_sum(d, axes=[1])",
+     "m = reduce_mean(x, axes=[1]) s = reduce_sum(x, axes=[1]) t = mul(m, 400) y = sub(s, t)"},
+    /* A contracted product. */
+    {"a: f32[99], b: f32[99]", "p = mul(a, b) y = sub(p, p)", "p = mul(a, b) c: f64 = mul(a, b) y: f32 = sub(c, p)"},
+    /* A reciprocal for a division, before the steps of FP4. */
+    {"x: i8[4000], d: i8[4000]", "s = mul(d, 0.1) t = mul(x, 0.1) q = div(t, s) n: f4e2m1 = cast(q) y: i8 = mul(n, 2)",
+     "s = mul(d, 0.1) t = mul(x, 0.1) r = reciprocal(s) q = mul(t, r) n: f4e2m1 = cast(q) y: i8 = mul(n, 2)"},
+    /* An approximate tanh under a 16-bit result. */
+    {"x: f32[999]", "t = tanh(x) u = sub(t, 0.5) y: f16 = reciprocal(u)",
+     "e = tanh(x) t = mul(e, 1.0003) u = sub(t, 0.5) y: f16 = reciprocal(u)"},
+    /* The sign of a zero. */
+    {"x: f32[99]", "z = relu(x) y = reciprocal(z)", "n = neg(x) m = min(n, 0) z = neg(m) y = reciprocal(z)"},
+};
+
+START_TEST(right_code_passes) {
+    fw_output_report output;
+    ASSERT_OK(verify_pair(&right_pairs[_i], 0, &output));
+    ck_assert(output.agrees);
+    ck_assert_int_gt(output.excused, 0);
+}
+END_TEST
+
+static const graph_pair wrong_pairs[] = {
+    {"x: f32[999]", "y = exp(x)", "e = exp(x) y = mul(e, 1.00003)", "tolerance 1e-5"},
+    {"x: f64[999]", "y = exp(x)", "e: f32 = exp(x) y: f64 = cast(e)", "tolerance 1e-12"},
+    {"x: f16[999]", "y = exp(x)", "e: bf16 = exp(x) y: f16 = cast(e)", "tolerance 0.001"},
+    {"x: bf16[999]", "y = silu(x)", "y = silu(x, beta=1.1)", "tolerance 0.008"},
+    {"x: f32[999]", "y: f8e4m3 = exp(x)", "e = exp(x) y: f8e4m3 = mul(e, 1.2)", "tolerance 0.06"},
+    /* An approximation that an f32 result does not hide. */
+    {"x: bf16[999]", "y: f32 = gelu(x)", "y: f32 = gelu_tanh(x)", "tolerance 1e-5"},
+    /* One element of many, which the L2 error hides. */
+    {"x: bf16[100,200]", "y = abs(x)",
+     "a = abs(x) c: bf16 = constant(shape=[1,1], values=0.25) p = pad(c, before=[7,9], after=[92,190]) y = add(a, p)",
+     "y[7,9] is"},
+    {"x: f32[9,3000]", "y = reduce_sum(x, axes=[1])", "s = slice(x, start=1) y = reduce_sum(s, axes=[1])",
+     "relative L2 error"},
+    {"a: f16[40,999], b: f16[999,40]", "y = matmul(a, b)",
+     "s = slice(a, start=1) t = slice(b, axis=0, start=1) y = matmul(s, t)", "relative L2 error"},
+    {"x: f32[99]", "y = reverse(x, axes=[0])", "r = reverse(x, axes=[0]) y = mul(r, 1.0000002)", "must match exactly"},
+    /* Exact ties are not near-ties. */
+    {"x: i8[999]", "h = mul(x, 0.5) y: i32 = round(h)", "h = mul(x, 0.5) u = add(h, 0.5) y: i32 = floor(u)",
+     "must match exactly"},
+    {"x: f4e2m1[9,99]", "y = argmax(x, axes=[1])", "r = reverse(x, axes=[1]) a = argmax(r, axes=[1]) y = sub(98, a)",
+     "must match exactly"},
+    {"x: i64[9]", "y = add(x, 4611686018427387904)", "y = add(x, 4611686018427387905)", "must match exactly"},
+    /* Only special values and stray indices show these. */
+    {"x: f32[999]", "y = relu(x)", "p = gt(x, 0) y = select(p, x, 0)", "is 0.0 where the reference has nan"},
+    {"x: f32[999]", "y = exp(x)", "e = exp(x) y = min(e, 3e38)", "where the reference has inf"},
+    {"x: f32[50], i: i32[999]", "y = gather(x, i)", "j = remainder(i, 50) y = gather(x, j)",
+     "where the reference has 0.0"},
+};
+
+START_TEST(wrong_code_fails) {
+    fw_output_report output;
+    bool needs_special_values =
+        strstr(wrong_pairs[_i].message, "has nan") || strstr(wrong_pairs[_i].message, "has inf");
+    ASSERT_FAILS(verify_pair(&wrong_pairs[_i], needs_special_values ? FW_VERIFY_SPECIAL_VALUES : 0, &output),
+                 FW_MISMATCH, wrong_pairs[_i].message);
+    ck_assert(!output.agrees);
+}
+END_TEST
+
+START_TEST(the_narrowest_rounding_sets_the_tolerance) {
+    fw_output_report output;
+    graph_pair pair = {"x: f32[999]", "h: bf16 = cast(x) y: f32 = exp(h)", "y = exp(x)"};
+    ASSERT_OK(verify_pair(&pair, 0, &output));
+    ck_assert(output.tolerance == 8e-3 && output.error > 1e-4 && output.compared == 999 && !output.excused);
+}
+END_TEST
+
+START_TEST(large_products_are_sampled_to_their_last_row_and_column) {
+    const char *product = "p: f32 = matmul(a, b) s = add(p, c) y: bf16 = gelu(s)";
+    graph_pair pair = {"a: bf16[30000,256], b: bf16[256,30000], c: bf16[30000]", product, product};
+    fw_output_report output;
+    ASSERT_OK(verify_pair(&pair, 0, &output));
+    ck_assert(output.elements == 900000000 && output.compared > 10000 && output.compared < output.elements / 100);
+    pair.other = "p: f32 = matmul(a, b) s = add(p, c) g: bf16 = gelu(s) k: bf16 = constant(shape=[1,1], values=1) "
+                 "e = pad(k, before=[29999,29952], after=[0,47]) y = add(g, e)";
+    ASSERT_FAILS(verify_pair(&pair, 0, &output), FW_MISMATCH, "y[29999,29952] is");
+}
+END_TEST
+
+START_TEST(plans_are_verified_at_default_sizes) {
+    fw_graph *graph =
+        test_graph("size M in 1..4096 size N in 8..64 multiple of 8\n"
+                   "graph f(x: f16[M,N] strides[N+3,1] align 2, s: f32[] by_value, old: f16[M,N]) {"
+                   "  y: f16[M,N] strides[1,M+1] = mul(x, s) new: f16 over old = add(old, y) return y, new }");
+    fw_report *report = NULL;
+    ASSERT_OK(fw_verify(graph, reference_plan(graph), test_device("cpu"), NULL, &report));
+    fw_size_values sizes = fw_report_sizes(report);
+    ck_assert(sizes.count == 2 && sizes.items[0].value % 8 && sizes.items[1].value == 64);
+    fw_output_report output = {.struct_size = sizeof output};
+    ASSERT_OK(fw_report_output(report, 1, &output));
+    ck_assert_str_eq(output.name, "new");
+    ck_assert(output.agrees && output.error == 0 && output.compared == sizes.items[0].value * 64);
+    ASSERT_FAILS(fw_report_output(report, 2, &output), FW_INVALID, "no output at position 2");
+    fw_report_free(report);
+}
+END_TEST
+
+START_TEST(bad_requests_are_refused) {
+    fw_graph *graph = test_graph("size M in 1..9 graph f(x: f32[M]) { y = neg(x) return y }");
+    fw_device *cpu = test_device("cpu");
+    fw_verify_options options = {sizeof options, test_sizes("M=10")};
+    ASSERT_FAILS(fw_verify(graph, reference_plan(graph), cpu, &options, NULL), FW_INVALID, "outside its range 1..9");
+    options.sizes = test_sizes("N=1");
+    ASSERT_FAILS(fw_verify(graph, reference_plan(graph), cpu, &options, NULL), FW_INVALID, "no size named N");
+    fw_graph *other = graph_of("x: f16[9]", "y = neg(x)");
+    ASSERT_FAILS(fw_verify(graph, reference_plan(other), cpu, NULL, NULL), FW_INVALID, "its tensor x differs");
+    ASSERT_FAILS(fw_verify_rewrite(graph, other, NULL, NULL), FW_INVALID, "type, dims or strides of x");
+}
+END_TEST
+
+static void free_plan(void *plan) { fw_plan_free(plan); }
+
+/* The graph's reference plan with `step` in place of its last `replaced` steps. */
+static fw_plan *plan_ending_with(const fw_graph *graph, fw_step step, size_t replaced) {
+    fw_plan_data data = *fw_plan_contents(reference_plan(graph));
+    fw_variant variant = data.variants.items[0];
+    variant.steps.capacity = variant.steps.count -= replaced;
+    FW_PUSH(test_arena(), variant.steps, step);
+    data.variants.items = &variant;
+    fw_bytes bytes = fw_plan_encode(test_arena(), &data);
+    fw_plan *plan = NULL;
+    ASSERT_OK(fw_plan_from_bytes(bytes.data, bytes.size, &plan));
+    fw_arena_defer(test_arena(), free_plan, plan);
+    return plan;
+}
+
+static fw_step zeroing(int tensor, fw_dim offset, fw_dim bytes) {
+    return (fw_step){FW_STEP_FILL, "stray", .guard = 1, .fill = {{FW_BUFFER_TENSOR, tensor, offset}, bytes}};
+}
+
+START_TEST(stray_and_missing_writes_are_found) {
+    fw_graph *graph = graph_of("x: f32[2,3]", "y: f32[2,3] strides[4,1] = mul(x, 0)");
+    fw_device *cpu = test_device("cpu");
+    ASSERT_FAILS(fw_verify(graph, plan_ending_with(graph, zeroing(1, 12, 4), 0), cpu, NULL, NULL), FW_MISMATCH,
+                 "byte 12 of y, which lies between its elements");
+    ASSERT_FAILS(fw_verify(graph, plan_ending_with(graph, zeroing(0, 8, 4), 0), cpu, NULL, NULL), FW_MISMATCH,
+                 "of x, which is an input");
+    ASSERT_FAILS(fw_verify(graph, plan_ending_with(graph, zeroing(1, 0, 12), 1), cpu, NULL, NULL), FW_MISMATCH,
+                 "y[1,0] is nan where the reference has");
+}
+END_TEST
+
+START_TEST(guard_zones_show_writes_past_a_buffer) {
+    fw_harness *harness = NULL;
+    fw_plan *plan = reference_plan(graph_of("x: f32[5] align 4", "y = neg(x)"));
+    fw_device *cpu = test_device("cpu");
+    fw_arena *arena = fw_arena_new(test_arena());
+    ASSERT_OK(fw_harness_open(arena, plan, cpu, (fw_size_values){0}, true, &harness));
+    ck_assert_uint_eq((uintptr_t)harness->bindings[0].data % 8, 4);
+    ASSERT_OK(fw_harness_check_guards(harness));
+    ((char *)harness->bindings[1].data)[20] = 0;
+    ASSERT_FAILS(fw_harness_check_guards(harness), FW_MISMATCH, "byte 1 past the end of y");
+}
+END_TEST
+
+START_TEST(seeded_inputs_suit_their_use) {
+    fw_graph *graph = graph_of("x: f32[700,2], i: i32[300], o: i64[9], e: f32[300,2]",
+                               "j = reshape(i, shape=[300,1]) g = gather(x, j) s = add(g, e) r = sqrt(e) t = mul(r, s) "
+                               "y = segment_reduce(t, o)");
+    fw_harness *harness = NULL;
+    fw_plan *plan = reference_plan(graph);
+    fw_device *cpu = test_device("cpu");
+    ASSERT_OK(fw_harness_new(fw_arena_new(test_arena()), plan, cpu, &(fw_harness_options){.graph = graph}, &harness));
+    const float *x = harness->bindings[0].data;
+    const int32_t *indices = harness->bindings[1].data;
+    const int64_t *offsets = harness->bindings[2].data;
+    const float *positive = harness->bindings[3].data;
+    int negative_count = 0;
+    int high_count = 0;
+    for (int i = 0; i < 300; i++) {
+        ck_assert(indices[i] >= 0 && indices[i] < 700 && positive[i] > 0 && isnormal(x[i]));
+        negative_count += x[i] < 0;
+        high_count += indices[i] >= 350;
+    }
+    ck_assert(negative_count > 100 && high_count > 100 && offsets[0] == 0 && offsets[8] == 300);
+    for (int i = 0; i < 8; i++) ck_assert_int_le(offsets[i], offsets[i + 1]);
+    ASSERT_OK(fw_harness_load(harness, plan));
+    ASSERT_OK(fw_harness_run(harness));
+}
+END_TEST
+
+START_TEST(run_reads_sizes_off_inputs_and_checks_them) {
+    fw_plan *plan = reference_plan(
+        test_graph("size M in 1..9 graph f(x: i16[M,2] strides[0,1]) { y: i16[M,2] strides[1,M] = neg(x) return y }"));
+    fw_device *cpu = test_device("cpu");
+    int16_t values[] = {1, 2, 1, 2, 1, 2};
+    fw_host_tensor input = {"x", FW_I16, 2, {3, 2}, values, sizeof values};
+    fw_run_options options = {sizeof options, &input, 1};
+    fw_host_tensor *outputs = NULL;
+    size_t count = 0;
+    ASSERT_OK(fw_run(plan, cpu, &options, &outputs, &count));
+    ck_assert(count == 1 && !strcmp(outputs->name, "y") && outputs->dims[0] == 3 && outputs->bytes == sizeof values);
+    ck_assert_mem_eq(outputs->data, ((int16_t[]){-1, -2, -1, -2, -1, -2}), sizeof values);
+    fw_free(outputs);
+
+    values[0] = 5;
+    ASSERT_FAILS(fw_run(plan, cpu, &options, &outputs, &count), FW_INVALID, "their values differ");
+    input.bytes--;
+    ASSERT_FAILS(fw_run(plan, cpu, &options, &outputs, &count), FW_INVALID, "11 bytes of data, and its dims need 12");
+    input.type = FW_F16;
+    ASSERT_FAILS(fw_run(plan, cpu, &options, &outputs, &count), FW_INVALID, "x is f16, and the plan needs i16");
+    ASSERT_FAILS(fw_run(plan, cpu, NULL, &outputs, &count), FW_INVALID, "f needs the input x");
+}
+END_TEST
+
+START_TEST(long_chains_are_evaluated) {
+    fw_text text = {.arena = test_arena()};
+    fw_text_add(&text, "graph f(t0: i32[500]) {\n");
+    for (int i = 0; i < 10000; i++) fw_text_printf(&text, "t%d = add(t%d, t%d)\n", i + 1, i, i / 2);
+    fw_text_add(&text, "return t10000 }");
+    fw_graph *graph = test_graph(fw_text_string(&text));
+    ASSERT_OK(fw_verify(graph, reference_plan(graph), test_device("cpu"), NULL, NULL));
+}
+END_TEST
+
+TEST_SUITE(verify, tests) {
+    tcase_add_loop_test(tests, right_code_passes, 0, FW_COUNT(right_pairs));
+    tcase_add_loop_test(tests, wrong_code_fails, 0, FW_COUNT(wrong_pairs));
+    tcase_add_test(tests, the_narrowest_rounding_sets_the_tolerance);
+    tcase_add_test(tests, large_products_are_sampled_to_their_last_row_and_column);
+    tcase_add_test(tests, plans_are_verified_at_default_sizes);
+    tcase_add_test(tests, bad_requests_are_refused);
+    tcase_add_test(tests, stray_and_missing_writes_are_found);
+    tcase_add_test(tests, guard_zones_show_writes_past_a_buffer);
+    tcase_add_test(tests, seeded_inputs_suit_their_use);
+    tcase_add_test(tests, run_reads_sizes_off_inputs_and_checks_them);
+    tcase_add_test(tests, long_chains_are_evaluated);
+}
