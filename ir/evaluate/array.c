@@ -73,17 +73,19 @@ void fw_add_positions(fw_arena *arena, fw_array *shape, int axis, const fw_array
     fw_select_positions(shape, axis, merged, count);
 }
 
+int64_t fw_offset_within(const fw_array *array, const fw_array *part, const int64_t *index) {
+    int64_t offset = 0;
+    for (int axis = 0; axis < part->rank; axis++)
+        offset = offset * array->dims[axis] + fw_index_of(array, axis, fw_position(part, axis, index[axis]));
+    return offset;
+}
+
 fw_array fw_array_part(fw_arena *arena, const fw_array *array, const fw_array *part) {
     fw_array result = *part;
     result.values = array->values;
     if (array->values && part->count == array->count) return result;
     fw_array_allocate(arena, &result);
-    FW_EACH_INDEX (at, part) {
-        int64_t offset = 0;
-        for (int axis = 0; axis < part->rank; axis++)
-            offset = offset * array->dims[axis] + fw_index_of(array, axis, fw_position(part, axis, at.index[axis]));
-        result.values[at.offset] = array->values[offset];
-    }
+    FW_EACH_INDEX (at, part) result.values[at.offset] = array->values[fw_offset_within(array, part, at.index)];
     return result;
 }
 

@@ -76,6 +76,9 @@ static inline void fw_advance(fw_cursor *cursor, const fw_array *array) {
 #define FW_EACH_INDEX(cursor, array)                                                                                   \
     for (fw_cursor cursor = {0}; (cursor).offset < (array)->count; fw_advance(&(cursor), (array)))
 
+/* The offset in `array` of an index of `part`, which it holds. */
+int64_t fw_offset_within(const fw_array *array, const fw_array *part, const int64_t *index);
+
 /* The offset of an index of `rank` axes. The array broadcasts: it may lack leading axes, and its unit axes repeat. */
 static inline int64_t fw_offset_at(const fw_array *array, const int64_t *index, int rank) {
     int64_t offset = 0;

@@ -62,12 +62,21 @@ fw_stored fw_stored_tensor(const fw_graph *graph, fw_tensor tensor, const int64_
     return stored;
 }
 
+static bool only_moves(const fw_task *task) {
+    switch (task->op) {
+    case FW_OP_CAST:
+    case FW_OP_GATHER:
+    case FW_OP_TAKE:
+    case FW_OP_TOP_K: return true;
+    case FW_OP_SCATTER: return fw_node_chose(task->graph, task->node, "mode", "set");
+    case FW_OP_RESAMPLE: return !fw_node_chose(task->graph, task->node, "mode", "linear");
+    default: return fw_op_has(task->op, FW_VIEW);
+    }
+}
+
 bool fw_task_moves_values(const fw_schedule *schedule, const fw_task *task) {
-    bool moves = fw_op_has(task->op, FW_VIEW) || task->op == FW_OP_CAST || task->op == FW_OP_GATHER ||
-                 task->op == FW_OP_TOP_K || task->op == FW_OP_TAKE ||
-                 (task->op == FW_OP_RESAMPLE && !fw_node_chose(task->graph, task->node, "mode", "linear")) ||
-                 (task->op == FW_OP_SCATTER && fw_node_chose(task->graph, task->node, "mode", "set"));
-    return moves && schedule->shapes.items[task->operands[0]].type == schedule->shapes.items[task->results[0]].type;
+    return only_moves(task) &&
+           schedule->shapes.items[task->operands[0]].type == schedule->shapes.items[task->results[0]].type;
 }
 
 static void allow_approximations(fw_arena *arena, fw_schedule *schedule) {

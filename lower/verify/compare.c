@@ -65,11 +65,12 @@ static double distance_at(const fw_array *a, const fw_array *b, int64_t offset) 
 }
 
 void fw_note_movement(fw_arena *arena, fw_comparison *comparison, const fw_array *unvaried, const fw_array *varied) {
-    if (!comparison->movements) comparison->movements = FW_NEW(arena, struct fw_movement, varied->count);
-    for (int64_t i = 0; i < varied->count; i++) {
-        struct fw_movement *movement = &comparison->movements[i];
-        movement->distance = fmax(movement->distance, distance_at(unvaried, varied, i));
-        movement->kinds |= kind_at(unvaried, i) | kind_at(varied, i);
+    if (!comparison->movements) comparison->movements = FW_NEW(arena, struct fw_movement, comparison->expected.count);
+    FW_EACH_INDEX (at, varied) {
+        struct fw_movement *movement =
+            &comparison->movements[fw_offset_within(&comparison->expected, varied, at.index)];
+        movement->distance = fmax(movement->distance, distance_at(unvaried, varied, at.offset));
+        movement->kinds |= kind_at(unvaried, at.offset) | kind_at(varied, at.offset);
     }
 }
 
@@ -120,6 +121,38 @@ void fw_compare(fw_comparison *comparison, fw_output_report *report) {
     report->tolerance = comparison->tolerance;
     report->error = sqrt(relative(error_sum, expected_sum));
     report->agrees = worst <= bound && sqrt(relative(unexplained_sum, expected_sum)) <= comparison->tolerance;
+}
+
+/* Whether the output would agree if only the elements beyond the bound were excused. */
+static bool outliers_alone_disagree(const fw_comparison *comparison, double largest) {
+    const fw_array *expected = &comparison->expected;
+    double margin = 0;
+    for (int64_t i = 0; i < expected->count; i++) {
+        double error = relative(distance_at(&comparison->got, expected, i), largest);
+        if (kind_at(expected, i) == FINITE)
+            margin += square(comparison->tolerance * relative(fw_real_at(expected, i), largest));
+        if (error <= ELEMENT_FACTOR * comparison->tolerance) margin -= square(error);
+    }
+    return margin >= 0;
+}
+
+fw_array fw_disputed_part(fw_arena *arena, const fw_comparison *comparison) {
+    const fw_array *expected = &comparison->expected;
+    double largest = largest_finite(expected);
+    double harmless =
+        outliers_alone_disagree(comparison, largest) ? ELEMENT_FACTOR * comparison->tolerance * largest : 0;
+    fw_array part = *expected;
+    part.values = NULL;
+    for (int axis = 0; axis < part.rank; axis++) {
+        bool *is_disputed = FW_NEW(arena, bool, expected->dims[axis]);
+        FW_EACH_INDEX (at, expected)
+            is_disputed[at.index[axis]] |= distance_at(&comparison->got, expected, at.offset) > harmless;
+        FW_VEC(int64_t) positions = {0};
+        for (int64_t i = 0; i < expected->dims[axis]; i++)
+            if (is_disputed[i]) FW_PUSH(arena, positions, fw_position(expected, axis, i));
+        fw_select_positions(&part, axis, positions.items, (int64_t)positions.count);
+    }
+    return part;
 }
 
 static const char *value_text(fw_arena *arena, const fw_array *array, int64_t offset) {

@@ -16,7 +16,9 @@ typedef struct {
     int64_t worst;                 /* the element that disagrees most */
 } fw_comparison;
 
-/* Notes how far a varied run moved each element from where the same graph has it unvaried. */
+/* The least part that holds every element for which a disagreeing output needs an excuse. */
+fw_array fw_disputed_part(fw_arena *arena, const fw_comparison *comparison);
+/* Notes how far a varied run moved each element of a part from where the same graph has it unvaried. */
 void fw_note_movement(fw_arena *arena, fw_comparison *comparison, const fw_array *unvaried, const fw_array *varied);
 /* Fills in the report's figures and verdict. */
 void fw_compare(fw_comparison *comparison, fw_output_report *report);

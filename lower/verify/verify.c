@@ -14,7 +14,7 @@
 
 /* Varied runs go on only while an output disagrees. Each has about an even chance to explain a near-tie. */
 enum { FEWEST_VARIED_RUNS = 24, MOST_VARIED_RUNS = 200 };
-static const double varied_runs_cost = 1e10;
+static const double varied_runs_cost = 2e9, comparison_cost = 30; /* in nanoseconds, the second for each element */
 
 struct fw_report {
     fw_arena *arena;
@@ -109,9 +109,14 @@ static fw_status seek_explanation(fw_arena *arena, const verification *self, fw_
                                   fw_array *wanted) {
     fw_schedule *schedule = NULL;
     FW_TRY(schedule_primitives(arena, self, &schedule));
+    for (size_t i = 0; i < self->report->output_count; i++)
+        if (wanted[i].type) wanted[i] = fw_disputed_part(arena, &comparisons[i]);
     fw_demand demand = fw_find_demand(arena, schedule, wanted);
     const fw_array *unvaried = fw_evaluate_demand(arena, &demand, self->inputs, 0);
-    uint64_t run_count = (uint64_t)fmax(FEWEST_VARIED_RUNS, fmin(MOST_VARIED_RUNS, varied_runs_cost / demand.cost));
+    double cost = demand.cost;
+    for (size_t i = 0; i < self->report->output_count; i++)
+        cost += comparison_cost * (double)comparisons[i].expected.count;
+    uint64_t run_count = (uint64_t)fmax(FEWEST_VARIED_RUNS, fmin(MOST_VARIED_RUNS, varied_runs_cost / cost));
     for (uint64_t run = 1; run <= run_count; run++) {
         fw_arena *scratch = fw_arena_new(arena);
         const fw_array *varied = fw_evaluate_demand(scratch, &demand, self->inputs, run);

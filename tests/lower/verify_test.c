@@ -31,18 +31,16 @@ static fw_status verify_pair(const graph_pair *pair, uint64_t flags, fw_output_r
 
 /* Each differs from its original by more than the tolerance, but only as docs/numerics.md allows. */
 static const graph_pair right_pairs[] = {
-    /* Another order of summation, before a discrete choice, an overflow, or a sum that cancels. */
+    /* Another order of summation, before a discrete choice or a sum that cancels. */
     {"a: f32[9999], b: f32[9999], c: f32[9999]", "s = add(a, b) t = add(s, c) u = mul(t, 3e4) y: i32 = cast(u)",
      "s = add(c, b) t = add(s, a) u = mul(t, 3e4) y: i32 = cast(u)"},
-    {"x: f32[3000,3]", "s = reduce_sum(x, axes=[1]) t = mul(s, 1e-7) u = add(t, 1) y: f16 = mul(u, 65520)",
-     "s = reduce_sum(x, axes=[1]) t = mul(s, 6.552e-3) y: f16 = add(t, 65520)"},
     {"x: f32[50,400]", "m = reduce_mean(x, axes=[1]) d = sub(x, m) y = reduce_sum(d, axes=[1])",
      "m = reduce_mean(x, axes=[1]) s = reduce_sum(x, axes=[1]) t = mul(m, 400) y = sub(s, t)"},
     /* A contracted product. */
     {"a: f32[99], b: f32[99]", "p = mul(a, b) y = sub(p, p)", "p = mul(a, b) c: f64 = mul(a, b) y: f32 = sub(c, p)"},
-    /* A reciprocal for a division, before the steps of FP4. */
-    {"x: i8[4000], d: i8[4000]", "s = mul(d, 0.1) t = mul(x, 0.1) q = div(t, s) n: f4e2m1 = cast(q) y: i8 = mul(n, 2)",
-     "s = mul(d, 0.1) t = mul(x, 0.1) r = reciprocal(s) q = mul(t, r) n: f4e2m1 = cast(q) y: i8 = mul(n, 2)"},
+    /* A reciprocal for a division, at the edge of overflow and between the steps of FP4. */
+    {"x: f32[999]", "p = mul(x, 65520) y: f16 = div(p, x)", "p = mul(x, 65520) r = reciprocal(x) y: f16 = mul(p, r)"},
+    {"x: f32[999]", "p = mul(x, 5) y: f4e2m1 = div(p, x)", "p = mul(x, 5) r = reciprocal(x) y: f4e2m1 = mul(p, r)"},
     /* An approximate tanh under a 16-bit result. */
     {"x: f32[999]", "t = tanh(x) u = sub(t, 0.5) y: f16 = reciprocal(u)",
      "e = tanh(x) t = mul(e, 1.0003) u = sub(t, 0.5) y: f16 = reciprocal(u)"},
@@ -151,13 +149,11 @@ END_TEST
 
 static void free_plan(void *plan) { fw_plan_free(plan); }
 
-/* The graph's reference plan with `step` in place of its last `replaced` steps. */
-static fw_plan *plan_ending_with(const fw_graph *graph, fw_step step, size_t replaced) {
-    fw_plan_data data = *fw_plan_contents(reference_plan(graph));
-    fw_variant variant = data.variants.items[0];
-    variant.steps.capacity = variant.steps.count -= replaced;
-    FW_PUSH(test_arena(), variant.steps, step);
-    data.variants.items = &variant;
+/* A plan that has the graph's inputs and outputs, but does to their memory what `impostor` does. */
+static fw_plan *impostor_plan(const fw_graph *graph, const fw_graph *impostor, bool swaps_buffers) {
+    fw_plan_data data = *fw_plan_contents(reference_plan(impostor));
+    data.tensors = fw_plan_contents(reference_plan(graph))->tensors;
+    FW_EACH (buffer, data.variants.items[0].steps.items[0].call.buffers) buffer->position ^= swaps_buffers;
     fw_bytes bytes = fw_plan_encode(test_arena(), &data);
     fw_plan *plan = NULL;
     ASSERT_OK(fw_plan_from_bytes(bytes.data, bytes.size, &plan));
@@ -165,18 +161,16 @@ static fw_plan *plan_ending_with(const fw_graph *graph, fw_step step, size_t rep
     return plan;
 }
 
-static fw_step zeroing(int tensor, fw_dim offset, fw_dim bytes) {
-    return (fw_step){FW_STEP_FILL, "stray", .guard = 1, .fill = {{FW_BUFFER_TENSOR, tensor, offset}, bytes}};
+static fw_status verify_impostor(const fw_graph *graph, const fw_graph *impostor, bool swaps_buffers) {
+    return fw_verify(graph, impostor_plan(graph, impostor, swaps_buffers), test_device("cpu"), NULL, NULL);
 }
 
 START_TEST(stray_and_missing_writes_are_found) {
-    fw_graph *graph = graph_of("x: f32[2,3]", "y: f32[2,3] strides[4,1] = mul(x, 0)");
-    fw_device *cpu = test_device("cpu");
-    ASSERT_FAILS(fw_verify(graph, plan_ending_with(graph, zeroing(1, 12, 4), 0), cpu, NULL, NULL), FW_MISMATCH,
-                 "byte 12 of y, which lies between its elements");
-    ASSERT_FAILS(fw_verify(graph, plan_ending_with(graph, zeroing(0, 8, 4), 0), cpu, NULL, NULL), FW_MISMATCH,
-                 "of x, which is an input");
-    ASSERT_FAILS(fw_verify(graph, plan_ending_with(graph, zeroing(1, 0, 12), 1), cpu, NULL, NULL), FW_MISMATCH,
+    fw_graph *graph = graph_of("x: f32[2,3]", "y: f32[2,3] strides[4,1] = neg(x)");
+    fw_graph *dense = graph_of("x: f32[6]", "y = neg(x)");
+    ASSERT_FAILS(verify_impostor(graph, dense, false), FW_MISMATCH, "of y, which lies between its elements");
+    ASSERT_FAILS(verify_impostor(graph, dense, true), FW_MISMATCH, "of x, which is an input");
+    ASSERT_FAILS(verify_impostor(graph, graph_of("x: f32[3]", "y = neg(x)"), false), FW_MISMATCH,
                  "y[1,0] is nan where the reference has");
 }
 END_TEST
