@@ -3,20 +3,22 @@
  *
  *   # passes: a,b   run these on it
  *   # strict        forbid the rewrites that `strict` does
- *   # expect:       the rest is the outcome: the remarks and the printed graph, or else the error
+ *   # expect:       the rest is the outcome: the remarks and the printed graph, or else the error in reading it
  *
  * Lines in remarks and errors count from the start of the case. Each graph that is printed must read back to the same
- * text. */
+ * text, and must agree on the reference with the one that was written. */
+#include "base/file.h"
 #include "passes/runner.h"
 #include "tests/support/golden.h"
 #include "tests/support/test.h"
 
-#include "base/file.h"
+#include <fusewright/verify.h>
 
 #include <glob.h>
 #include <string.h>
 
 static const char separator[] = "# ---\n";
+static const char passes_line[] = "# passes: ";
 static const char expect_line[] = "# expect:\n";
 
 static glob_t files;
@@ -36,10 +38,19 @@ static const char *print(const fw_graph *graph) {
     return copy;
 }
 
+static void assert_agree(const char *label, const fw_graph *original, const fw_graph *rewritten) {
+    const uint64_t flags[] = {0, FW_VERIFY_SPECIAL_VALUES};
+    for (size_t i = 0; i < FW_COUNT(flags); i++) {
+        fw_verify_options options = {sizeof options, .flags = flags[i]};
+        ASSERT_OK(
+            fw_status_within(fw_verify_rewrite(original, rewritten, &options, NULL), (fw_location){0}, "%s", label));
+    }
+}
+
 static fw_status run_passes(const char *source, fw_graph *graph, fw_text *outcome) {
-    const char *line = find_line(source, "# passes: ");
+    const char *line = find_line(source, passes_line);
     if (!line) return FW_OK;
-    line += strlen("# passes: ");
+    line += strlen(passes_line);
     fw_pass_context context = {test_arena(), .is_strict = find_line(source, "# strict\n"), .checks_each_pass = true};
     FW_TRY(fw_run_pipeline(&context, graph, fw_copy_chars(test_arena(), line, strcspn(line, "\n"))));
     FW_EACH (remark, context.remarks)
@@ -47,18 +58,19 @@ static fw_status run_passes(const char *source, fw_graph *graph, fw_text *outcom
     return FW_OK;
 }
 
-static void check_and_print(const char *path, const fw_graph *graph, fw_text *outcome) {
+static void check_and_print(const char *path, const fw_graph *original, const fw_graph *graph, fw_text *outcome) {
     const char *label = fw_format(test_arena(), "%s, graph %s", path, fw_graph_name(graph));
     const char *printed = print(graph);
     fw_graph *again = NULL;
     ASSERT_OK(fw_status_within(fw_graph_parse(printed, strlen(printed), path, &again), (fw_location){0},
                                "reading back\n%.2000s", printed));
     assert_same_text(fw_format(test_arena(), "%s, read back", label), printed, print(again));
+    assert_agree(label, original, again);
     fw_graph_free(again);
     fw_text_add(outcome, strchr(printed, '\n') + 1); /* all but the header */
 }
 
-/* Appends the outcome. An error is one only if the case expects something. */
+/* Appends the outcome. An error is an outcome only if `may_fail`, and otherwise fails the test. */
 static void run_case(const char *path, const char *source, bool may_fail, fw_text *outcome) {
     fw_graph *original = NULL;
     fw_graph *graph = NULL;
@@ -71,7 +83,7 @@ static void run_case(const char *path, const char *source, bool may_fail, fw_tex
         ck_assert_msg(!strncmp(message, path, strlen(path)), "an error does not name %s: %s", path, message);
         fw_text_printf(outcome, "# error%s\n", message + strlen(path));
     } else {
-        check_and_print(path, graph, outcome);
+        check_and_print(path, original, graph, outcome);
     }
     fw_status_free(status);
     fw_graph_free(graph);
@@ -90,7 +102,7 @@ START_TEST(file_gives_what_it_expects) {
         if (expectation) source[expectation - source] = 0;
 
         fw_text outcome = {.arena = test_arena()};
-        run_case(path, source, expectation, &outcome);
+        run_case(path, source, expectation && !find_line(source, passes_line), &outcome);
         fw_text_add(&renewed, source);
         if (expectation) fw_text_printf(&renewed, "%s%s", expect_line, fw_text_string(&outcome));
         if (end) fw_text_add(&renewed, separator);

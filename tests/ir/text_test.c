@@ -1,10 +1,9 @@
 /* What the files under tests/files cannot show: raw bytes, limits, other files, and graphs that were built in C. */
+#include "base/file.h"
 #include "frontend/safetensors.h"
 #include "ir/text/text.h"
 #include "tests/support/golden.h"
 #include "tests/support/test.h"
-
-#include "base/file.h"
 
 #include <math.h>
 #include <stdio.h>
