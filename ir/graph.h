@@ -121,7 +121,5 @@ const char *fw_type_text(fw_arena *arena, const fw_sizes *sizes, const fw_type *
 const char *fw_tensor_label(fw_arena *arena, const fw_graph *graph, fw_tensor tensor);
 /* "y = matmul" */
 const char *fw_node_label(fw_arena *arena, const fw_graph *graph, fw_node node);
-/* A bit for each axis in the node's "axes" attribute. */
-unsigned fw_axes_mask(const fw_graph *graph, fw_node node);
 
 #endif

@@ -53,6 +53,8 @@ FW_API fw_tensor fw_node_result(const fw_graph *graph, fw_node node, size_t posi
 FW_API fw_attrs fw_node_attrs(const fw_graph *graph, fw_node node);
 FW_API fw_attr fw_node_attr(const fw_graph *graph, fw_node node, const char *name);
 FW_API fw_dims fw_node_ints(const fw_graph *graph, fw_node node, const char *name);
+/* A bit for each axis in the node's "axes" attribute. */
+FW_API unsigned fw_axes_mask(const fw_graph *graph, fw_node node);
 FW_API bool fw_node_chose(const fw_graph *graph, fw_node node, const char *name, const char *choice);
 
 /* Tensors */
