@@ -138,17 +138,27 @@ void fw_copy_interface(fw_tensor_data *to, const fw_tensor_data *from) {
 
 void fw_append_input(fw_graph *graph, fw_node_data *node, fw_tensor tensor) {
     FW_PUSH(graph->arena, node->inputs, FW_NO_TENSOR);
+    FW_PUSH(graph->arena, node->use_slots, 0);
     fw_change_input(graph, node, node->inputs.count - 1, tensor);
+}
+
+/* The last use takes the slot. */
+static void remove_use(fw_graph *graph, fw_tensor_data *tensor, uint32_t slot) {
+    fw_node moved = tensor->users.items[slot] = tensor->users.items[--tensor->users.count];
+    uint32_t position = tensor->user_positions.items[slot] =
+        tensor->user_positions.items[--tensor->user_positions.count];
+    fw_node_at(graph, moved)->use_slots.items[position] = slot;
 }
 
 void fw_change_input(fw_graph *graph, fw_node_data *node, size_t position, fw_tensor tensor) {
     fw_tensor_data *old = fw_tensor_at(graph, node->inputs.items[position]);
-    if (tensor.id) FW_PUSH(graph->arena, fw_tensor_at(graph, tensor)->users, node->self);
+    if (old) remove_use(graph, old, node->use_slots.items[position]);
     node->inputs.items[position] = tensor;
-    if (!old) return;
-    size_t use = old->users.count - 1;
-    while (old->users.items[use].id != node->self.id) use--;
-    old->users.items[use] = old->users.items[--old->users.count];
+    fw_tensor_data *read = fw_tensor_at(graph, tensor);
+    if (!read) return;
+    node->use_slots.items[position] = (uint32_t)read->users.count;
+    FW_PUSH(graph->arena, read->users, node->self);
+    FW_PUSH(graph->arena, read->user_positions, (uint32_t)position);
 }
 
 void fw_link_node(fw_graph *graph, fw_node_data *node, fw_node before) {

@@ -43,13 +43,15 @@ typedef struct {
     int outer_position; /* for a region's input, its place among the owner's inputs; -1 if the op defines it */
     fw_node producer;
     FW_VEC(fw_node) users;
+    FW_VEC(uint32_t) user_positions; /* which of each user's inputs it is */
 } fw_tensor_data;
 
 typedef struct {
     fw_node self, previous, next;
     fw_op op; /* FW_NO_OP once erased */
     fw_location location;
-    FW_VEC(fw_tensor) inputs; /* one for each operand that the op names, then the regions' captures */
+    FW_VEC(fw_tensor) inputs;   /* one for each operand that the op names, then the regions' captures */
+    FW_VEC(uint32_t) use_slots; /* where each input lists this use, so that removing one takes no search */
     size_t operand_count;
     FW_VEC(fw_tensor) results;
     FW_VEC(fw_attr) attrs; /* in the schema's order */
