@@ -59,11 +59,9 @@ set(FW_COMPONENTS fw_base fw_runtime fw_compiler)
 
 fw_shared_library(fusewright ${FW_COMPONENTS})
 
-if(EXISTS ${PROJECT_SOURCE_DIR}/runtime/standalone)
-  fw_component(fw_standalone runtime/standalone)
-  target_link_libraries(fw_standalone PRIVATE fw::nvidia_headers)
-  fw_shared_library(fusewright_rt fw_base fw_runtime fw_standalone)
-endif()
+fw_component(fw_standalone runtime/standalone)
+target_link_libraries(fw_standalone PRIVATE fw::nvidia_headers)
+fw_shared_library(fusewright_rt fw_base fw_runtime fw_standalone)
 
 # The command reaches the compiler through the public headers alone, and has its own copy of the file formats.
 file(GLOB command_sources CONFIGURE_DEPENDS frontend/cli/*.c)
