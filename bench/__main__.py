@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -97,6 +98,8 @@ def main() -> int:
     except argparse.ArgumentTypeError as error:
         parser.error(str(error))
     settings = _settings(arguments)
+    if settings.device == "cpu":
+        rows = [replace(row, target=None) for row in rows]
     settings.cache.mkdir(parents=True, exist_ok=True)
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(settings.cache / "inductor")
     os.environ.setdefault("TORCHINDUCTOR_AUTOTUNE_NUM_CHOICES_DISPLAYED", "0")

@@ -15,6 +15,7 @@ target_compile_definitions(fusewright_tests PRIVATE
   FW_TEST_COMMAND="$<TARGET_FILE:fusewright_command>" FW_TEST_EXAMPLE="$<TARGET_FILE:linear_gelu>")
 
 list(FILTER sources INCLUDE REGEX "_test\\.c$")
+list(FILTER sources EXCLUDE REGEX "/support/[^/]*$")
 foreach(source IN LISTS sources)
   string(REGEX REPLACE ".*/(.*)_test\\.c$" "\\1" suite ${source})
   add_test(NAME ${suite} COMMAND fusewright_tests ${suite} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

@@ -1,6 +1,7 @@
 """The benchmark's scores, its recovery from a lost worker, and its graphs. Tests that need PyTorch skip without it."""
 
 import importlib.util
+import io
 import json
 import os
 import signal
@@ -48,6 +49,7 @@ def crashing_work(_settings: Settings, pending: Sequence[Result], _ahead: bool, 
     for result in pending:
         channel.begin_row()
         if result.row.name == "broken":
+            sys.stderr = io.StringIO()  # for the traceback
             raise ValueError("no inputs")
         for rival in {UNTUNED, "eager"} - result.faults.keys() - result.refusals.keys():
             channel.begin_turn(rival, is_peer=rival == "eager")

@@ -4,20 +4,23 @@ set -euo pipefail
 
 # A file obeys the row with the longest prefix of its path. Beside the public headers and the system's, it may include
 # only what begins with a prefix in that row. "a/b/." stands for the files of a/b alone, without its subfolders.
-readonly RULES='
+readonly BELOW_LOWER='base/ ir/ passes/ runtime/'
+readonly RULES="
 include/
 base/               base/
 ir/                 base/ ir/
 passes/             base/ ir/ passes/
 runtime/            base/ runtime/. runtime/cudnn/ runtime/emulator/emulator.h cuda
 runtime/emulator/   base/ runtime/emulator/ runtime/driver.h cuda
-lower/              base/ ir/ passes/ runtime/ lower/. cuda
-lower/cudnn/        base/ ir/ passes/ runtime/ lower/. lower/cudnn/ cuda
-lower/reference/    base/ ir/ passes/ runtime/ lower/. lower/reference/
-lower/ptx/          base/ ir/ passes/ runtime/ lower/. lower/ptx/ cuda
+lower/              $BELOW_LOWER lower/. lower/verify/ cuda
+lower/registry.c    $BELOW_LOWER lower/
+lower/extensions.c  $BELOW_LOWER lower/
+lower/cudnn/        $BELOW_LOWER lower/. lower/cudnn/ cuda
+lower/reference/    $BELOW_LOWER lower/. lower/reference/
+lower/ptx/          $BELOW_LOWER lower/. lower/ptx/ cuda
 lower/ptx/builder/  base/ lower/ptx/builder/ llvm
-frontend/           base/ ir/ passes/ runtime/ lower/. frontend/ cuda
-'
+frontend/           $BELOW_LOWER lower/. lower/verify/ frontend/ cuda
+"
 
 # shellcheck disable=SC2016 # the dollars are awk's
 find include base ir passes runtime lower frontend -name '*.[ch]' -o -name '*.def' | sort | RULES_TEXT=$RULES xargs awk '
