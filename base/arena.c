@@ -123,7 +123,7 @@ void *fw_allocate(fw_arena *arena, size_t count, size_t size) {
     if (bytes >= arena->room) {
         arena->cursor = add_block(arena, arena->next_block_size);
         arena->room = arena->next_block_size;
-        if (arena->next_block_size < LARGEST_BLOCK_SIZE) arena->next_block_size *= 2;
+        if (arena->next_block_size != LARGEST_BLOCK_SIZE) arena->next_block_size *= 2;
     }
     char *memory = arena->cursor;
     arena->cursor += bytes;
