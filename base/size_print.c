@@ -31,11 +31,12 @@ static void print_factor(fw_text *text, const fw_sizes *sizes, fw_dim factor, in
         fw_text_add(text, ")");
         return;
     }
-    if (!stands_alone) fw_text_add(text, "(");
+    bool needs_parentheses = !stands_alone || node.op == FW_SIZE_AT_LEAST; /* which binds less tightly than a sum */
+    if (needs_parentheses) fw_text_add(text, "(");
     print_operand(text, sizes, node.a);
     fw_text_add(text, node.op == FW_SIZE_DIV ? "/" : node.op == FW_SIZE_MOD ? "%" : " >= ");
     print_operand(text, sizes, node.b);
-    if (!stands_alone) fw_text_add(text, ")");
+    if (needs_parentheses) fw_text_add(text, ")");
 }
 
 static void print_term(fw_text *text, const fw_sizes *sizes, fw_term term, bool is_first) {
