@@ -36,7 +36,9 @@ static bool is_in_last_graph(const fw_parser *parser) {
     size_t depth = 0;
     for (fw_token token = parser->token; token.kind != FW_TOKEN_END; token = fw_next_token(&ahead)) {
         if (fw_token_is(token, "{")) depth++;
-        if (fw_token_is(token, "}") && depth && !--depth) return fw_next_token(&ahead).kind == FW_TOKEN_END;
+        if (!fw_token_is(token, "}")) continue;
+        if (depth <= 1) return fw_next_token(&ahead).kind == FW_TOKEN_END;
+        depth--;
     }
     return true;
 }
