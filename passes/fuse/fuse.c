@@ -94,7 +94,11 @@ static fw_status sink(fuser *f, fw_group *producer) {
     FW_EACH (consumer, consumers) {
         verdict judged;
         FW_TRY(judge_copy(f, producer, *consumer, 1.0 / (double)consumers.count, &judged));
-        if (!judged.refusal) copy(f, producer, *consumer, judged);
+        /* A reader that is refused either way may be waiting for a second source to join it. */
+        bool is_no_worse = judged.microseconds == refused_microseconds &&
+                           (*consumer)->microseconds == refused_microseconds &&
+                           !fw_node_inputs(f->graph, producer->nodes.items[0]).count;
+        if (!judged.refusal || is_no_worse) copy(f, producer, *consumer, judged);
     }
     fw_drop_if_unused(&f->partition, f->scratch, producer);
     return FW_OK;
