@@ -2,6 +2,7 @@
 pkg_check_modules(Check REQUIRED IMPORTED_TARGET check)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/cudnn/fake/[^/]*$")
 add_executable(fusewright_tests ${sources})
 target_link_libraries(fusewright_tests PRIVATE ${FW_COMPONENTS} fw::nvidia_headers PkgConfig::Jansson PkgConfig::Check)
 # Check's macros pass a trailing NULL after the format's arguments.
@@ -13,6 +14,13 @@ target_link_libraries(linear_gelu PRIVATE fw_settings fusewright)
 add_dependencies(fusewright_tests fusewright_command linear_gelu)
 target_compile_definitions(fusewright_tests PRIVATE
   FW_TEST_COMMAND="$<TARGET_FILE:fusewright_command>" FW_TEST_EXAMPLE="$<TARGET_FILE:linear_gelu>")
+
+# A stand-in for cuDNN, under the real one's name.
+add_library(fake_cudnn SHARED cudnn/fake/api.c cudnn/fake/evaluate.c)
+target_link_libraries(fake_cudnn PRIVATE fw_base fw::nvidia_headers)
+set_target_properties(fake_cudnn PROPERTIES OUTPUT_NAME cudnn SOVERSION 9 LIBRARY_OUTPUT_DIRECTORY fake_cudnn)
+add_dependencies(fusewright_tests fake_cudnn)
+target_compile_definitions(fusewright_tests PRIVATE FW_FAKE_CUDNN="$<TARGET_FILE:fake_cudnn>")
 
 list(FILTER sources INCLUDE REGEX "_test\\.c$")
 list(FILTER sources EXCLUDE REGEX "/support/[^/]*$")

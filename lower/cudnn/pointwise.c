@@ -1,0 +1,184 @@
+/* Most ops are one mode of cuDNN. The rest are built from comparisons and selection: no fusion engine promises to
+ * carry NaN through RELU, MIN or MAX, and the LOGICAL modes need BOOLEAN tensors, with which BINARY_SELECT does not
+ * compile in the pointwise engine of cuDNN 9.19. */
+#include "lower/cudnn/pointwise.h"
+
+#include <math.h>
+
+typedef fw_cudnn_value value;
+typedef fw_cudnn_operation operation;
+
+typedef struct {
+    fw_cudnn_emitter *emitter;
+    const fw_graph *body;
+    fw_node node;
+    const value *operands;
+    operation plain; /* the row's mode on those operands */
+} expansion;
+
+typedef struct {
+    fw_cudnn_constant mode;
+    unsigned traits;
+    const char *attribute; /* of the node, which gives `parameter` */
+    fw_cudnn_constant parameter;
+    operation (*expand)(const expansion *x);
+} row;
+
+#define BINARY(name, a, b) ((operation){FW_CUDNN(POINTWISE, name), {(a), (b)}})
+#define COMPARISON(name, a, b) ((operation){FW_CUDNN(POINTWISE, name), {(a), (b)}, .gives_truth = true})
+
+static value compute(const expansion *x, operation step) { return fw_cudnn_compute(x->emitter, step); }
+static value literal(const expansion *x, double number) { return fw_cudnn_literal(x->emitter, number); }
+static double attribute(const expansion *x, const char *name) { return fw_node_attr(x->body, x->node, name).as.real; }
+
+static operation choice(value condition, value if_true, value if_false) {
+    return (operation){FW_CUDNN(POINTWISE, BINARY_SELECT),
+                       {if_true, if_false, condition},
+                       .gives_truth = if_true.is_truth && if_false.is_truth};
+}
+
+fw_cudnn_operation fw_cudnn_copy(value source) {
+    return (operation){FW_CUDNN(POINTWISE, IDENTITY), {source}, .gives_truth = source.is_truth};
+}
+
+fw_cudnn_operation fw_cudnn_is_not_zero(fw_cudnn_emitter *emitter, value number) {
+    return COMPARISON(CMP_NEQ, number, fw_cudnn_literal(emitter, 0));
+}
+
+static value truth_of(const expansion *x, size_t position) {
+    value operand = x->operands[position];
+    return operand.is_truth ? operand : compute(x, fw_cudnn_is_not_zero(x->emitter, operand));
+}
+
+static operation expand_cast(const expansion *x) { return fw_cudnn_copy(x->operands[0]); }
+static operation expand_select(const expansion *x) { return choice(truth_of(x, 0), x->operands[1], x->operands[2]); }
+static operation expand_not(const expansion *x) { return COMPARISON(CMP_EQ, x->operands[0], literal(x, 0)); }
+
+/* The row's mode on the operands' truth values. */
+static operation expand_logical(const expansion *x) {
+    value a = truth_of(x, 0);
+    value b = truth_of(x, 1);
+    return (operation){x->plain.mode, {a, b}, .gives_truth = true};
+}
+
+/* The row's mode is the comparison under which the first operand wins. A NaN loses it, which is right for the second.
+ */
+static operation expand_extreme(const expansion *x) {
+    size_t first = x->operands[1].is_number;
+    value a = x->operands[first], b = x->operands[!first];
+    operation winner = choice(compute(x, (operation){x->plain.mode, {a, b}, .gives_truth = true}), a, b);
+    if (a.is_number) return winner;
+    value unless_nan = compute(x, winner);
+    return choice(compute(x, COMPARISON(CMP_NEQ, a, a)), a, unless_nan);
+}
+
+static value below_lower(const expansion *x) {
+    double lower = attribute(x, "lower"), slope = attribute(x, "slope");
+    if (slope == 0) return literal(x, lower);
+    value distance = lower == 0 ? x->operands[0] : compute(x, BINARY(SUB, x->operands[0], literal(x, lower)));
+    value sloped = compute(x, BINARY(MUL, distance, literal(x, slope)));
+    return lower == 0 ? sloped : compute(x, BINARY(ADD, sloped, literal(x, lower)));
+}
+
+static operation expand_relu(const expansion *x) {
+    value is_below = compute(x, COMPARISON(CMP_LT, x->operands[0], literal(x, attribute(x, "lower"))));
+    operation raised = choice(is_below, below_lower(x), x->operands[0]);
+    if (attribute(x, "upper") == INFINITY) return raised;
+    value unclipped = compute(x, raised);
+    value upper = literal(x, attribute(x, "upper"));
+    return choice(compute(x, COMPARISON(CMP_GT, unclipped, upper)), upper, unclipped);
+}
+
+static operation expand_relu_backward(const expansion *x) {
+    value dy = x->operands[0], input = x->operands[1], above = dy;
+    if (isfinite(attribute(x, "upper"))) {
+        value is_clipped = compute(x, COMPARISON(CMP_GE, input, literal(x, attribute(x, "upper"))));
+        above = compute(x, choice(is_clipped, literal(x, 0), dy));
+    }
+    double slope = attribute(x, "slope");
+    value below = slope == 0 ? literal(x, 0) : compute(x, BINARY(MUL, dy, literal(x, slope)));
+    return choice(compute(x, COMPARISON(CMP_LE, input, literal(x, attribute(x, "lower")))), below, above);
+}
+
+/* cuDNN defines it by an exponential, which overflows long after the result has become x itself. */
+static operation expand_softplus(const expansion *x) {
+    const double linear_from = 20;
+    double beta = attribute(x, "beta");
+    value curved = compute(x, x->plain), input = x->operands[0];
+    value limit = literal(x, linear_from / beta);
+    return choice(compute(x, beta < 0 ? COMPARISON(CMP_LT, input, limit) : COMPARISON(CMP_GT, input, limit)), input,
+                  curved);
+}
+
+enum { WHOLE = FW_CUDNN_WHOLE, STEPS = FW_CUDNN_STEPS, APPROXIMATE = FW_CUDNN_APPROXIMATE };
+
+#define MODE(name) FW_CUDNN_ENTRY(POINTWISE, name)
+#define PARAMETER(name) FW_CUDNN_ENTRY(ATTR, POINTWISE_##name)
+
+static const row rows[FW_OP_COUNT] = {
+    [FW_OP_CAST] = {.traits = WHOLE, .expand = expand_cast},
+    [FW_OP_ABS] = {MODE(ABS), WHOLE},
+    [FW_OP_NEG] = {MODE(NEG), WHOLE},
+    [FW_OP_CEIL] = {MODE(CEIL), WHOLE | STEPS},
+    [FW_OP_FLOOR] = {MODE(FLOOR), WHOLE | STEPS},
+    [FW_OP_SQRT] = {MODE(SQRT)},
+    [FW_OP_RSQRT] = {MODE(RSQRT), APPROXIMATE},
+    [FW_OP_RECIPROCAL] = {MODE(RECIPROCAL)},
+    [FW_OP_EXP] = {MODE(EXP), APPROXIMATE},
+    [FW_OP_LOG] = {MODE(LOG), APPROXIMATE},
+    [FW_OP_SIN] = {MODE(SIN), APPROXIMATE},
+    [FW_OP_COS] = {MODE(COS), APPROXIMATE},
+    [FW_OP_TAN] = {MODE(TAN), APPROXIMATE | STEPS},
+    [FW_OP_ERF] = {MODE(ERF), APPROXIMATE},
+    [FW_OP_TANH] = {MODE(TANH_FWD), APPROXIMATE},
+    [FW_OP_SIGMOID] = {MODE(SIGMOID_FWD), APPROXIMATE},
+    [FW_OP_RELU] = {.expand = expand_relu},
+    [FW_OP_ELU] = {MODE(ELU_FWD), APPROXIMATE, "alpha", PARAMETER(ELU_ALPHA)},
+    [FW_OP_GELU] = {MODE(GELU_FWD), APPROXIMATE},
+    [FW_OP_GELU_TANH] = {MODE(GELU_APPROX_TANH_FWD), APPROXIMATE},
+    [FW_OP_SOFTPLUS] = {MODE(SOFTPLUS_FWD), APPROXIMATE, "beta", PARAMETER(SOFTPLUS_BETA), expand_softplus},
+    [FW_OP_SILU] = {MODE(SWISH_FWD), APPROXIMATE, "beta", PARAMETER(SWISH_BETA)},
+    [FW_OP_LOGICAL_NOT] = {.traits = WHOLE | STEPS, .expand = expand_not},
+    [FW_OP_ADD] = {MODE(ADD), WHOLE},
+    [FW_OP_SUB] = {MODE(SUB), WHOLE},
+    [FW_OP_MUL] = {MODE(MUL), WHOLE},
+    [FW_OP_DIV] = {MODE(DIV)},
+    [FW_OP_MOD] = {MODE(MOD), STEPS},
+    [FW_OP_POW] = {MODE(POW), APPROXIMATE},
+    [FW_OP_ADD_SQUARE] = {MODE(ADD_SQUARE)},
+    [FW_OP_MIN] = {MODE(CMP_LT), WHOLE, .expand = expand_extreme},
+    [FW_OP_MAX] = {MODE(CMP_GT), WHOLE, .expand = expand_extreme},
+    [FW_OP_EQ] = {MODE(CMP_EQ), WHOLE | STEPS},
+    [FW_OP_NE] = {MODE(CMP_NEQ), WHOLE | STEPS},
+    [FW_OP_LT] = {MODE(CMP_LT), WHOLE | STEPS},
+    [FW_OP_LE] = {MODE(CMP_LE), WHOLE | STEPS},
+    [FW_OP_GT] = {MODE(CMP_GT), WHOLE | STEPS},
+    [FW_OP_GE] = {MODE(CMP_GE), WHOLE | STEPS},
+    [FW_OP_LOGICAL_AND] = {MODE(MIN), WHOLE | STEPS, .expand = expand_logical},
+    [FW_OP_LOGICAL_OR] = {MODE(MAX), WHOLE | STEPS, .expand = expand_logical},
+    [FW_OP_SELECT] = {.traits = WHOLE, .expand = expand_select},
+    [FW_OP_RELU_BACKWARD] = {.traits = STEPS, .expand = expand_relu_backward},
+    [FW_OP_TANH_BACKWARD] = {MODE(TANH_BWD), APPROXIMATE},
+    [FW_OP_SIGMOID_BACKWARD] = {MODE(SIGMOID_BWD), APPROXIMATE},
+    [FW_OP_ELU_BACKWARD] = {MODE(ELU_BWD), APPROXIMATE, "alpha", PARAMETER(ELU_ALPHA)},
+    [FW_OP_GELU_BACKWARD] = {MODE(GELU_BWD), APPROXIMATE},
+    [FW_OP_GELU_TANH_BACKWARD] = {MODE(GELU_APPROX_TANH_BWD), APPROXIMATE},
+    [FW_OP_SOFTPLUS_BACKWARD] = {MODE(SOFTPLUS_BWD), APPROXIMATE, "beta", PARAMETER(SOFTPLUS_BETA)},
+    [FW_OP_SILU_BACKWARD] = {MODE(SWISH_BWD), APPROXIMATE, "beta", PARAMETER(SWISH_BETA)},
+};
+
+unsigned fw_cudnn_traits(fw_op op) {
+    return rows[op].mode.name || rows[op].expand ? rows[op].traits | FW_CUDNN_TAKEN : 0;
+}
+
+fw_cudnn_operation fw_cudnn_expand(fw_cudnn_emitter *emitter, const fw_graph *body, fw_node node,
+                                   const value *operands) {
+    fw_op op = fw_node_op(body, node);
+    const row *how = &rows[op];
+    expansion x = {emitter, body, node, operands, {how->mode, .parameter = how->parameter}};
+    for (size_t i = 0; i < fw_node_inputs(body, node).count; i++) x.plain.operands[i] = operands[i];
+    if (how->attribute) x.plain.parameter_value = attribute(&x, how->attribute);
+    x.plain.is_gradient = fw_find_port(fw_op_info_of(op)->operands, "dy") == 0;
+    x.plain.gives_truth = fw_op_has(op, FW_COMPARES);
+    return how->expand ? how->expand(&x) : x.plain;
+}

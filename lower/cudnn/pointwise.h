@@ -1,0 +1,22 @@
+/* The pointwise ops as operations of cuDNN. */
+#ifndef FW_LOWER_CUDNN_POINTWISE_H
+#define FW_LOWER_CUDNN_POINTWISE_H
+
+#include "lower/cudnn/emit.h"
+
+typedef enum {
+    FW_CUDNN_TAKEN = 1 << 0,
+    FW_CUDNN_WHOLE = 1 << 1,       /* on whole numbers that f32 holds, f32 arithmetic gives the integer result */
+    FW_CUDNN_STEPS = 1 << 2,       /* a small change in an operand can change the result by much */
+    FW_CUDNN_APPROXIMATE = 1 << 3, /* cuDNN states no bound on its error */
+} fw_cudnn_trait;
+
+unsigned fw_cudnn_traits(fw_op op);
+
+/* Writes all but the last operation of a node, whose result is the caller's to place. */
+fw_cudnn_operation fw_cudnn_expand(fw_cudnn_emitter *emitter, const fw_graph *body, fw_node node,
+                                   const fw_cudnn_value *operands);
+fw_cudnn_operation fw_cudnn_copy(fw_cudnn_value value);
+fw_cudnn_operation fw_cudnn_is_not_zero(fw_cudnn_emitter *emitter, fw_cudnn_value value);
+
+#endif

@@ -1,0 +1,133 @@
+#include "lower/cudnn/writer.h"
+
+#include "base/dtype.h"
+#include "base/real.h"
+
+#include <string.h>
+
+/* cuDNN's own BOOLEAN packs eight to a byte. Its engines compute in f32, which rules out the 64-bit types. */
+static const fw_cudnn_constant types[FW_DTYPE_COUNT] = {
+    [FW_F32] = FW_CUDNN_ENTRY(DATA, FLOAT),       [FW_F16] = FW_CUDNN_ENTRY(DATA, HALF),
+    [FW_BF16] = FW_CUDNN_ENTRY(DATA, BFLOAT16),   [FW_F8E4M3] = FW_CUDNN_ENTRY(DATA, FP8_E4M3),
+    [FW_F8E5M2] = FW_CUDNN_ENTRY(DATA, FP8_E5M2), [FW_I32] = FW_CUDNN_ENTRY(DATA, INT32),
+    [FW_I8] = FW_CUDNN_ENTRY(DATA, INT8),         [FW_U8] = FW_CUDNN_ENTRY(DATA, UINT8),
+    [FW_BOOL] = FW_CUDNN_ENTRY(DATA, INT8),
+};
+
+bool fw_cudnn_has_type(fw_dtype type) { return types[type].name; }
+
+static void add_row(fw_cudnn_writer *writer, fw_cudnn_row_kind kind, int type, int32_t key, int64_t value) {
+    FW_PUSH(writer->arena, writer->rows, (fw_cudnn_row){(int16_t)kind, (int16_t)type, key, value});
+}
+
+static void add_element(fw_cudnn_writer *writer, int64_t bits) { add_row(writer, FW_CUDNN_ELEMENT, 0, 0, bits); }
+
+fw_cudnn_id fw_cudnn_begin(fw_cudnn_writer *writer, fw_cudnn_constant kind) {
+    add_row(writer, FW_CUDNN_DESCRIPTOR, 0, kind.value, 0);
+    writer->kind = kind.name;
+    fw_text_printf(&writer->text, "\n  %%%d = %s", ++writer->descriptor, kind.name);
+    return writer->descriptor;
+}
+
+/* The text leaves out the descriptor's name, with which an attribute's begins. */
+static void begin_attribute(fw_cudnn_writer *writer, fw_cudnn_constant attribute, cudnnBackendAttributeType_t type) {
+    add_row(writer, FW_CUDNN_ATTRIBUTE, (int)type, attribute.value, 0);
+    size_t length = strlen(writer->kind);
+    bool repeats_kind = !strncmp(attribute.name, writer->kind, length) && attribute.name[length] == '_';
+    fw_text_printf(&writer->text, " %s=", attribute.name + (repeats_kind ? length + 1 : 0));
+}
+
+void fw_cudnn_set_flag(fw_cudnn_writer *writer, fw_cudnn_constant attribute) {
+    begin_attribute(writer, attribute, CUDNN_TYPE_BOOLEAN);
+    add_element(writer, true);
+    fw_text_add(&writer->text, "true");
+}
+
+static void add_integer(fw_cudnn_writer *writer, fw_dim value) {
+    if (fw_dim_is_number(value)) {
+        add_element(writer, value);
+        return;
+    }
+    size_t position = 0;
+    while (position < writer->call.sizes.count && writer->call.sizes.items[position] != value) position++;
+    if (position == writer->call.sizes.count) FW_PUSH(writer->arena, writer->call.sizes, value);
+    add_row(writer, FW_CUDNN_SIZE_ELEMENT, 0, 0, (int64_t)position);
+}
+
+void fw_cudnn_set_integer(fw_cudnn_writer *writer, fw_cudnn_constant attribute, fw_dim value) {
+    begin_attribute(writer, attribute, CUDNN_TYPE_INT64);
+    add_integer(writer, value);
+    fw_size_print(&writer->text, writer->sizes, value);
+}
+
+void fw_cudnn_set_integers(fw_cudnn_writer *writer, fw_cudnn_constant attribute, const fw_dim *values, size_t count) {
+    begin_attribute(writer, attribute, CUDNN_TYPE_INT64);
+    for (size_t i = 0; i < count; i++) add_integer(writer, values[i]);
+    fw_text_add(&writer->text, fw_size_list_text(writer->arena, writer->sizes, values, count));
+}
+
+void fw_cudnn_set_real(fw_cudnn_writer *writer, fw_cudnn_constant attribute, double value) {
+    begin_attribute(writer, attribute, CUDNN_TYPE_DOUBLE);
+    add_element(writer, (int64_t)fw_encode(FW_F64, (fw_scalar){.real = value}));
+    fw_print_double(&writer->text, value);
+}
+
+void fw_cudnn_set_enum(fw_cudnn_writer *writer, fw_cudnn_constant attribute, cudnnBackendAttributeType_t type,
+                       fw_cudnn_constant value) {
+    begin_attribute(writer, attribute, type);
+    add_element(writer, value.value);
+    fw_text_add(&writer->text, value.name);
+}
+
+void fw_cudnn_set_type(fw_cudnn_writer *writer, fw_cudnn_constant attribute, fw_dtype type) {
+    fw_cudnn_set_enum(writer, attribute, CUDNN_TYPE_DATA_TYPE, types[type]);
+}
+
+void fw_cudnn_refer_to_all(fw_cudnn_writer *writer, fw_cudnn_constant attribute, const fw_cudnn_id *others,
+                           size_t count) {
+    begin_attribute(writer, attribute, CUDNN_TYPE_BACKEND_DESCRIPTOR);
+    for (size_t i = 0; i < count; i++) {
+        add_element(writer, others[i]);
+        fw_text_printf(&writer->text, "%s%%%d", i ? "," : "", others[i]);
+    }
+}
+
+void fw_cudnn_refer(fw_cudnn_writer *writer, fw_cudnn_constant attribute, fw_cudnn_id other) {
+    fw_cudnn_refer_to_all(writer, attribute, &other, 1);
+}
+
+static void bind(fw_cudnn_writer *writer, fw_cudnn_row_kind kind, fw_buffer buffer, fw_dtype type, const char *label) {
+    add_row(writer, kind, (int)type, writer->descriptor, (int64_t)writer->call.buffers.count);
+    FW_PUSH(writer->arena, writer->call.buffers, buffer);
+    fw_text_printf(&writer->text, " <- %s", label);
+    if (buffer.offset != 0)
+        fw_text_printf(&writer->text, " + %s bytes", fw_size_text(writer->arena, writer->sizes, buffer.offset));
+}
+
+void fw_cudnn_bind_buffer(fw_cudnn_writer *writer, fw_buffer buffer, const char *label) {
+    bind(writer, FW_CUDNN_BIND_BUFFER, buffer, FW_NO_TYPE, label);
+}
+
+void fw_cudnn_bind_scalar(fw_cudnn_writer *writer, fw_buffer buffer, fw_dtype type, const char *label) {
+    bind(writer, FW_CUDNN_BIND_SCALAR, buffer, type, label);
+}
+
+void fw_cudnn_bind_literal(fw_cudnn_writer *writer, float value) {
+    add_row(writer, FW_CUDNN_BIND_LITERAL, 0, writer->descriptor,
+            (int64_t)fw_encode(FW_F32, (fw_scalar){.real = value}));
+    fw_text_add(&writer->text, " <- ");
+    fw_print_float(&writer->text, value);
+}
+
+fw_library_call fw_cudnn_finish(fw_cudnn_writer *writer, const fw_cudnn_constant *avoided_notes, size_t note_count,
+                                int first_configuration) {
+    fw_text_add(&writer->text, "\n  avoid");
+    for (size_t i = 0; i < note_count; i++) {
+        add_row(writer, FW_CUDNN_AVOID_NOTE, 0, avoided_notes[i].value, 0);
+        fw_text_printf(&writer->text, " %s", avoided_notes[i].name);
+    }
+    add_row(writer, FW_CUDNN_START_AT, 0, 0, first_configuration);
+    fw_text_printf(&writer->text, "\n  start at configuration %d\n", first_configuration);
+    writer->call.code = (fw_bytes){writer->rows.items, writer->rows.count * sizeof(fw_cudnn_row)};
+    return writer->call;
+}

@@ -1,0 +1,59 @@
+/* Writing a cuDNN call's script, and beside it the same as text: one descriptor a line. */
+#ifndef FW_LOWER_CUDNN_WRITER_H
+#define FW_LOWER_CUDNN_WRITER_H
+
+#include "runtime/cudnn/script.h"
+
+#include <cudnn_graph.h>
+
+/* A constant of cuDNN, and its name without the prefix that its whole enum has. */
+typedef struct {
+    int value;
+    const char *name;
+} fw_cudnn_constant;
+
+/* The first is for tables. */
+#define FW_CUDNN_ENTRY(prefix, name) {CUDNN_##prefix##_##name, #name}
+#define FW_CUDNN(prefix, name) ((fw_cudnn_constant){CUDNN_##prefix##_##name, #name})
+#define FW_CUDNN_KIND(name) ((fw_cudnn_constant){CUDNN_BACKEND_##name##_DESCRIPTOR, #name})
+
+/* A descriptor's number, which is also a tensor's UID. 0 is none. */
+typedef int32_t fw_cudnn_id;
+
+/* Start one as {arena, sizes, .text.arena = arena}. */
+typedef struct {
+    fw_arena *arena;
+    const fw_sizes *sizes;
+    fw_text text;
+    FW_VEC(fw_cudnn_row) rows;
+    fw_library_call call;
+    fw_cudnn_id descriptor; /* the one being written */
+    const char *kind;       /* its type's name */
+} fw_cudnn_writer;
+
+/* The functions below it set this descriptor's attributes, so whatever it refers to is written first. */
+fw_cudnn_id fw_cudnn_begin(fw_cudnn_writer *writer, fw_cudnn_constant kind);
+void fw_cudnn_set_flag(fw_cudnn_writer *writer, fw_cudnn_constant attribute);
+void fw_cudnn_set_integer(fw_cudnn_writer *writer, fw_cudnn_constant attribute, fw_dim value);
+void fw_cudnn_set_integers(fw_cudnn_writer *writer, fw_cudnn_constant attribute, const fw_dim *values, size_t count);
+void fw_cudnn_set_real(fw_cudnn_writer *writer, fw_cudnn_constant attribute, double value);
+void fw_cudnn_set_enum(fw_cudnn_writer *writer, fw_cudnn_constant attribute, cudnnBackendAttributeType_t type,
+                       fw_cudnn_constant value);
+/* The type must be one that fw_cudnn_has_type admits. A bool is a byte, which cuDNN calls INT8. */
+void fw_cudnn_set_type(fw_cudnn_writer *writer, fw_cudnn_constant attribute, fw_dtype type);
+void fw_cudnn_refer(fw_cudnn_writer *writer, fw_cudnn_constant attribute, fw_cudnn_id other);
+void fw_cudnn_refer_to_all(fw_cudnn_writer *writer, fw_cudnn_constant attribute, const fw_cudnn_id *others,
+                           size_t count);
+
+/* Each gives the tensor being written its data. `label` is for the text. */
+void fw_cudnn_bind_buffer(fw_cudnn_writer *writer, fw_buffer buffer, const char *label);
+void fw_cudnn_bind_scalar(fw_cudnn_writer *writer, fw_buffer buffer, fw_dtype type, const char *label);
+void fw_cudnn_bind_literal(fw_cudnn_writer *writer, float value);
+
+/* Ends the script, whose last descriptor is the operation graph, with the choice among its engines. */
+fw_library_call fw_cudnn_finish(fw_cudnn_writer *writer, const fw_cudnn_constant *avoided_notes, size_t note_count,
+                                int first_configuration);
+
+bool fw_cudnn_has_type(fw_dtype type);
+
+#endif

@@ -1,0 +1,98 @@
+/* The cudnn backend's results, on a GPU. */
+#include "runtime/cudnn/loader.h"
+#include "tests/cudnn/cases.h"
+
+#include <math.h>
+
+/* NULL if the test is skipped. */
+static fw_device *gpu_with_cudnn(void) {
+    const fw_cudnn_library *library = NULL;
+    fw_device *gpu = test_gpu();
+    if (gpu) fw_status_free(fw_cudnn_open(&library));
+    if (!library) test_skip(gpu ? "there is no cuDNN" : "there is no GPU");
+    return library ? gpu : NULL;
+}
+
+static fw_status verify(fw_device *gpu, const char *text, const char *knobs) {
+    const fw_graph *graph = test_graph(text);
+    fw_compile_options options = {.backend = "cudnn", .target = fw_device_target(gpu), .knobs = knobs};
+    return fw_verify(graph, test_plan(graph, options), gpu, NULL, NULL);
+}
+
+START_TEST(a_case_agrees_with_the_reference) {
+    if (!gpu_with_cudnn()) return;
+    ASSERT_AGREES(.graph = cudnn_cases[_i].graph, .backend = "cudnn", .sizes = cudnn_all_sizes(&cudnn_cases[_i]));
+}
+END_TEST
+
+START_TEST(every_op_agrees_with_the_reference) {
+    fw_device *gpu = gpu_with_cudnn();
+    if (!gpu) return;
+    int failures = 0;
+    for (int i = 0; i < cudnn_op_count; i++) {
+        const char *graph = cudnn_op_graph(cudnn_ops[i], _i);
+        failures += cudnn_report(verify(gpu, graph, NULL), graph);
+    }
+    ck_assert_int_eq(failures, 0);
+}
+END_TEST
+
+START_TEST(every_configuration_agrees_with_the_reference) {
+    fw_device *gpu = gpu_with_cudnn();
+    if (!gpu) return;
+    int failures = 0;
+    for (int i = 1; i < 8; i++) {
+        const char *knobs = fw_format(test_arena(), "configuration=%d", i);
+        failures += cudnn_report(verify(gpu, cudnn_op_graph("add(a, b)", true), knobs), knobs);
+    }
+    ck_assert_int_eq(failures, 0);
+}
+END_TEST
+
+/* The product of x and a 1 is x. */
+START_TEST(nan_and_infinity_pass_through_clipping) {
+    if (!gpu_with_cudnn()) return;
+    const char *graph = fw_format(test_arena(),
+                                  "graph f(x: f16[8,1], one: f16[1,1]) {\n a: f32 = %s\n r = relu(a)\n"
+                                  "c = relu(a, upper=6.0)\n high = max(a, one)\n low = min(one, a)\n"
+                                  "return r, c, high, low }",
+                                  _i ? "matmul(x, one)" : "cast(x)");
+    ASSERT_COMPUTES(.graph = graph, .backend = "cudnn",
+                    .inputs = TENSORS({"x", VALUES(NAN, INFINITY, -INFINITY, 7)}, {"one", VALUES(1)}),
+                    .outputs = TENSORS({"r", VALUES(NAN, INFINITY, 0, 7)}, {"c", VALUES(NAN, 6, 0, 6)},
+                                       {"high", VALUES(NAN, INFINITY, 1, 7)}, {"low", VALUES(NAN, 1, -INFINITY, 1)}));
+}
+END_TEST
+
+START_TEST(a_rounding_is_kept) {
+    if (!gpu_with_cudnn()) return;
+    ASSERT_COMPUTES(.graph = "graph f(x: f32[8]) { n: bf16 = cast(x)\n y: f32 = cast(n)\n return y }",
+                    .backend = "cudnn", .inputs = TENSORS({"x", VALUES(1 + 0x1p-10)}),
+                    .outputs = TENSORS({"y", VALUES(1)}));
+}
+END_TEST
+
+START_TEST(fp8_saturates) {
+    if (!gpu_with_cudnn()) return;
+    ASSERT_COMPUTES(.graph = "graph f(x: f32[16]) { y: f8e4m3 = cast(x)\n return y }", .backend = "cudnn",
+                    .inputs = TENSORS({"x", VALUES(1000, -INFINITY, NAN, 17)}),
+                    .outputs = TENSORS({"y", VALUES(448, -448, NAN, 16)}));
+}
+END_TEST
+
+START_TEST(softplus_does_not_overflow) {
+    if (!gpu_with_cudnn()) return;
+    ASSERT_COMPUTES(.graph = "graph f(x: f32[8]) { y = softplus(x)\n return y }", .backend = "cudnn",
+                    .inputs = TENSORS({"x", VALUES(100, 1e30)}), .outputs = TENSORS({"y", VALUES(100, 1e30)}));
+}
+END_TEST
+
+TEST_SUITE(cudnn_gpu, tests) {
+    tcase_add_loop_test(tests, a_case_agrees_with_the_reference, 0, cudnn_case_count);
+    tcase_add_loop_test(tests, every_op_agrees_with_the_reference, 0, 2);
+    tcase_add_test(tests, every_configuration_agrees_with_the_reference);
+    tcase_add_loop_test(tests, nan_and_infinity_pass_through_clipping, 0, 2);
+    tcase_add_test(tests, a_rounding_is_kept);
+    tcase_add_test(tests, fp8_saturates);
+    tcase_add_test(tests, softplus_does_not_overflow);
+}

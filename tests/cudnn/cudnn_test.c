@@ -1,0 +1,129 @@
+/* Lowering to cuDNN, which needs neither cuDNN nor a GPU. */
+#include "runtime/cudnn/script.h"
+#include "tests/cudnn/cases.h"
+#include "tests/support/golden.h"
+
+#include <string.h>
+
+static const fw_variant *variant_of(const fw_plan *plan) { return &fw_plan_contents(plan)->variants.items[0]; }
+
+static fw_status try_compiling(const char *graph, fw_compile_options options) {
+    options.struct_size = sizeof options;
+    options.backend = "cudnn";
+    options.target = options.target ? options.target : "sm_90";
+    fw_plan *plan = NULL;
+    fw_status status = fw_compile(test_graph(graph), &options, &plan);
+    fw_plan_free(plan);
+    return status;
+}
+
+START_TEST(graphs_are_cut_into_calls_and_nothing_else) {
+    const fw_plan *plan = cudnn_plan(cudnn_cases[_i].graph);
+    const fw_variant *variant = variant_of(plan);
+    ck_assert_msg(variant->steps.count == cudnn_cases[_i].calls, "%s has %zu calls", fw_plan_name(plan),
+                  variant->steps.count);
+    ck_assert(fw_plan_contents(plan)->modules.count == 0 && fw_plan_is_repeatable(plan));
+    FW_EACH (step, variant->steps) {
+        fw_cudnn_script script;
+        ck_assert_int_eq(step->kind, FW_STEP_CALL);
+        ASSERT_OK(fw_cudnn_read_script(&step->call, &script));
+    }
+}
+END_TEST
+
+static const char *case_named(const char *name) {
+    for (int i = 0; i < cudnn_case_count; i++)
+        if (strstr(cudnn_cases[i].graph, fw_format(test_arena(), "graph %s(", name))) return cudnn_cases[i].graph;
+    ck_abort_msg("no case is named %s", name);
+}
+
+START_TEST(the_listing_is_as_expected) {
+    static const char *const names[] = {"linear_gelu",   "by_columns", "shared_right", "batch_bias",
+                                        "mixed",         "viewed",     "heads",        "transposed",
+                                        "channels_last", "outer_sum",  "masked",       "accumulate"};
+    fw_compile_options options = {sizeof options, "cudnn", "sm_90"};
+    fw_text listings = {.arena = test_arena()};
+    for (size_t i = 0; i < FW_COUNT(names); i++) {
+        char *text = NULL;
+        ASSERT_OK(fw_emit(test_graph(case_named(names[i])), &options, "cudnn", &text));
+        fw_text_printf(&listings, "# %s\n%s", names[i], text);
+        fw_free(text);
+    }
+    assert_file_holds("tests/cudnn/listings.txt", fw_text_string(&listings));
+}
+END_TEST
+
+static const struct {
+    const char *inputs, *body, *refusal;
+} refusals[] = {
+    {"x: f32[8,8]", "y = reduce_sum(x)", "test.fwg:3:5: y = reduce_sum: the cudnn backend does not take this op"},
+    {"x: f32[8,8]", "y = exp2(x)", "y = exp2: cuDNN has no such operation"},
+    {"x: f32[8,8]", "y = matmul(x, x)", "y = matmul: cuDNN would round f32 operands to TF32"},
+    {"a: f16[8,8], b: bf16[8,8]", "y = matmul(a, b)", "does not multiply f16 by bf16"},
+    {"x: f16[8,8]", "y: i32 = matmul(x, x)", "does not give this product as i32"},
+    {"a: i8[8,200000], b: i8[200000,8]", "y: f32 = matmul(a, b)", "could overflow"},
+    {"a: f16[8,0], b: f16[0,8]", "y = matmul(a, b)", "the inner size can be 0"},
+    {"x: f16[8,8] strides[32,2]", "y = matmul(x, x)", "needs x to have contiguous rows or columns"},
+    {"x: f16[8,8]", "y: f16 strides[32,2] = matmul(x, x)", "needs the rows of y to be contiguous"},
+    {"a: f16[2,1,8,8], b: f16[3,8,8]", "y = matmul(a, b)", "takes three axes, and these strides and broadcasts need 4"},
+    {"x: f32[8,8], c: f32[8,1] strides[3,1]", "y = add(x, c)", "only packed tensors to broadcast, and c is not"},
+    {"x: f16[3000000000]", "y = neg(x)", "no axis longer than"},
+    {"x: f64[8]", "y = neg(x)", "x is f64"},
+    {"x: i32[8]", "y = add(x, 1)", "not exact for these integers"},
+    {"x: i32[8,8]", "y = transpose(x)", "copies through f32"},
+    {"x: i8[8]", "y = add(x, x)", "saturates where i8 should wrap"},
+    {"x: f32[8]", "y: i32 = cast(x)", "should truncate"},
+    {"", "y = iota(shape=[20000000])", "counts exactly only up to 2^24"},
+};
+
+START_TEST(a_refusal_names_the_node_and_the_reason) {
+    const char *graph =
+        fw_format(test_arena(), "graph f(%s) {\n%s\nreturn y }", refusals[_i].inputs, refusals[_i].body);
+    ASSERT_FAILS(try_compiling(graph, (fw_compile_options){0}), FW_UNSUPPORTED, refusals[_i].refusal);
+}
+END_TEST
+
+START_TEST(fp8_needs_a_card_that_has_it) {
+    ASSERT_FAILS(try_compiling(case_named("eight_bit_floats"), (fw_compile_options){.target = "sm_80"}), FW_UNSUPPORTED,
+                 "does not take on sm_80");
+}
+END_TEST
+
+START_TEST(doubtful_numerics_are_noted_and_strict_avoids_them) {
+    ck_assert_ptr_null(fw_plan_note(cudnn_plan(case_named("linear_gelu")), 0));
+    ck_assert_str_eq(fw_plan_note(cudnn_plan(case_named("residual")), 0),
+                     "cuDNN may compute y without rounding p to bf16 first");
+    ck_assert_str_eq(fw_plan_note(cudnn_plan(cudnn_op_graph("tanh(a)", false)), 0),
+                     "cuDNN may approximate tanh, and no rounding to 16 bits hides that in y");
+
+    fw_compile_options strict = {.backend = "cudnn", .target = "sm_90", .flags = FW_STRICT};
+    const fw_plan *cut = test_plan(test_graph(case_named("residual")), strict);
+    ck_assert(variant_of(cut)->steps.count == 2 && !fw_plan_note(cut, 0));
+    ASSERT_FAILS(try_compiling(case_named("linear_gelu"), strict), FW_UNSUPPORTED, "which strict forbids");
+}
+END_TEST
+
+START_TEST(a_rounding_that_a_comparison_sees_goes_through_memory) {
+    const fw_plan *plan = cudnn_plan("graph f(x: bf16[64]) { t = div(x, 3)\n y = eq(t, 0.333)\n return y }");
+    ck_assert_uint_eq(variant_of(plan)->steps.count, 2);
+}
+END_TEST
+
+START_TEST(a_knob_pins_the_configuration) {
+    fw_compile_options options = {.backend = "cudnn", .target = "sm_90", .knobs = "configuration=2"};
+    fw_cudnn_script script;
+    ASSERT_OK(fw_cudnn_read_script(
+        &variant_of(test_plan(test_graph(case_named("plain")), options))->steps.items[0].call, &script));
+    ck_assert_uint_eq(script.first_configuration, 2);
+}
+END_TEST
+
+TEST_SUITE(cudnn, tests) {
+    tcase_add_loop_test(tests, graphs_are_cut_into_calls_and_nothing_else, 0, cudnn_case_count);
+    tcase_add_test(tests, the_listing_is_as_expected);
+    tcase_add_loop_test(tests, a_refusal_names_the_node_and_the_reason, 0, FW_COUNT(refusals));
+    tcase_add_test(tests, fp8_needs_a_card_that_has_it);
+    tcase_add_test(tests, doubtful_numerics_are_noted_and_strict_avoids_them);
+    tcase_add_test(tests, a_rounding_that_a_comparison_sees_goes_through_memory);
+    tcase_add_test(tests, a_knob_pins_the_configuration);
+}

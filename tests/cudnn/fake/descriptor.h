@@ -1,0 +1,44 @@
+/* The stand-in's descriptors, which keep whatever they are given. */
+#ifndef FW_TESTS_CUDNN_FAKE_DESCRIPTOR_H
+#define FW_TESTS_CUDNN_FAKE_DESCRIPTOR_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#pragma GCC visibility push(default)
+#include <cudnn_graph.h>
+#pragma GCC visibility pop
+
+enum { MOST_ATTRIBUTES = 8, MOST_ELEMENTS = 256 };
+
+typedef struct descriptor descriptor;
+
+typedef struct {
+    cudnnBackendAttributeName_t name;
+    int64_t count;
+    union {
+        int64_t integer; /* or an enum or a bool */
+        double real;
+        void *pointer;
+        descriptor *other;
+    } elements[MOST_ELEMENTS];
+} attribute;
+
+struct descriptor {
+    cudnnBackendDescriptorType_t type;
+    bool is_final;
+    attribute *attributes[MOST_ATTRIBUTES];
+    descriptor *graph; /* of a configuration */
+    int number;        /* of a configuration or its engine */
+    atomic_flag is_in_use;
+    double *values; /* of a tensor, during an execution: packed */
+};
+
+/* An attribute that is not set has no elements, and reads as zero. */
+const attribute *find_attribute(const descriptor *d, cudnnBackendAttributeName_t name);
+#define GET(d, name) (find_attribute((d), CUDNN_ATTR_##name)->elements)
+#define COUNT(d, name) (find_attribute((d), CUDNN_ATTR_##name)->count)
+
+void evaluate_graph(const descriptor *graph, const descriptor *pack);
+
+#endif
