@@ -96,7 +96,7 @@ fw_bytes fw_seed_block(fw_arena *arena, fw_seeder *seeder, const fw_stored *layo
     return (fw_bytes){block, (size_t)fw_packed_bytes(type, count)};
 }
 
-void fw_seed_image(fw_arena *arena, fw_seeder *seeder, fw_stored *image, fw_input_use use) {
+static void seed_image(fw_arena *arena, fw_seeder *seeder, fw_stored *image, fw_input_use use) {
     size_t size = (size_t)fw_packed_bytes(image->type, fw_stored_span(image));
     image->data = FW_NEW(arena, char, size);
     fw_arena *scratch = fw_arena_new(arena);
@@ -110,4 +110,14 @@ void fw_seed_image(fw_arena *arena, fw_seeder *seeder, fw_stored *image, fw_inpu
         fw_copy_stored(image, &filled);
     }
     fw_arena_free(scratch);
+}
+
+fw_stored *fw_seed_inputs(fw_arena *arena, fw_seeder *seeder, const fw_graph *graph, const fw_schedule *schedule) {
+    const fw_input_use *uses = fw_find_input_uses(arena, schedule);
+    fw_stored *inputs = FW_NEW(arena, fw_stored, graph->inputs.count);
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        inputs[i] = fw_stored_tensor(graph, graph->inputs.items[i], schedule->sizes, NULL);
+        seed_image(arena, seeder, &inputs[i], uses[i]);
+    }
+    return inputs;
 }

@@ -31,8 +31,8 @@ typedef struct {
 
 /* Packed values that fill the tensor's memory when repeated. No power of two is a multiple of their count. */
 fw_bytes fw_seed_block(fw_arena *arena, fw_seeder *seeder, const fw_stored *layout, fw_input_use use);
-/* Gives `image` new memory, with seeded values in its elements and poison between them. */
-void fw_seed_image(fw_arena *arena, fw_seeder *seeder, fw_stored *image, fw_input_use use);
+/* Each input in host memory, with seeded values in its elements and poison between them. */
+fw_stored *fw_seed_inputs(fw_arena *arena, fw_seeder *seeder, const fw_graph *graph, const fw_schedule *schedule);
 
 /* The byte that marks memory as unwritten: NaN where the type has one. */
 static inline int fw_poison_byte(fw_dtype type) { return fw_is_float(type) ? 0xFF : 0xA5; }

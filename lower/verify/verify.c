@@ -65,16 +65,10 @@ static fw_status begin(fw_arena *arena, const fw_graph *graph, const fw_sizes *p
 }
 
 static void seed_inputs(verification *self) {
-    const fw_graph *graph = self->graph;
-    fw_input_use *uses = fw_find_input_uses(self->arena, self->schedule);
     fw_seeder seeder = {{self->options.seed},
                         .adds_stray_indices = true,
                         .adds_special_values = self->options.flags & FW_VERIFY_SPECIAL_VALUES};
-    self->inputs = FW_NEW(self->arena, fw_stored, graph->inputs.count);
-    for (size_t i = 0; i < graph->inputs.count; i++) {
-        self->inputs[i] = fw_stored_tensor(graph, graph->inputs.items[i], self->schedule->sizes, NULL);
-        fw_seed_image(self->arena, &seeder, &self->inputs[i], uses[i]);
-    }
+    self->inputs = fw_seed_inputs(self->arena, &seeder, self->graph, self->schedule);
 }
 
 static void free_graph(void *graph) { fw_graph_free(graph); }

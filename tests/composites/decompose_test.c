@@ -168,13 +168,7 @@ START_TEST(evaluates_a_part_as_it_does_the_whole) {
     fw_graph *graph = composites_parse(graph_text(test, "f32"));
     fw_schedule *schedule = NULL;
     ASSERT_OK(fw_schedule_graph(test_arena(), graph, sizes, &schedule));
-    const fw_input_use *uses = fw_find_input_uses(test_arena(), schedule);
-    fw_stored *inputs = FW_NEW(test_arena(), fw_stored, graph->inputs.count);
-    fw_seeder seeder = {{1}};
-    for (size_t i = 0; i < graph->inputs.count; i++) {
-        inputs[i] = fw_stored_tensor(graph, graph->inputs.items[i], sizes, NULL);
-        fw_seed_image(test_arena(), &seeder, &inputs[i], uses[i]);
-    }
+    const fw_stored *inputs = fw_seed_inputs(test_arena(), &(fw_seeder){{1}}, graph, schedule);
     for (size_t i = 0; i < graph->outputs.count; i++) check_part_of_output(schedule, inputs, i);
 }
 END_TEST

@@ -1,0 +1,138 @@
+#include "tests/random/checks.h"
+
+#include "base/random.h"
+#include "lower/verify/seed.h"
+#include "lower/verify/sizes.h"
+#include "runtime/device.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+size_t check_count(void) {
+    size_t passes = 0;
+    while (fw_pass_at(passes)) passes++;
+    return passes + 2;
+}
+
+const char *check_name(fw_arena *arena, size_t check) {
+    if (!check) return "sampling";
+    return fw_pass_at(check - 1) ? fw_format(arena, "the pass %s", fw_pass_at(check - 1)->name) : "the backend";
+}
+
+static fw_array some_part(fw_arena *arena, fw_random *random, fw_array part) {
+    for (int axis = 0; axis < part.rank; axis++) {
+        FW_VEC(int64_t) positions = {0};
+        for (int64_t i = fw_random_below(random, 2); i < part.dims[axis];
+             i += 1 + fw_random_below(random, part.dims[axis]))
+            FW_PUSH(arena, positions, i);
+        if (positions.count && fw_random_below(random, 4))
+            fw_select_positions(&part, axis, positions.items, (int64_t)positions.count);
+    }
+    return part;
+}
+
+static bool are_equal(fw_dtype type, fw_scalar a, fw_scalar b) {
+    return fw_is_float(type) ? a.real == b.real || (isnan(a.real) && isnan(b.real)) : a.integer == b.integer;
+}
+
+static fw_status check_sampling(fw_arena *arena, const recipe *test, const fw_graph *graph) {
+    fw_schedule *schedule = NULL;
+    FW_TRY(fw_schedule_at(arena, graph, recipe_sizes(arena, test, graph, 0), &schedule));
+    fw_seeder seeder = {{test->seed}, .adds_stray_indices = true};
+    const fw_stored *inputs = fw_seed_inputs(arena, &seeder, graph, schedule);
+    fw_demand everything = fw_find_demand(arena, schedule, NULL);
+    const fw_array *wholes = fw_evaluate_demand(arena, &everything, inputs, 0);
+    fw_array *wanted = FW_NEW(arena, fw_array, graph->outputs.count);
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        if (!i || fw_random_below(&seeder.random, 2))
+            wanted[i] = some_part(arena, &seeder.random, everything.wanted[i]);
+    fw_demand sample = fw_find_demand(arena, schedule, wanted);
+    const fw_array *parts = fw_evaluate_demand(arena, &sample, inputs, 0);
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        FW_EACH_INDEX (at, &wanted[i])
+            if (!are_equal(wanted[i].type, parts[i].values[at.offset],
+                           wholes[i].values[fw_whole_offset(&wanted[i], at.index)]))
+                return FW_FAIL(FW_MISMATCH, "a sample of %s differs from the whole",
+                               fw_tensor_name(graph, graph->outputs.items[i]));
+    return FW_OK;
+}
+
+/* Verifies the plan on the device, or without one the rewritten graph, at each set of sizes. */
+static fw_status verify_runs(fw_arena *arena, const recipe *test, const fw_graph *graph, const fw_graph *rewritten,
+                             const fw_plan *plan, fw_device *device) {
+    for (int run = 0; run < RUN_COUNT; run++) {
+        fw_verify_options options = {sizeof options, recipe_sizes(arena, test, graph, run), test->seed,
+                                     test->verify_flags};
+        if (run && !options.sizes.count) break;
+        fw_text sizes = {.arena = arena};
+        FW_EACH (size, options.sizes) fw_text_printf(&sizes, " %s=%" PRId64, size->name, size->value);
+        fw_status status =
+            plan ? fw_verify(graph, plan, device, &options, NULL) : fw_verify_rewrite(graph, rewritten, &options, NULL);
+        FW_TRY(sizes.size ? fw_status_within(status, (fw_location){0}, "at%s", sizes.data) : status);
+    }
+    return FW_OK;
+}
+
+static fw_status print_graph(fw_arena *arena, const fw_graph *graph, char **text) {
+    FW_TRY(fw_graph_print(graph, text));
+    fw_arena_defer(arena, fw_free, *text);
+    return FW_OK;
+}
+
+static fw_status check_pass(fw_arena *arena, const recipe *test, const fw_graph *graph, const char *pass) {
+    fw_graph *rewritten = NULL;
+    char *before = NULL;
+    char *after = NULL;
+    FW_TRY(recipe_graph(arena, test, &rewritten));
+    FW_TRY(fw_run_passes(rewritten, &(fw_compile_options){sizeof(fw_compile_options), "reference", test->target,
+                                                          test->compile_flags | FW_CHECK_PASSES, .passes = pass}));
+    FW_TRY(print_graph(arena, graph, &before));
+    FW_TRY(print_graph(arena, rewritten, &after));
+    return strcmp(before, after) ? verify_runs(arena, test, graph, rewritten, NULL, NULL) : FW_OK;
+}
+
+static void free_plan(void *plan) { fw_plan_free(plan); }
+static void close_device(void *device) { fw_device_close(device); }
+
+static fw_status open_device(fw_arena *arena, const recipe *test, const char *name, fw_device **out) {
+    static fw_device *gpu; /* opening one takes longer than checking a graph */
+    if (!strncmp(name, "cuda", strlen("cuda"))) {
+        if (!gpu) FW_TRY(fw_device_open(name, &gpu));
+        *out = gpu;
+        return FW_OK;
+    }
+    if (!strcmp(name, "emulator"))
+        name = fw_format(arena, "emulator,target=%s,seed=%" PRIu64, test->target, test->seed);
+    FW_TRY(fw_device_open(name, out));
+    fw_arena_defer(arena, close_device, *out);
+    return FW_OK;
+}
+
+static fw_status check_backend(fw_arena *arena, const recipe *test, const fw_graph *graph, const char *device_name) {
+    fw_device *device = NULL;
+    const fw_target *target = NULL;
+    FW_TRY(open_device(arena, test, device_name, &device));
+    FW_TRY(fw_target_find(test->target, &target));
+    /* On a GPU, code for another target is left to the driver. */
+    if (device->target && !fw_target_runs_on(target, device->architecture)) target = device->target;
+    bool needs_cubin = device->kind == FW_DEVICE_CUDA && target == device->target;
+    fw_compile_options options = {sizeof options, device->target ? "ptx" : "reference", target->name,
+                                  test->compile_flags | FW_CHECK_PASSES | (needs_cubin ? 0 : FW_NO_ASSEMBLY)};
+    fw_plan *plan = NULL;
+    FW_TRY(fw_compile(graph, &options, &plan));
+    fw_arena_defer(arena, free_plan, plan);
+    return verify_runs(arena, test, graph, NULL, plan, device);
+}
+
+static fw_status check_graph(fw_arena *arena, const recipe *test, size_t check, const char *device) {
+    fw_graph *graph = NULL;
+    FW_TRY(recipe_graph(arena, test, &graph));
+    if (!check) return check_sampling(arena, test, graph);
+    const fw_pass *pass = fw_pass_at(check - 1);
+    return pass ? check_pass(arena, test, graph, pass->name) : check_backend(arena, test, graph, device);
+}
+
+fw_status run_check(const recipe *test, size_t check, const char *device) {
+    FW_RETURN_GUARDED(scratch, check_graph(scratch, test, check, device));
+}

@@ -1,0 +1,90 @@
+/* What proposals of statements are written with. A proposal need only be valid most of the time: one that the parser
+ * or the verifier refuses, or that is too large, is dropped along with the inputs it made. */
+#ifndef FW_TESTS_RANDOM_GENERATOR_H
+#define FW_TESTS_RANDOM_GENERATOR_H
+
+#include "base/dtype.h"
+#include "base/random.h"
+#include "tests/random/recipe.h"
+
+enum { USUAL_MOST_ELEMENTS = 30000, LARGE_MOST_ELEMENTS = 800000 };
+
+typedef struct {
+    const char *text; /* binds as tightly as a number does */
+    int64_t value;    /* in the first run, which is the larger */
+} extent;
+
+typedef struct {
+    const char *name;
+    fw_dtype type;
+    int rank;
+    extent dims[FW_MAX_RANK];
+} value;
+
+typedef struct {
+    fw_arena *arena;
+    fw_random random;
+    recipe recipe;
+    FW_VEC(value) values;
+    int names_made;
+    bool is_callee;
+    /* The character of this graph */
+    fw_dtype usual_type;
+    bool prefers_multiples_of_8;
+    int64_t most_elements;
+
+    /* The statement being proposed */
+    fw_op op;
+    const char *callee_name, *regions;
+    fw_text arguments;
+    recipe_statement statement;
+} generator;
+
+int64_t below(generator *g, int64_t limit);
+int64_t between(generator *g, int64_t least, int64_t most);
+bool one_in(generator *g, int64_t count);
+/* One of several words with `|` between them. */
+const char *one_of(generator *g, const char *words);
+
+extent number(generator *g, int64_t size);
+/* Odd, round, unit, empty or named, and at most about `most`. */
+extent some_extent(generator *g, int64_t most);
+fw_dtype some_type(generator *g);
+fw_dtype some_index_type(generator *g);
+int64_t element_count(const value *shape);
+const char *dims_text(generator *g, const value *shape);
+/* Axes from the first on, as "[0,2]"; never none unless the rank is 0. */
+const char *some_axes(generator *g, int rank, unsigned *mask);
+
+void shuffle_axes(generator *g, int *order, int rank);
+bool same_dims(const value *a, const value *b);
+/* Strides, alignment and the like, or NULL for the defaults. */
+const char *some_layout(generator *g, const value *shape, bool is_input);
+
+/* A new input with those dims, in some layout, and of some type if the shape has none. */
+value new_input(generator *g, value shape);
+/* A tensor of at least that rank, most often the latest. */
+value some_value(generator *g, int least_rank);
+value some_floats(generator *g, int least_rank);
+/* A tensor, old or new, with exactly those dims, and of that type unless it is FW_NO_TYPE. */
+value value_shaped(generator *g, value shape);
+/* The shape with some axes cut to 1 and some leading ones dropped. */
+value narrowed(generator *g, value shape);
+
+/* Appends an operand or attribute to the statement. */
+FW_PRINTF(2, 3) void argument(generator *g, const char *format, ...);
+/* Appends `name=` one of the words, or else leaves the default. */
+void maybe_attribute(generator *g, const char *name, const char *words);
+void operand(generator *g, value tensor);
+void write_result_type(generator *g, size_t position, fw_dtype type);
+
+/* Each fills in the statement for `g->op`. NULL if the op has none. */
+typedef void (*proposal)(generator *g);
+proposal primitive_proposal(fw_op op);
+proposal composite_proposal(fw_op op);
+/* Gives `seed` and `offset`, and then `shape`, which it returns. */
+value propose_random_operands(generator *g);
+/* A tensor or literal that broadcasts to the shape. */
+const char *some_partner(generator *g, value shape);
+
+#endif
