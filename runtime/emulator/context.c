@@ -1,7 +1,5 @@
 #include "runtime/emulator/context.h"
 
-#include "base/integer.h"
-
 #include <inttypes.h>
 #include <string.h>
 
@@ -51,8 +49,7 @@ static void unregister(void *resource) {
 
 emu_allocation *emu_allocate(emu_context *context, fw_arena *parent, uint64_t size) {
     fw_arena *arena = fw_arena_new(parent);
-    uint8_t *memory =
-        FW_NEW(arena, uint8_t, fw_lesser((int64_t)(size & INT64_MAX), INT64_MAX / 2) + ALIGNMENT + GAP + GAP);
+    uint8_t *memory = FW_NEW(arena, uint8_t, (size < INT64_MAX ? size : INT64_MAX) + ALIGNMENT + GAP + GAP);
     uint8_t *bytes = memory + GAP + (-(uintptr_t)memory & (ALIGNMENT - 1));
     registration *entry = FW_NEW(arena, registration, 1);
     entry->context = context;

@@ -62,6 +62,7 @@ void emu_shadow_clear(emu_block *block);
 uint8_t *emu_touch_shared(const emu_access *access, emu_shared_place place, uint32_t size);
 /* The last write to the byte at this offset, which must have been written. */
 emu_stamp *emu_last_write(emu_shared_place place);
+void emu_expect_running(const emu_warp *warp, unsigned lane, const emu_block *block);
 /* Checks that the block is still there, and that it stays until the access is over. */
 void emu_visit(const emu_access *access, emu_block *block);
 

@@ -55,9 +55,13 @@ static _Noreturn void shared_fault(const emu_access *access, emu_shared_place pl
               place.offset, owner, cause);
 }
 
+static bool is_of_threads(const emu_cluster *cluster, emu_stamp stamp) {
+    return stamp.agent < cluster->warp_count * EMU_AGENTS_PER_WARP && stamp.agent % EMU_AGENTS_PER_WARP == EMU_THREADS;
+}
+
 static _Noreturn void report_race(const emu_access *access, emu_shared_place place, emu_stamp other, const char *deed) {
     const emu_cluster *cluster = access->warp->cluster;
-    bool by_threads = other.agent < cluster->warp_count * EMU_AGENTS_PER_WARP && other.agent % EMU_AGENTS_PER_WARP == 0;
+    bool by_threads = is_of_threads(cluster, other);
     shared_fault(access, place,
                  fw_format(cluster->launch->arena, "races with the %s by %s: %s", deed,
                            emu_describe_stamp(cluster, other),
@@ -73,6 +77,10 @@ static void expect_proxy_fence(const emu_access *access, emu_shared_place place,
                            emu_describe_stamp(cluster, writer)));
 }
 
+static uint64_t lottery_ticket(emu_stamp reader, uint32_t offset) {
+    return fw_random_bits(&(fw_random){(uint64_t)reader.agent << 32 | offset});
+}
+
 /* A reader that this one comes after need not be kept. When all must be, which one goes differs from cell to cell, so
  * that among the cells of a tile every reader survives. */
 static void add_reader(const emu_access *access, emu_cell *cell, uint32_t offset) {
@@ -83,7 +91,15 @@ static void add_reader(const emu_access *access, emu_cell *cell, uint32_t offset
         *reader = stamp;
         return;
     }
-    cell->readers[((offset + stamp.agent * 0x10001U) * 0x9E3779B1U >> 16) % READERS] = stamp;
+    emu_stamp *loser = &stamp;
+    uint64_t lowest = lottery_ticket(stamp, offset);
+    for (emu_stamp *reader = cell->readers; reader != cell->readers + READERS; reader++) {
+        uint64_t ticket = lottery_ticket(*reader, offset);
+        if (ticket >= lowest) continue;
+        loser = reader;
+        lowest = ticket;
+    }
+    *loser = stamp;
 }
 
 static void read_cell(const emu_access *access, emu_shared_place place, emu_cell *cell) {
@@ -105,9 +121,8 @@ static void write_cell(const emu_access *access, emu_shared_place place, emu_cel
     emu_stamp writer = cell->writer;
     bool atomic = access->stamp.is_atomic;
     if (!emu_has_seen(clock, writer) && !(atomic && writer.is_atomic)) {
-        bool by_threads = writer.agent < access->warp->cluster->warp_count * EMU_AGENTS_PER_WARP &&
-                          writer.agent % EMU_AGENTS_PER_WARP == EMU_THREADS;
-        if (!changes_nothing || !by_threads) report_race(access, place, writer, "write");
+        if (!changes_nothing || !is_of_threads(access->warp->cluster, writer))
+            report_race(access, place, writer, "write");
         add_reader(access, cell, place.offset);
         return;
     }
@@ -117,10 +132,13 @@ static void write_cell(const emu_access *access, emu_shared_place place, emu_cel
     *cell = (emu_cell){.writer = access->stamp};
 }
 
-void emu_visit(const emu_access *access, emu_block *block) {
+void emu_expect_running(const emu_warp *warp, unsigned lane, const emu_block *block) {
     if (!block->live_warps)
-        emu_fault(access->warp, access->lane, "touches the shared memory of the block of rank %u, which has exited",
-                  block->rank);
+        emu_fault(warp, lane, "touches the shared memory of the block of rank %u, which has exited", block->rank);
+}
+
+void emu_visit(const emu_access *access, emu_block *block) {
+    emu_expect_running(access->warp, access->lane, block);
     if (access->stamp.time != EMU_IN_FLIGHT) emu_learn(block->visits, access->stamp.agent, access->stamp.time);
 }
 

@@ -1,8 +1,10 @@
 /* One thread's instructions, on values worked out from the PTX manual. */
+#include "base/dtype.h"
 #include "base/vec.h"
 #include "tests/emulator/launch.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 /* The result is in the register that the code names first: %p0, %h0, %r0 or %d0. */
@@ -154,4 +156,34 @@ START_TEST(computes_a_value) {
 }
 END_TEST
 
-TEST_SUITE(emulator_scalar, tests) { tcase_add_loop_test(tests, computes_a_value, 0, FW_COUNT(cases)); }
+static const struct {
+    fw_dtype type;
+    const char *there_and_back;
+} formats[] = {
+    {FW_F16, "cvt.rn.f16.f32 %h0, %r0; cvt.f32.f16 %r0, %h0;"},
+    {FW_BF16, "cvt.rn.bf16.f32 %h0, %r0; cvt.f32.bf16 %r0, %h0;"},
+    {FW_F8E4M3, "cvt.rn.satfinite.e4m3x2.f32 %h0, %r0, %r0; cvt.rn.f16x2.e4m3x2 %r0, %h0; cvt.f32.f16 %r0, %r0;"},
+    {FW_F8E5M2, "cvt.rn.satfinite.e5m2x2.f32 %h0, %r0, %r0; cvt.rn.f16x2.e5m2x2 %r0, %h0; cvt.f32.f16 %r0, %r0;"},
+};
+
+/* The evaluator's conversions are written apart from the emulator's. The inputs include every tie. */
+START_TEST(rounds_as_the_evaluator_does) {
+    enum { THREADS = 1024, BLOCKS = 1024, COUNT = THREADS * BLOCKS, LOW_BITS = 12 };
+    const char *body = fw_format(
+        test_arena(), "mad.lo.u32 %%r0, %%b, %d, %%t; shl.b32 %%r0, %%r0, %d; %s st.global.b32 [%%mine], %%r0;",
+        THREADS, LOW_BITS, formats[_i].there_and_back);
+    const void *output = NULL;
+    ASSERT_OK(test_emulate(&(test_launch){body, .threads = THREADS, .blocks = BLOCKS}, &output));
+    for (uint32_t i = 0; i < COUNT; i++) {
+        double expected = fw_convert(fw_decode(FW_F32, i << LOW_BITS), FW_F32, formats[_i].type).real;
+        double found = fw_load_element(FW_F32, output, i).real;
+        if (isnan(expected) ? !isnan(found) : found != expected || !signbit(found) != !signbit(expected))
+            ck_abort_msg("%#x becomes %a, not %a", i << LOW_BITS, found, expected);
+    }
+}
+END_TEST
+
+TEST_SUITE(emulator_scalar, tests) {
+    tcase_add_loop_test(tests, computes_a_value, 0, FW_COUNT(cases));
+    tcase_add_loop_test(tests, rounds_as_the_evaluator_does, 0, FW_COUNT(formats));
+}

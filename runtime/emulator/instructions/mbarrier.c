@@ -11,14 +11,11 @@ static emu_mbarrier *mbarrier_at(emu_shared_place place) {
 }
 
 emu_mbarrier *emu_find_mbarrier(emu_warp *warp, unsigned lane, emu_shared_place place) {
-    emu_access access = emu_thread_access(warp, EMU_READ);
-    access.lane = lane;
-    if (place.block != warp->block) emu_visit(&access, place.block);
+    emu_expect_running(warp, lane, place.block);
     emu_mbarrier *mbarrier = mbarrier_at(place);
     if (!mbarrier || !mbarrier->expected) emu_fault(warp, lane, "no mbarrier is initialised at %#x", place.offset);
     emu_stamp write = *emu_last_write(place);
-    if (write.time != mbarrier->initialised.time || write.agent != mbarrier->initialised.agent ||
-        write.line != mbarrier->initialised.line)
+    if (write.time != mbarrier->initialised.time || write.agent != mbarrier->initialised.agent)
         emu_fault(warp, lane, "the mbarrier at %#x was overwritten by %s", place.offset,
                   emu_describe_stamp(warp->cluster, write));
     if (!emu_has_seen(warp->clock, write))
@@ -61,6 +58,7 @@ static void initialise(emu_warp *warp, const emu_instruction *instruction, emu_m
         mbarrier->bytes = 0;
         mbarrier->initialised = access.stamp;
     }
+    warp->clock[warp->agent].seen++; /* so that no later write has the same stamp */
 }
 
 static void invalidate(emu_warp *warp, const emu_instruction *instruction, emu_mask lanes) {
@@ -95,8 +93,9 @@ static void arrive_with(emu_warp *warp, emu_mask lanes, bool expects_bytes) {
     const emu_instruction *instruction = warp->instruction;
     for (emu_mask alike = 0; lanes; lanes &= ~alike) {
         alike = sharing_first_mbarrier(warp, 1, lanes);
-        emu_mbarrier *mbarrier =
-            emu_find_mbarrier(warp, emu_first_lane(alike), named_place(warp, 1, emu_first_lane(alike)));
+        emu_shared_place place = named_place(warp, 1, emu_first_lane(alike));
+        emu_mbarrier *mbarrier = emu_find_mbarrier(warp, emu_first_lane(alike), place);
+        emu_learn(place.block->visits, warp->agent, warp->clock[warp->agent].seen);
         emu_release(warp, mbarrier->gathering);
         EMU_EACH_LANE (lane, alike) {
             uint32_t amount = (uint32_t)emu_value(warp, 2, lane);
