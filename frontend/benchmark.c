@@ -120,9 +120,7 @@ fw_status fw_benchmark_on(const fw_testbed *testbed, const fw_graph *graph, cons
     fw_contest contest = {.graph = graph, .policy = FW_TIME_ALL, .times_steps = true};
     FW_TRY(fw_testbed_sizes(arena, testbed, fw_plan_contents(plans[0])->sizes, &contest.sizes));
     FW_TRY(fw_hold_contest(arena, arena, testbed, contest, rivals));
-    FW_EACH (rival, rivals)
-        if (rival->failure && rival->failure != FW_UNSUPPORTED && rival->failure != FW_UNAVAILABLE)
-            return FW_FAIL(rival->failure, "%s: %s", rival->name, rival->reason);
+    FW_TRY(fw_expect_only_excuses(rivals));
 
     fw_write_setup(writeup, testbed, fw_plan_name(plans[0]), contest.sizes);
     write_plans(writeup, testbed->device->target, rivals);

@@ -51,6 +51,13 @@ void fw_rival_record(fw_arena *arena, fw_rival *rival, fw_status status) {
     rival->reason = fw_keep_message(arena, status);
 }
 
+fw_status fw_expect_only_excuses(fw_rivals rivals) {
+    FW_EACH (rival, rivals)
+        if (rival->failure && !fw_is_excuse(rival->failure))
+            return FW_FAIL(rival->failure, "%s: %s", rival->name, rival->reason);
+    return FW_OK;
+}
+
 typedef struct {
     fw_rival *rival;
     fw_program *program;

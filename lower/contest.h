@@ -34,8 +34,13 @@ typedef struct {
 
 typedef FW_VEC(fw_rival) fw_rivals;
 
+/* Whether an error means only that a backend is not for this graph or this machine. */
+static inline bool fw_is_excuse(fw_code code) { return code == FW_UNSUPPORTED || code == FW_UNAVAILABLE; }
+
 /* Consumes `status`. If it is an error, the rival is out of the contest. */
 void fw_rival_record(fw_arena *arena, fw_rival *rival, fw_status status);
+/* The first failure that is not an excuse. */
+FW_MUST_USE fw_status fw_expect_only_excuses(fw_rivals rivals);
 
 typedef struct {
     const fw_graph *graph; /* as fw_harness_options takes it */

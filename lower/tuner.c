@@ -207,12 +207,7 @@ static fw_status tune_backend(tuner *t, const fw_backend *backend, fw_rival *ent
     fw_request survey = t->request;
     survey.options.flags |= FW_NO_ASSEMBLY;
     fw_job *job = NULL;
-    fw_status status = fw_request_lower(&survey, backend, &job);
-    if (fw_status_code(status) == FW_UNSUPPORTED) {
-        fw_rival_record(t->request.arena, entry, status);
-        return FW_OK;
-    }
-    FW_TRY(status);
+    FW_TRY(fw_request_lower(&survey, backend, &job));
     FW_TRY(tune_units(t, job));
 
     fw_request tuned = t->request;
@@ -232,6 +227,7 @@ static fw_status race_backends(tuner *t) {
     fw_testbed_announce(t->request.arena, t->testbed, "timing %s whole", name);
     fw_contest contest = {t->request.graph, results->sizes, FW_TIME_ALL};
     FW_TRY(fw_hold_contest(t->request.arena, t->request.arena, t->testbed, contest, results->backends));
+    FW_TRY(fw_expect_only_excuses(results->backends));
     if (results->backends.count < 2) return FW_OK;
     FW_TRY(fw_request_key(&t->request, &key));
     FW_EACH (backend, results->backends)
@@ -257,7 +253,9 @@ fw_status fw_run_tuner(const fw_request *request, const fw_testbed *testbed, fw_
     for (size_t i = 0; i < t.request.backends.count; i++) {
         const fw_backend *backend = t.request.backends.items[i];
         fw_rival entry = {backend->name};
-        FW_TRY(tune_backend(&t, backend, &entry));
+        fw_status status = tune_backend(&t, backend, &entry);
+        if (status && !fw_is_excuse(fw_status_code(status))) return status;
+        fw_rival_record(arena, &entry, status);
         FW_PUSH(arena, out->backends, entry);
     }
     return race_backends(&t);

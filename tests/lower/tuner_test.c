@@ -104,6 +104,22 @@ START_TEST(refusals_are_reported_and_failures_stop_it) {
 }
 END_TEST
 
+static fw_status time_all_but_the_first(fw_arena *arena, const fw_program *program, const fw_execution *execution,
+                                        fw_timing_options options, fw_timing *out) {
+    FW_TRY(fake_testbed().time(arena, program, execution, options, out));
+    return out->microseconds == 30 ? FW_OK : FW_FAIL(FW_UNAVAILABLE, "its library is missing");
+}
+
+START_TEST(a_backend_that_the_machine_lacks_is_passed_over) {
+    char *text = NULL;
+    fw_testbed testbed = fake_testbed();
+    testbed.time = time_all_but_the_first;
+    ASSERT_OK(tune_on(testbed, fake_request("y = exp(x)", NO_OPTIONS), FW_AS_JSON, &text));
+    ck_assert_ptr_nonnull(strstr(text_at(test_json(text), "backends.0.error"), "library is missing"));
+    ck_assert_double_eq(number_at(test_json(text), "backends.1.microseconds"), 30);
+}
+END_TEST
+
 START_TEST(sizes_are_checked) {
     char *text = NULL;
     fw_testbed testbed = fake_testbed();
@@ -163,6 +179,7 @@ TEST_SUITE(tuner, tests) {
     tcase_add_test(tests, a_pinned_knob_is_not_searched);
     tcase_add_test(tests, faulty_candidates_never_win_and_are_not_hushed_up);
     tcase_add_test(tests, refusals_are_reported_and_failures_stop_it);
+    tcase_add_test(tests, a_backend_that_the_machine_lacks_is_passed_over);
     tcase_add_test(tests, sizes_are_checked);
     tcase_add_loop_test(tests, a_damaged_file_is_refused_and_left_alone, 0, FW_COUNT(damaged));
     tcase_add_test(tests, processes_that_share_a_file_lose_nothing);
