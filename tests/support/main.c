@@ -15,6 +15,7 @@ static struct {
 } suites[MAX_SUITES];
 static size_t suite_count;
 static fw_arena *arena;
+static bool is_skipped;
 
 /* Shared with the processes that Check forks for each test. */
 static struct {
@@ -29,11 +30,15 @@ void test_register(const char *name, void (*add_tests)(TCase *)) {
 }
 
 fw_arena *test_arena(void) { return arena; }
-static void open_arena(void) { arena = fw_arena_new(NULL); }
+static void open_arena(void) {
+    arena = fw_arena_new(NULL);
+    is_skipped = false;
+}
 static void close_arena(void) { fw_arena_free(arena); }
 
 void test_skip(const char *reason) {
-    skips->count++;
+    skips->count += !is_skipped;
+    is_skipped = true;
     (void)snprintf(skips->last_reason, sizeof skips->last_reason, "%s", reason);
 }
 
