@@ -91,7 +91,8 @@ static bool hangs_on_overflow(const fw_variation *variation, const fw_pointwise_
     if (isnan(a) || isnan(b)) return false;
     switch (op->op) {
     case FW_OP_ADD:
-    case FW_OP_SUB: return isnan(y) && variation->has_inexact_operands; /* a contracted product does not overflow */
+    case FW_OP_SUB: return overflows(op, y) || (isnan(y) && variation->has_inexact_operands);
+    case FW_OP_MUL: return overflows(op, y); /* it does not if it is contracted, or inside a composite */
     case FW_OP_ADD_SQUARE: return a < 0 && overflows(op, b * b);
     case FW_OP_SOFTPLUS: return overflows(op, op->beta * a);
     case FW_OP_GELU_TANH_BACKWARD: return isinf(a) || overflows(op, b * b * b);

@@ -72,7 +72,8 @@ static bool try_growing(fw_arena *arena, sampler *self, int axis, double allowed
 static fw_demand sample_output(fw_arena *arena, sampler *self) {
     const fw_array *shape = &self->schedule->shapes.items[self->schedule->outputs.items[self->output]];
     for (int axis = 0; axis < shape->rank; axis++) self->counts[axis] = FIRST_COUNT;
-    double allowed_cost = 1.5 * demand_of(arena, self).cost + affordable_cost / (double)self->schedule->outputs.count;
+    double allowed_cost =
+        1.5 * demand_of(arena, self).cost + affordable_cost / 2 / (double)self->schedule->outputs.count;
     for (unsigned growing = (1U << shape->rank) - 1; growing;)
         for (int axis = 0; axis < shape->rank; axis++) {
             if (!(growing >> axis & 1)) continue;

@@ -92,7 +92,8 @@ fw_bytes fw_seed_block(fw_arena *arena, fw_seeder *seeder, const fw_stored *layo
             value.integer = draw_integer(&seeder->random, type, use);
         fw_store_element(type, block, i, fw_convert(value, drawn_as, type));
     }
-    if (seeder->adds_special_values) add_special_values(&seeder->random, type, block, count);
+    if (seeder->adds_special_values && use.kind != FW_USE_FINITE)
+        add_special_values(&seeder->random, type, block, count);
     return (fw_bytes){block, (size_t)fw_packed_bytes(type, count)};
 }
 

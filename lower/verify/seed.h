@@ -8,6 +8,7 @@
 typedef enum {
     FW_USE_ANY,
     FW_USE_WEIGHTS, /* multiplied into sums of `limit` terms, which should stay near 1 */
+    FW_USE_FINITE,  /* how far its NaNs and infinities spread is left to the backend */
     FW_USE_POSITIVE,
     FW_USE_FRACTION,
     FW_USE_INDICES, /* along an axis of length `limit` */

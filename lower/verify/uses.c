@@ -5,10 +5,17 @@ static const struct {
     const char *name;
     fw_use_kind kind;
 } operand_uses[] = {
-    {"indices", FW_USE_INDICES},   {"offsets", FW_USE_OFFSETS},      {"epsilon", FW_USE_FRACTION},
-    {"momentum", FW_USE_FRACTION}, {"probability", FW_USE_FRACTION}, {"variance", FW_USE_POSITIVE},
-    {"inv_std", FW_USE_POSITIVE},  {"running_var", FW_USE_POSITIVE}, {"square_sum", FW_USE_POSITIVE},
+    {"indices", FW_USE_INDICES},
+    {"offsets", FW_USE_OFFSETS},
+    {"epsilon", FW_USE_FRACTION},
+    {"momentum", FW_USE_FRACTION},
+    {"probability", FW_USE_FRACTION},
+    {"variance", FW_USE_POSITIVE},
+    {"inv_std", FW_USE_POSITIVE},
+    {"running_var", FW_USE_POSITIVE},
+    {"square_sum", FW_USE_POSITIVE},
     {"count", FW_USE_POSITIVE},
+    {"v", FW_USE_FINITE},
 };
 
 static fw_input_use use_by_name(const fw_schedule *schedule, const fw_task *task, size_t position) {
