@@ -19,7 +19,7 @@ static test_launch counting(const char *body, size_t output_words) {
 #define WAIT "again: mbarrier.try_wait.parity.shared.b64 %p0, [%s+8192], 0; @!%p0 bra again;"
 #define LOAD_BOX(corner)                                                                                               \
     "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%s], [%map0, " corner "], "          \
-                                                                                                        "[%s+8192];"
+    "[%s+8192];"
 #define FINISH "cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;"
 #define STORE_RANGE(bytes) "cp.async.bulk.global.shared::cta.bulk_group [%out], [%s], " bytes ";" FINISH
 #define TWO_GROUPS                                                                                                     \

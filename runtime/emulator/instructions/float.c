@@ -3,6 +3,7 @@
 #include "runtime/emulator/instructions/set.h"
 
 #include <fenv.h>
+#include <float.h>
 
 typedef struct {
     const emu_form *form;
@@ -72,9 +73,10 @@ REALWISE(divide_approximately, x) { return fabs(x.b) > 0x1p126 ? x.a * copysign(
 /* Rounds to odd in double, so that the rounding to a narrower type still sees whether anything was lost. */
 REALWISE(multiply_add, x) {
     if (x.form->types[0] == EMU_F64) return fma(x.a, x.b, x.c);
-    double product = x.a * x.b, sum = product + x.c, c_part = sum - product;
-    double lost = (product - (sum - c_part)) + (x.c - c_part);
+    double product = x.a * x.b, sum = product + x.c;
     uint64_t bits = emu_f64_bits(sum);
+    if (emu_unsigned(bits, DBL_MANT_DIG - FLT_MANT_DIG - 1)) return sum; /* not a tie in any narrower type */
+    double c_part = sum - product, lost = (product - (sum - c_part)) + (x.c - c_part);
     if (x.form->rounding != EMU_NEAREST_EVEN || !islessgreater(lost, 0)) return sum;
     return emu_f64((bits - ((lost < 0) != (sum < 0))) | 1);
 }

@@ -156,16 +156,21 @@ static const char *check_convert(const emu_instruction *instruction) {
 
 static emu_type compared_type(const emu_form *form) { return form->types[form->type_count - 1]; }
 
-static inline bool compare(const emu_form *form, emu_type type, uint64_t a, uint64_t b) {
-    if (is_float(type)) {
-        double x = emu_read_real(a, type, form), y = emu_read_real(b, type, form);
-        return form->comparison & (x < y ? EMU_LESS : x == y ? EMU_EQUAL : x > y ? EMU_GREATER : EMU_UNORDERED);
-    }
+static inline bool compare_reals(const emu_form *form, emu_type type, uint64_t a, uint64_t b) {
+    double x = emu_read_real(a, type, form), y = emu_read_real(b, type, form);
+    return form->comparison >> ((x >= y) + (x > y) + 3 * isunordered(x, y)) & 1;
+}
+
+static inline bool compare_integers(const emu_form *form, emu_type type, uint64_t a, uint64_t b) {
     unsigned unused = 64 - emu_types[type].bits;
     uint64_t bias = (uint64_t)(emu_types[type].kind == EMU_KIND_SIGNED) << 63;
     a = a << unused ^ bias;
     b = b << unused ^ bias;
     return form->comparison >> ((a >= b) + (a > b)) & 1;
+}
+
+static bool compare(const emu_form *form, emu_type type, uint64_t a, uint64_t b) {
+    return (is_float(type) ? compare_reals : compare_integers)(form, type, a, b);
 }
 
 /* Bit 0 is for the low element. Bit 1 is for the high element, or the opposite of bit 0 if there is just one. */
@@ -182,12 +187,13 @@ static unsigned comparison_results(const emu_warp *warp, unsigned lane) {
     return (unsigned)emu_combine(form->operation, EMU_B8, results, other ? 3 : 0);
 }
 
-EMU_LANEWISE(set_one_predicate, x) { return compare(x.form, x.form->types[0], x.a, x.b); }
+EMU_LANEWISE(set_from_reals, x) { return compare_reals(x.form, x.form->types[0], x.a, x.b); }
+EMU_LANEWISE(set_from_integers, x) { return compare_integers(x.form, x.form->types[0], x.a, x.b); }
 
 static void set_predicate(emu_warp *warp, const emu_instruction *instruction, emu_mask lanes) {
     const emu_operand *predicates = &instruction->operands[0];
     if (!predicates->count && !instruction->form.operation && !is_pair(instruction->form.types[0])) {
-        set_one_predicate(warp, instruction, lanes);
+        (is_float(instruction->form.types[0]) ? set_from_reals : set_from_integers)(warp, instruction, lanes);
         return;
     }
     EMU_EACH_LANE (lane, lanes) {

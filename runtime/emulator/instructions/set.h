@@ -46,7 +46,7 @@ __attribute__((always_inline)) static inline void emu_map_lanes(emu_warp *warp, 
 
 /* Defines the handler `name` from the block that follows, which returns one lane's result and sees it as `lane`. */
 #define EMU_LANEWISE(name, lane)                                                                                       \
-    static inline uint64_t name##_lane(emu_lane lane);                                                                 \
+    __attribute__((always_inline)) static inline uint64_t name##_lane(emu_lane lane);                                  \
     static void name(emu_warp *warp, const emu_instruction *instruction, emu_mask lanes) {                             \
         emu_map_lanes(warp, instruction, lanes, name##_lane);                                                          \
     }                                                                                                                  \

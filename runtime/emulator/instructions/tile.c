@@ -67,12 +67,14 @@ void emu_multiply_tile(const emu_warp *warp, const emu_form *form, const emu_til
     emu_row totals[4]; /* a result may be another register's addend */
     for (unsigned i = 0; i < count; i++) {
         const uint64_t *addend = addends ? emu_source(warp, &addends[i]) : zeros;
-        if (form->types[0] == EMU_F32)
+        if (form->types[0] == EMU_F32) {
+#pragma GCC unroll 32
             for (unsigned lane = 0; lane < EMU_LANES; lane++)
                 totals[i][lane] = emu_f32_bits(emu_f32(addend[lane]) + held(sums, lane, i));
-        else
+        } else {
             for (unsigned lane = 0; lane < EMU_LANES; lane++)
                 totals[i][lane] = accumulate_other(form, addend[lane], sums, lane, i);
+        }
     }
     for (unsigned i = 0; i < count; i++) memcpy(emu_destination(warp, &results[i]), totals[i], sizeof totals[i]);
 }
