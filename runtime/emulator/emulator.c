@@ -29,9 +29,8 @@ static CUresult no_context(void) { return refuse(CUDA_ERROR_INVALID_CONTEXT, "no
 static CUresult result_of(fw_status status, CUresult invalid) {
     if (!status) return CUDA_SUCCESS;
     fw_code code = fw_status_code(status);
-    CUresult result = code == FW_OUT_OF_MEMORY  ? CUDA_ERROR_OUT_OF_MEMORY
-                      : code == FW_DEVICE_ERROR ? CUDA_ERROR_LAUNCH_FAILED
-                                                : invalid;
+    CUresult result = code == FW_DEVICE_ERROR ? CUDA_ERROR_LAUNCH_FAILED : invalid;
+    if (code == FW_OUT_OF_MEMORY) result = CUDA_ERROR_OUT_OF_MEMORY;
     refuse(result, fw_status_message(status));
     fw_status_free(status);
     return result;
@@ -332,7 +331,8 @@ static CUresult launch_kernel(const CUlaunchConfig *config, CUfunction function,
 
 static CUresult create_event(CUevent *event, unsigned flags) {
     (void)flags;
-    *event = calloc(1, sizeof(struct timespec));
+    struct timespec *moment = calloc(1, sizeof *moment);
+    *event = (CUevent)moment;
     return *event ? CUDA_SUCCESS : refuse(CUDA_ERROR_OUT_OF_MEMORY, "out of memory");
 }
 
@@ -416,10 +416,10 @@ void fw_emulator_destroy(CUcontext context) {
     fw_arena_free(((emu_context *)context)->arena);
 }
 
-void fw_emulator_forget(CUcontext handle, CUdeviceptr address, size_t size) {
-    emu_context *context = (emu_context *)handle;
-    pthread_mutex_lock(&context->lock);
-    emu_allocation *allocation = emu_nearest_allocation(context, address);
+void fw_emulator_forget(CUcontext context, CUdeviceptr address, size_t size) {
+    emu_context *card = (emu_context *)context;
+    pthread_mutex_lock(&card->lock);
+    emu_allocation *allocation = emu_nearest_allocation(card, address);
     if (emu_holds(allocation, address, size)) emu_mark_written(allocation, address - allocation->address, size, false);
-    pthread_mutex_unlock(&context->lock);
+    pthread_mutex_unlock(&card->lock);
 }

@@ -38,6 +38,7 @@ static const struct {
     {"multicast::cluster", FLAG, EMU_MULTICAST},
     {"L2::cache_hint", FLAG, EMU_CACHE_HINT},
     {"noinc", FLAG, EMU_NO_INCREMENT},
+    {"tensor", FLAG, EMU_TENSOR},
     {"cluster", FLAG, 0, 90},
     {"global", SPACE, EMU_GLOBAL},
     {"const", SPACE, EMU_GLOBAL},

@@ -91,6 +91,7 @@ typedef enum {
     EMU_MULTICAST = 1 << 12,
     EMU_CACHE_HINT = 1 << 13,
     EMU_NO_INCREMENT = 1 << 14,
+    EMU_TENSOR = 1 << 15,
 } emu_flag;
 
 typedef struct {

@@ -23,8 +23,8 @@ static const char *skip_blanks(const char *text, uint32_t *line) {
         if (*text == '\n') ++*line;
         if (text < comment_end || *text == ' ' || *text == '\t' || *text == '\n' || *text == '\r') continue;
         if (text[0] != '/' || (text[1] != '/' && text[1] != '*')) return text;
-        const char *close = text[1] == '*' ? strstr(text + 2, "*/") : strchr(text, '\n');
-        comment_end = !close ? text + strlen(text) : text[1] == '*' ? close + 2 : close;
+        const char *closer = text[1] == '*' ? "*/" : "\n", *close = strstr(text + 2, closer);
+        comment_end = close ? close + strlen(closer) : text + strlen(text);
     }
 }
 
@@ -115,9 +115,11 @@ uint64_t emu_parse_literal(emu_parser *parser, emu_type type) {
     if (token->kind != EMU_TOKEN_NUMBER) expected(parser, "a number");
     const char *text = token->text;
     int prefix = text[0] == '0' && token->length > 2 ? text[1] | ' ' : 0;
-    emu_type written = prefix == 'f' ? EMU_F32 : prefix == 'd' ? EMU_F64 : EMU_NO_TYPE;
+    emu_type written = prefix == 'f' ? EMU_F32 : EMU_NO_TYPE;
+    if (prefix == 'd') written = EMU_F64;
     char *end = NULL;
-    uint64_t bits = written || prefix == 'b' ? strtoull(text + 2, &end, written ? 16 : 2) : strtoull(text, &end, 0);
+    int radix = prefix == 'b' ? 2 : 16;
+    uint64_t bits = written || prefix == 'b' ? strtoull(text + 2, &end, radix) : strtoull(text, &end, 0);
     if (is_decimal_real(token)) {
         bits = emu_f64_bits(fw_real_from_decimal(parser->scratch, text, token->length));
         written = EMU_F64;

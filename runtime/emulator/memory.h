@@ -44,7 +44,8 @@ static inline emu_space emu_space_of(emu_space space, uint64_t address) {
     if (space == EMU_PARAMETER) return window == EMU_PARAMETER_WINDOW ? EMU_PARAMETER : EMU_LOCAL;
     if (space != EMU_GENERIC) return space;
     if (window == EMU_SHARED_WINDOW) return EMU_SHARED_CLUSTER;
-    return window == EMU_LOCAL_WINDOW ? EMU_LOCAL : window == EMU_PARAMETER_WINDOW ? EMU_PARAMETER : EMU_GLOBAL;
+    if (window == EMU_LOCAL_WINDOW) return EMU_LOCAL;
+    return window == EMU_PARAMETER_WINDOW ? EMU_PARAMETER : EMU_GLOBAL;
 }
 
 /* memory.c. Sizes are powers of two, and addresses must be multiples of them. */

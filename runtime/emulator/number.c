@@ -42,7 +42,8 @@ uint64_t emu_round(double value, emu_type type, emu_rounding rounding, bool fini
 }
 
 double emu_flush(double value, emu_type type) {
-    double least_normal = type == EMU_F64 ? 0x1p-1022 : type == EMU_F16 ? 0x1p-14 : 0x1p-126;
+    double least_normal = type == EMU_F64 ? 0x1p-1022 : 0x1p-126;
+    if (type == EMU_F16) least_normal = 0x1p-14;
     return fabs(value) < least_normal ? copysign(0, value) : value;
 }
 
@@ -57,8 +58,8 @@ uint64_t emu_write_real(double value, emu_type type, const emu_form *form) {
 static uint64_t combine_reals(emu_operation operation, emu_type type, uint64_t old, uint64_t operand) {
     static const emu_form plain = {0};
     double a = emu_read_real(old, type, &plain), b = emu_read_real(operand, type, &plain);
-    double result = operation == EMU_ADD ? a + b : operation == EMU_MINIMUM ? fmin(a, b) : fmax(a, b);
-    return emu_write_real(result, type, &plain);
+    if (operation == EMU_ADD) return emu_write_real(a + b, type, &plain);
+    return emu_write_real(operation == EMU_MINIMUM ? fmin(a, b) : fmax(a, b), type, &plain);
 }
 
 static uint64_t combine_elements(emu_operation operation, emu_type type, uint64_t old, uint64_t operand) {

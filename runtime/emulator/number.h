@@ -63,7 +63,8 @@ double emu_flush(double value, emu_type type);
 
 /* Reads one element of a float type, under the form's .ftz. */
 static inline double emu_read_real(uint64_t bits, emu_type type, const emu_form *form) {
-    double value = type == EMU_F32 ? emu_f32(bits) : type == EMU_F64 ? emu_f64(bits) : emu_to_float(bits, type);
+    double value = emu_f32(bits);
+    if (type != EMU_F32) value = type == EMU_F64 ? emu_f64(bits) : emu_to_float(bits, type);
     return form->flags & EMU_FLUSH ? emu_flush(value, type) : value;
 }
 

@@ -62,7 +62,7 @@ uint32_t emu_queue_awaited(const emu_queue *queue, emu_mask lanes, uint64_t pend
 
 /* `lane` takes the index of each set bit in turn. */
 #define EMU_EACH_LANE(lane, lanes)                                                                                     \
-    for (emu_mask lane##_rest = (lanes), lane = 0;                                                                     \
+    for (emu_mask lane##_rest = (lanes), (lane) = 0;                                                                   \
          lane##_rest && ((lane) = (emu_mask)__builtin_ctz(lane##_rest), true); lane##_rest &= lane##_rest - 1)
 
 #endif

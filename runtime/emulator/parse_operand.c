@@ -7,7 +7,7 @@
 enum { MOST_ELEMENTS = 256, MOST_OPERANDS = 10, LONGEST_REGISTER_NAME = 64, SINK_ROW = 0 };
 
 emu_operand emu_constant(emu_parser *parser, uint64_t value) {
-    uint64_t **row = fw_map_insert(parser->scratch, &parser->constants, &value, sizeof value, sizeof *row);
+    uint64_t **row = (uint64_t **)fw_map_insert(parser->scratch, &parser->constants, &value, sizeof value, sizeof *row);
     if (!*row) {
         *row = FW_NEW(parser->arena, uint64_t, EMU_LANES);
         for (int lane = 0; lane < EMU_LANES; lane++) (*row)[lane] = value;

@@ -23,9 +23,8 @@ enum {
     LANES_ABOVE,
     LANES_FROM,
     DYNAMIC_SHARED_SIZE,
-    FIRST_SCALAR = LANE,
-    AXES = 3,
 };
+enum { FIRST_SCALAR = LANE, AXES = 3 };
 
 static const struct {
     const char *name;

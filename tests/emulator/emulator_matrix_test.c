@@ -96,12 +96,17 @@ static void expect_product(test_launch launch, fw_text *code, const element *kin
 }
 
 static void add_descriptors(fw_text *code, int width, int leading, int stride, int first_byte) {
-    uint64_t swizzle = width == 16 ? 0 : width == 32 ? 3 : 128 / (uint64_t)width;
+    uint64_t swizzle = (uint64_t)(8 - __builtin_ctz((unsigned)width)) % 4;
     fw_text_printf(
         code, "shr.u32 %%r110, %%s, 4; cvt.u64.u32 %%d0, %%r110; add.u64 %%d0, %%d0, %#llx; add.u64 %%d1, %%d0, %d;\n",
         (unsigned long long)(swizzle << 62 | (uint64_t)stride / 16 << 32 | (uint64_t)leading / 16 << 16 |
                              (uint64_t)first_byte / 16),
         B_OFFSET / 16);
+}
+
+static const char *plain_modifiers(const element *kind, const char *with_transposes) {
+    if (!fw_is_float(kind->type)) return "";
+    return size_of(kind) == 2 ? with_transposes : ", 1, 1";
 }
 
 /* Two products, so that the sum is twice one. */
@@ -123,7 +128,7 @@ START_TEST(wgmma_reads_k_major_operands) {
     fw_text code = {.arena = test_arena()};
     load_operands(&code, launch.maps, width > STEP_BYTES ? width : STEP_BYTES);
     add_descriptors(&code, width, SIDE * width, 8 * width, first_byte);
-    add_wgmmas(&code, kind, "%d0", !fw_is_float(kind->type) ? "" : size_of(kind) == 2 ? ", 1, 1, 0, 0" : ", 1, 1");
+    add_wgmmas(&code, kind, "%d0", plain_modifiers(kind, ", 1, 1, 0, 0"));
     expect_product(launch, &code, kind, N, first_byte, 2);
 }
 END_TEST
@@ -145,10 +150,7 @@ static test_launch with_a_in_registers(fw_text *code, const element *kind) {
     load_operands(code, launch.maps, STEP_BYTES);
     fw_text_add(code, load_fragments);
     add_descriptors(code, 16, SIDE * 16, 8 * 16, 0);
-    add_wgmmas(code, kind, "{%r100, %r101, %r102, %r103}",
-               !fw_is_float(kind->type) ? ""
-               : size_of(kind) == 2     ? ", 1, 1, 0"
-                                        : ", 1, 1");
+    add_wgmmas(code, kind, "{%r100, %r101, %r102, %r103}", plain_modifiers(kind, ", 1, 1, 0"));
     return launch;
 }
 

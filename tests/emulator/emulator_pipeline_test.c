@@ -1,4 +1,5 @@
 /* Two whole matrix products, written by hand, and what the emulator says once a fault is planted in them. */
+#include "base/dtype.h"
 #include "base/file.h"
 #include "base/random.h"
 #include "base/vec.h"
@@ -8,11 +9,7 @@
 
 enum { M = 128, N = 32, K = 256 };
 
-static uint16_t to_bf16(float exact) {
-    uint32_t bits = 0;
-    memcpy(&bits, &exact, sizeof bits);
-    return (uint16_t)(bits >> 16);
-}
+static uint16_t to_bf16(int value) { return (uint16_t)fw_encode(FW_BF16, (fw_scalar){.real = value}); }
 
 typedef struct {
     uint16_t operands[M + N][K], product[M][N];
@@ -25,12 +22,12 @@ static const problem *make_problem(void) {
     fw_random random = {1};
     for (int i = 0; i < (M + N) * K; i++) {
         values[i / K][i % K] = (int)fw_random_below(&random, 3) - 1;
-        made->operands[i / K][i % K] = to_bf16((float)values[i / K][i % K]);
+        made->operands[i / K][i % K] = to_bf16(values[i / K][i % K]);
     }
     for (int i = 0; i < M * N; i++) {
         int sum = 0;
         for (int k = 0; k < K; k++) sum += values[i / N][k] * values[M + i % N][k];
-        made->product[i / N][i % N] = to_bf16((float)sum);
+        made->product[i / N][i % N] = to_bf16(sum);
     }
     return made;
 }

@@ -252,40 +252,24 @@ static void move_box(transfer *copy, unsigned map_operand, chunk_mover *move) {
     for (uint64_t row = 0; row < rows; row++) move_row(copy, &map, corner, row, move);
 }
 
-static void load_range(emu_warp *warp, const emu_instruction *instruction, emu_mask lanes) {
+static void move_all(transfer *copy, unsigned global_operand, chunk_mover *move) {
+    (copy->warp->instruction->form.flags & EMU_TENSOR ? move_box : move_range)(copy, global_operand, move);
+}
+
+static void load_bulk(emu_warp *warp, const emu_instruction *instruction, emu_mask lanes) {
     EMU_EACH_LANE (lane, lanes) {
         transfer copy;
         begin_load(&copy, warp, lane, 3);
-        move_range(&copy, 1, instruction->form.spaces[1] == EMU_GLOBAL ? load_chunk : forward_chunk);
+        move_all(&copy, 1, instruction->form.spaces[1] == EMU_GLOBAL ? load_chunk : forward_chunk);
         finish_load(&copy);
     }
 }
 
-static void load_box(emu_warp *warp, const emu_instruction *instruction, emu_mask lanes) {
-    (void)instruction;
+static void store_bulk(emu_warp *warp, const emu_instruction *instruction, emu_mask lanes) {
     EMU_EACH_LANE (lane, lanes) {
         transfer copy;
-        begin_load(&copy, warp, lane, 3);
-        move_box(&copy, 1, load_chunk);
-        finish_load(&copy);
-    }
-}
-
-static void store_range(emu_warp *warp, const emu_instruction *instruction, emu_mask lanes) {
-    (void)instruction;
-    EMU_EACH_LANE (lane, lanes) {
-        transfer copy;
-        begin_store(&copy, warp, lane, 1);
-        move_range(&copy, 0, store_chunk);
-    }
-}
-
-static void store_box(emu_warp *warp, const emu_instruction *instruction, emu_mask lanes) {
-    (void)instruction;
-    EMU_EACH_LANE (lane, lanes) {
-        transfer copy;
-        begin_store(&copy, warp, lane, 2);
-        move_box(&copy, 0, store_chunk);
+        begin_store(&copy, warp, lane, instruction->form.flags & EMU_TENSOR ? 2 : 1);
+        move_all(&copy, 0, store_chunk);
     }
 }
 
@@ -312,6 +296,7 @@ static const char *check_bulk(const emu_instruction *instruction, unsigned plain
 
 static const char *check_corner(const emu_instruction *instruction, unsigned operand, const char *error) {
     if (error) return error;
+    if (!(instruction->form.flags & EMU_TENSOR)) return "lacks .tensor";
     return emu_element_count(&instruction->operands[operand]) == instruction->form.count
                ? NULL
                : "wrong number of coordinates";
@@ -329,7 +314,7 @@ static const char *check_store_box(const emu_instruction *instruction) {
 #define SIGNALS EMU_ANY_SHARED "mbarrier::complete_tx::bytes "
 #define LOAD SIGNALS "global multicast::cluster L2::cache_hint "
 #define STORE EMU_OWN_SHARED "global bulk_group L2::cache_hint "
-#define BOX " 1d 2d 3d 4d 5d tile "
+#define BOX " tensor 1d 2d 3d 4d 5d tile "
 #define OPERATIONS " add min max and or xor inc dec "
 
 const emu_definition emu_copy_instructions[] = {
@@ -337,16 +322,16 @@ const emu_definition emu_copy_instructions[] = {
     {"cp.async.commit_group", "", "", commit_copies},
     {"cp.async.wait_group", "c", "", await_copies},
     {"cp.async.wait_all", "", "", await_all_copies},
-    {"cp.async.bulk", "aasa?ss", LOAD, load_range, 90, 0, check_load},
-    {"cp.async.bulk", "aas?s", STORE, store_range, 90, 0, check_store},
-    {"cp.async.bulk.tensor", "aaSa?ss", LOAD BOX, load_box, 90, 0, check_load_box},
-    {"cp.async.bulk.tensor", "aSa?s", STORE BOX, store_box, 90, 0, check_store_box},
-    {"cp.reduce.async.bulk", "aas?s", STORE OPERATIONS EMU_SCALARS "f16 bf16 noftz", store_range, 90, 0, check_store},
-    {"cp.reduce.async.bulk.tensor", "aSa?s", STORE BOX OPERATIONS, store_box, 90, 0, check_store_box},
+    {"cp.async.bulk", "aasa?ss", LOAD, load_bulk, 90, 0, check_load},
+    {"cp.async.bulk", "aas?s", STORE, store_bulk, 90, 0, check_store},
+    {"cp.async.bulk", "aaSa?ss", LOAD BOX, load_bulk, 90, 0, check_load_box},
+    {"cp.async.bulk", "aSa?s", STORE BOX, store_bulk, 90, 0, check_store_box},
+    {"cp.reduce.async.bulk", "aas?s", STORE OPERATIONS EMU_SCALARS "f16 bf16 noftz", store_bulk, 90, 0, check_store},
+    {"cp.reduce.async.bulk", "aSa?s", STORE BOX OPERATIONS, store_bulk, 90, 0, check_store_box},
     {"cp.async.bulk.commit_group", "", "", commit_bulk_stores, 90},
     {"cp.async.bulk.wait_group", "c", "read", await_bulk_stores, 90},
     {"cp.async.bulk.prefetch", "as?s", "L2 global L2::cache_hint", emu_do_nothing, 90},
-    {"cp.async.bulk.prefetch.tensor", "aS?s", BOX "L2 global L2::cache_hint", emu_do_nothing, 90},
+    {"cp.async.bulk.prefetch", "aS?s", BOX "L2 global L2::cache_hint", emu_do_nothing, 90},
     {"st.async", "aSa", SIGNALS "weak v2 v4 b32 u32 s32 f32 b64 u64 s64 f64", store_and_signal, 90, 0, emu_check_store},
     {0},
 };

@@ -8,7 +8,8 @@ static int source_lane(shuffle_mode mode, int lane, int operand, uint64_t contro
     int segment_mask = (int)(control >> 8 & 31), first = lane & segment_mask;
     int limit = first | ((int)(control & 31) & ~segment_mask);
     if (mode == UP) return lane - operand >= limit ? lane - operand : -1;
-    int source = mode == DOWN ? lane + operand : mode == BUTTERFLY ? lane ^ operand : first | (operand & ~segment_mask);
+    int source = mode == DOWN ? lane + operand : lane ^ operand;
+    if (mode == INDEX) source = first | (operand & ~segment_mask);
     return source <= limit ? source : -1;
 }
 
@@ -19,9 +20,8 @@ static void shuffle(emu_warp *warp, emu_mask lanes, shuffle_mode mode) {
     memcpy(values, emu_source(warp, &warp->instruction->operands[1]), sizeof values);
     EMU_EACH_LANE (lane, lanes) {
         int source = source_lane(mode, (int)lane, (int)(emu_value(warp, 2, lane) & 31), emu_value(warp, 3, lane));
-        emu_destination(warp, emu_element(results, 0))[lane] = source < 0            ? values[lane]
-                                                               : lanes >> source & 1 ? values[source]
-                                                                                     : UINT32_MAX;
+        unsigned giver = source < 0 ? lane : (unsigned)source;
+        emu_destination(warp, emu_element(results, 0))[lane] = lanes >> giver & 1 ? values[giver] : UINT32_MAX;
         if (results->count > 1) emu_destination(warp, &results->elements[1])[lane] = source >= 0;
     }
 }

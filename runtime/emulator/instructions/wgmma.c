@@ -136,7 +136,8 @@ static const char *check_multiply(const emu_instruction *instruction) {
     if (operands[RESULTS].count != form->n / EMU_TILE_COLUMNS * emu_tile_registers(form->types[0]) ||
         (operands[A].count && operands[A].count != 4))
         return "wrong list length";
-    unsigned count = is_integer ? SCALE_A : bits != 16 ? FIRST_TRANSPOSE : FIRST_TRANSPOSE + 1U + !operands[A].count;
+    unsigned transposes = bits == 16 ? 1U + !operands[A].count : 0;
+    unsigned count = is_integer ? SCALE_A : FIRST_TRANSPOSE + transposes;
     return instruction->operand_count == count ? NULL : "wrong number of operands";
 }
 
