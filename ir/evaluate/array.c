@@ -1,6 +1,5 @@
 #include "ir/evaluate/array.h"
 
-#include <assert.h>
 #include <string.h>
 
 static void count_elements(fw_array *array) {
@@ -84,6 +83,7 @@ fw_array fw_array_part(fw_arena *arena, const fw_array *array, const fw_array *p
     fw_array result = *part;
     result.values = array->values;
     if (array->values && part->count == array->count) return result;
+    assert(array->values || !part->count);
     fw_array_allocate(arena, &result);
     FW_EACH_INDEX (at, part) result.values[at.offset] = array->values[fw_offset_within(array, part, at.index)];
     return result;

@@ -5,6 +5,8 @@
 #include "base/arena.h"
 #include "base/dtype.h"
 
+#include <assert.h>
+
 /* A tensor, or the part of one that lies at chosen positions along each axis. A part is packed like a smaller tensor,
  * so most code needs only the first five fields. */
 typedef struct {
@@ -67,6 +69,7 @@ typedef struct {
 } fw_cursor;
 
 static inline void fw_advance(fw_cursor *cursor, const fw_array *array) {
+    assert(array->rank >= 0 && array->rank <= FW_MAX_RANK);
     cursor->offset++;
     for (int axis = array->rank - 1; axis >= 0 && ++cursor->index[axis] == array->dims[axis]; axis--)
         cursor->index[axis] = 0;

@@ -26,7 +26,7 @@ static int64_t draw_position(fw_random *random, int64_t number, int64_t length) 
     int64_t tile = LARGEST_TILE >> pair / 2 % TILE_SIZES;
     /* The last edge and the first of each tile size come first. */
     int64_t inside = pair % 2 ? tile : length - 1;
-    if (pair >= 2 * TILE_SIZES) inside = fw_random_below(random, length);
+    if (pair / 2 >= TILE_SIZES) inside = fw_random_below(random, length);
     return fw_modulo(inside / tile * tile - number % 3 / 2, length);
 }
 

@@ -225,7 +225,7 @@ START_TEST(run_reads_sizes_off_inputs_and_checks_them) {
     size_t count = 0;
     ASSERT_OK(fw_run(plan, cpu, &options, &outputs, &count));
     ck_assert(count == 1 && !strcmp(outputs->name, "y") && outputs->dims[0] == 3 && outputs->bytes == sizeof values);
-    ck_assert_mem_eq(outputs->data, ((int16_t[]){-1, -2, -1, -2, -1, -2}), sizeof values);
+    for (size_t i = 0; i < FW_COUNT(values); i++) ck_assert_int_eq(((const int16_t *)outputs->data)[i], -values[i]);
     fw_free(outputs);
 
     values[0] = 5;

@@ -116,7 +116,7 @@ static fw_status check_backend(fw_arena *arena, const recipe *test, const fw_gra
     FW_TRY(fw_target_find(test->target, &target));
     /* On a GPU, code for another target is left to the driver. */
     if (device->target && !fw_target_runs_on(target, device->architecture)) target = device->target;
-    bool needs_cubin = device->kind == FW_DEVICE_CUDA && target == device->target;
+    bool needs_cubin = device->kind == FW_DEVICE_CUDA && target->architecture == device->architecture;
     fw_compile_options options = {sizeof options, device->target ? "ptx" : "reference", target->name,
                                   test->compile_flags | FW_CHECK_PASSES | (needs_cubin ? 0 : FW_NO_ASSEMBLY)};
     fw_plan *plan = NULL;

@@ -3,6 +3,7 @@
 #include "ir/infer.h"
 #include "tests/random/generator.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 static const char *some_literal(generator *g, fw_dtype beside) {
@@ -97,6 +98,7 @@ value propose_random_operands(generator *g) {
 static void propose_random_bits(generator *g) { propose_random_operands(g); }
 
 static void insert_axis(value *shape, int axis, extent dim) {
+    assert(axis >= 0 && axis <= shape->rank && shape->rank < FW_MAX_RANK);
     for (int i = shape->rank++; i > axis; i--) shape->dims[i] = shape->dims[i - 1];
     shape->dims[axis] = dim;
 }

@@ -2,6 +2,7 @@
 #include "base/integer.h"
 #include "tests/random/generator.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -79,11 +80,13 @@ void shuffle_axes(generator *g, int *order, int rank) {
 
 /* Strides stay expressions of the dims, so that they follow when shrinking changes one. */
 static const char *some_strides(generator *g, const value *shape, bool may_repeat) {
+    int rank = shape->rank;
+    assert(rank >= 0 && rank <= FW_MAX_RANK);
     int order[FW_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
-    if (one_in(g, 2)) shuffle_axes(g, order, shape->rank);
-    value strides = {.rank = shape->rank};
+    if (one_in(g, 2)) shuffle_axes(g, order, rank);
+    value strides = {.rank = rank};
     const char *span = one_in(g, 8) ? one_of(g, "2|3") : "1";
-    for (int i = shape->rank - 1, pads = 0; i >= 0; i--) {
+    for (int i = rank - 1, pads = 0; i >= 0; i--) {
         bool repeats = may_repeat && one_in(g, 8);
         strides.dims[order[i]].text = repeats ? "0" : span;
         if (repeats) continue;

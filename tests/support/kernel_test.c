@@ -24,12 +24,11 @@ fw_graph *test_graph(const char *text) {
 
 fw_size_values test_sizes(const char *text) {
     FW_VEC(fw_size_value) sizes = {0};
-    while (text && *text && *text != ';') {
-        const char *equals = strchr(text, '=');
-        ck_assert_msg(equals, "\"%s\" is not a list of NAME=VALUE", text);
-        char *end = NULL;
-        FW_PUSH(test_arena(), sizes, (fw_size_value){fw_copy_chars(test_arena(), text, (size_t)(equals - text)), strtoll(equals + 1, &end, 10)});
-        text = end + (*end == ',');
+    char *rest = fw_copy_string(test_arena(), text);
+    while (rest && *rest) {
+        const char *name = strsep(&rest, "=");
+        ck_assert_msg(rest, "\"%s\" is not a list of NAME=VALUE", text);
+        FW_PUSH(test_arena(), sizes, (fw_size_value){name, strtoll(strsep(&rest, ","), NULL, 10)});
     }
     return (fw_size_values){sizes.items, sizes.count};
 }
@@ -80,15 +79,18 @@ static fw_status check_on(const kernel_test *test, fw_device *device, trial_chec
     trial current = {test, test_graph(test->graph), .device = device};
     fw_compile_options options = {.backend = test->backend ? test->backend : "ptx",
                                   .target = test->target ? test->target : fw_device_target(device),
-                                  .flags = test->flags | FW_CHECK_PASSES | (device->kind == FW_DEVICE_EMULATOR ? FW_NO_ASSEMBLY : 0),
+                                  .flags = test->flags | FW_CHECK_PASSES |
+                                           (device->kind == FW_DEVICE_EMULATOR ? FW_NO_ASSEMBLY : 0),
                                   .knobs = test->knobs,
                                   .passes = test->passes};
     current.plan = test_plan(current.graph, options);
-    for (const char *sizes = test->sizes ? test->sizes : "";; sizes += strcspn(sizes, ";") + 1) {
+    for (char *rest = fw_copy_string(test_arena(), test->sizes ? test->sizes : ""); rest;) {
+        const char *sizes = strsep(&rest, ";");
         current.sizes = test_sizes(sizes);
-        FW_TRY(fw_status_within(check(&current), (fw_location){0}, "on %s%s%.*s", fw_device_description(device), *sizes ? " at " : "", (int)strcspn(sizes, ";"), sizes));
-        if (!strchr(sizes, ';')) return FW_OK;
+        FW_TRY(fw_status_within(check(&current), (fw_location){0}, "on %s%s%s", fw_device_description(device),
+                                *sizes ? " at " : "", sizes));
     }
+    return FW_OK;
 }
 
 static bool can_run(const fw_device *gpu, const char *target_name) {
@@ -97,12 +99,18 @@ static bool can_run(const fw_device *gpu, const char *target_name) {
     return fw_target_runs_on(target, gpu->architecture);
 }
 
-static bool uses_backend(const kernel_test *test, const char *name) { return !strcmp(test->backend ? test->backend : "ptx", name); }
+static bool uses_backend(const kernel_test *test, const char *name) {
+    return !strcmp(test->backend ? test->backend : "ptx", name);
+}
 
 static fw_status check_everywhere(const kernel_test *test, trial_check check) {
     if (uses_backend(test, "reference")) return check_on(test, test_device("cpu"), check);
     bool is_emulated = uses_backend(test, "ptx") && !test->needs_gpu && is_allowed("emulator");
-    if (is_emulated) FW_TRY(check_on(test, test_device(fw_format(test_arena(), "emulator,target=%s,seed=%" PRIu64, test->target ? test->target : "sm_90", test->seed)), check));
+    if (is_emulated)
+        FW_TRY(check_on(test,
+                        test_device(fw_format(test_arena(), "emulator,target=%s,seed=%" PRIu64,
+                                              test->target ? test->target : "sm_90", test->seed)),
+                        check));
     fw_device *gpu = test_gpu();
     if (gpu && can_run(gpu, test->target)) return check_on(test, gpu, check);
     if (!is_emulated) test_skip(gpu ? "the GPU cannot run the test's target" : "there is no GPU");
@@ -111,11 +119,14 @@ static fw_status check_everywhere(const kernel_test *test, trial_check check) {
 
 static fw_status check_agreement(const trial *current) {
     const kernel_test *test = current->test;
-    fw_verify_options options = {sizeof options, current->sizes, test->seed, test->special_values ? FW_VERIFY_SPECIAL_VALUES : 0};
+    fw_verify_options options = {sizeof options, current->sizes, test->seed,
+                                 test->special_values ? FW_VERIFY_SPECIAL_VALUES : 0};
     return fw_verify(current->graph, current->plan, current->device, &options, NULL);
 }
 
-void test_assert_agrees(const kernel_test *test, const char *file, int line) { test_assert_ok(check_everywhere(test, check_agreement), file, line); }
+void test_assert_agrees(const kernel_test *test, const char *file, int line) {
+    test_assert_ok(check_everywhere(test, check_agreement), file, line);
+}
 
 static double listed_value(const test_tensor *tensor, int64_t offset) {
     return tensor->formula ? tensor->formula(offset) : tensor->values[(size_t)offset % tensor->count];
@@ -129,12 +140,14 @@ static fw_scalar in_type(double value, fw_dtype type) {
 
 static fw_host_tensor make_input(fw_arena *arena, const trial *current, const test_tensor *given) {
     fw_tensor_info info = {.struct_size = sizeof info};
-    for (size_t i = 0; !info.name || strcmp(info.name, given->name) != 0; i++) ASSERT_OK(fw_plan_tensor(current->plan, i, current->sizes, &info));
+    for (size_t i = 0; !info.name || strcmp(info.name, given->name) != 0; i++)
+        ASSERT_OK(fw_plan_tensor(current->plan, i, current->sizes, &info));
     int64_t count = fw_array_shape(info.type, (int)info.rank, info.dims).count;
     fw_host_tensor input = {given->name, info.type, info.rank, .bytes = (size_t)fw_packed_bytes(info.type, count)};
     memcpy(input.dims, info.dims, sizeof input.dims);
     void *data = FW_NEW(arena, char, input.bytes);
-    for (int64_t i = 0; i < count; i++) fw_store_element(info.type, data, i, in_type(listed_value(given, i), info.type));
+    for (int64_t i = 0; i < count; i++)
+        fw_store_element(info.type, data, i, in_type(listed_value(given, i), info.type));
     input.data = data;
     return input;
 }
@@ -161,10 +174,13 @@ static fw_status check_values(const trial *current) {
     const kernel_test *test = current->test;
     fw_arena *arena = fw_arena_new(test_arena());
     FW_VEC(fw_host_tensor) inputs = {0};
-    for (const test_tensor *given = test->inputs; given && given->name; given++) FW_PUSH(arena, inputs, make_input(arena, current, given));
+    for (const test_tensor *given = test->inputs; given && given->name; given++)
+        FW_PUSH(arena, inputs, make_input(arena, current, given));
     fw_host_tensor *outputs = NULL;
     size_t output_count = 0;
-    FW_TRY(fw_run(current->plan, current->device, &(fw_run_options){sizeof(fw_run_options), inputs.items, inputs.count, current->sizes}, &outputs, &output_count));
+    FW_TRY(fw_run(current->plan, current->device,
+                  &(fw_run_options){sizeof(fw_run_options), inputs.items, inputs.count, current->sizes}, &outputs,
+                  &output_count));
     fw_arena_defer(arena, fw_free, outputs);
     for (const test_tensor *expected = test->outputs; expected->name; expected++) {
         size_t position = 0;
@@ -176,4 +192,6 @@ static fw_status check_values(const trial *current) {
     return FW_OK;
 }
 
-void test_assert_computes(const kernel_test *test, const char *file, int line) { test_assert_ok(check_everywhere(test, check_values), file, line); }
+void test_assert_computes(const kernel_test *test, const char *file, int line) {
+    test_assert_ok(check_everywhere(test, check_values), file, line);
+}

@@ -50,7 +50,7 @@ void test_assert_computes(const kernel_test *test, const char *file, int line);
 
 /* The graph of that text, freed after the test. */
 fw_graph *test_graph(const char *text);
-/* "M=1,N=8", up to a semicolon or the end. NULL gives none. */
+/* From text such as "M=1,N=8". NULL gives none. */
 fw_size_values test_sizes(const char *text);
 /* Freed or closed after the test. The options need no `struct_size`. */
 fw_plan *test_plan(const fw_graph *graph, fw_compile_options options);
