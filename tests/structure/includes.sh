@@ -18,7 +18,8 @@ lower/extensions.c  $BELOW_LOWER lower/
 lower/cudnn/        $BELOW_LOWER lower/. lower/cudnn/ cuda
 lower/reference/    $BELOW_LOWER lower/. lower/reference/
 lower/ptx/          $BELOW_LOWER lower/. lower/ptx/ cuda
-lower/ptx/builder/  base/ lower/ptx/builder/ llvm
+lower/ptx/tile/     $BELOW_LOWER lower/ptx/builder/ lower/ptx/tile/
+lower/ptx/builder/  base/ lower/ptx/toolkit.h lower/ptx/builder/ llvm
 frontend/           $BELOW_LOWER lower/. lower/verify/ frontend/ cuda
 "
 
