@@ -1,0 +1,116 @@
+#include "lower/ptx/family/family.h"
+
+#include "lower/ptx/toolkit.h"
+
+fw_status fw_task_knob(fw_task *task, const fw_knob *knob, int *value) {
+    return task->unit ? fw_choose_knob(task->unit->knobs, knob, value) : FW_OK;
+}
+
+fw_status fw_refusal_of(const fw_expressions *set) {
+    return set->refusal ? FW_FAIL(FW_UNSUPPORTED, "%s", set->refusal) : FW_OK;
+}
+
+fw_status fw_expect_no_epilogue(const fw_task *task) {
+    FW_EACH (output, task->body->outputs)
+        if (fw_tensor_producer(task->body, *output).id != task->chief.id)
+            return FW_FAIL(FW_UNSUPPORTED, "a %s kernel writes only its own results",
+                           fw_op_name(fw_node_op(task->body, task->chief)));
+    return FW_OK;
+}
+
+int64_t fw_planned(const fw_task *task, fw_dim dim) { return fw_typical(task->sizes, dim); }
+
+double fw_transfer_microseconds(const fw_task *task) {
+    return (double)fw_typical(task->body->sizes, fw_count_bytes(task->body)) / task->target->bytes_per_microsecond;
+}
+
+/* The same expression of the named sizes, in the plan's own pool. */
+static fw_dim in_plan(const fw_task *task, fw_dim dim) {
+    fw_sizes *sizes = task->job->plan.sizes;
+    fw_dim values[FW_MAX_NAMED_SIZES];
+    for (size_t i = 0; i < fw_size_variable_count(sizes); i++) values[i] = fw_size_variable_at(sizes, i)->value;
+    return fw_size_substitute(sizes, task->sizes, dim, values);
+}
+
+fw_buffer fw_task_scratch(fw_task *task, fw_dim bytes) { return fw_unit_scratch(task->job, in_plan(task, bytes)); }
+
+void fw_task_fill(fw_task *task, fw_buffer buffer, fw_dim bytes, uint32_t pattern) {
+    fw_unit_add_step(task->job, task->unit, FW_STEP_FILL, "clear")->fill =
+        (fw_fill){buffer, in_plan(task, bytes), pattern};
+}
+
+void fw_look_up_buffers(fw_task *task, const fw_expressions *set) {
+    FW_EACH (entry, set->sources) {
+        fw_source *source = *entry;
+        fw_node table = source->is_written ? (fw_node){0} : fw_tensor_producer(task->body, source->tensor);
+        if (table.id)
+            source->array.buffer = fw_job_table(task->job, task->body, table);
+        else if (source->tensor.id)
+            source->array.buffer = fw_unit_buffer(task->job, task->unit, source->tensor);
+    }
+}
+
+fw_kernel *fw_task_kernel(fw_task *task, const fw_expressions *set, int threads, fw_dim blocks) {
+    fw_look_up_buffers(task, set);
+    return fw_kernel_new(task->arena, task->target, task->sizes, fw_size_variable_count(task->job->plan.sizes), threads,
+                         blocks);
+}
+
+static fw_launch launch_in_plan(const fw_task *task, const fw_kernel *kernel) {
+    fw_launch launch = kernel->launch;
+    launch.blocks = in_plan(task, launch.blocks);
+    launch.shared_bytes = kb_shared_bytes(kernel->k);
+    launch.arguments.items = FW_COPY(task->job->arena, fw_argument, launch.arguments.items, launch.arguments.count);
+    launch.arguments.capacity = launch.arguments.count;
+    FW_EACH (argument, launch.arguments) {
+        argument->size = in_plan(task, argument->size);
+        argument->buffer.offset = in_plan(task, argument->buffer.offset);
+        for (int axis = 0; axis < argument->map.rank; axis++) {
+            argument->map.dims[axis] = in_plan(task, argument->map.dims[axis]);
+            argument->map.strides[axis] = in_plan(task, argument->map.strides[axis]);
+        }
+    }
+    return launch;
+}
+
+static fw_status assemble(fw_task *task, const char *name, fw_module *module) {
+    fw_job *job = task->job;
+    const char *ptxas = job->options.flags & FW_NO_ASSEMBLY ? NULL : fw_find_ptxas(task->arena);
+    if (!ptxas) return FW_OK;
+    fw_assembly assembly = {0};
+    FW_TRY(fw_status_within(fw_assemble(job->arena, ptxas, task->target, module->ptx, &assembly), (fw_location){0},
+                            "%s", name));
+    module->cubin = assembly.cubin;
+    task->unit->method = fw_format(job->arena, "%s; %d registers", task->unit->method, assembly.registers);
+    if (assembly.spilled_bytes)
+        task->unit->method = fw_format(job->arena, "%s, %d bytes spilled", task->unit->method, assembly.spilled_bytes);
+    if (assembly.warning)
+        task->unit->method = fw_format(job->arena, "%s; ptxas warns %s", task->unit->method, assembly.warning);
+    return FW_OK;
+}
+
+fw_status fw_task_launch(fw_task *task, fw_kernel *kernel, const char *suffix) {
+    fw_job *job = task->job;
+    if (kernel->launch.blocks == 0) return FW_OK;
+    bool follows_launch =
+        FW_LAST(job->plan.variants).steps.count && FW_LAST(FW_LAST(job->plan.variants).steps).kind == FW_STEP_LAUNCH;
+    fw_step *step = fw_unit_add_step(job, task->unit, FW_STEP_LAUNCH, suffix);
+    step->launch = launch_in_plan(task, kernel);
+    step->launch.entry = step->name;
+    step->launch.module = (int)job->plan.modules.count;
+    step->launch.overlaps_previous &= follows_launch;
+    if (kernel->has_lost_index || step->launch.blocks == FW_NO_SIZE)
+        return FW_FAIL(FW_UNSUPPORTED, "its index arithmetic is too long");
+    if (step->launch.shared_bytes > task->target->shared_bytes)
+        return FW_FAIL(FW_INVALID, "%s: these knobs need %d bytes of shared memory, and %s has %d", step->name,
+                       step->launch.shared_bytes, task->target->name, task->target->shared_bytes);
+
+    fw_module module = {0};
+    const char *llvm = NULL;
+    kb_entry entry = {step->name, step->launch.threads, kernel->least_blocks};
+    FW_TRY(kb_finish(kernel->k, entry, job->arena, &module.ptx, fw_job_wants(job, "llvm") ? &llvm : NULL));
+    if (llvm || fw_job_wants(job, "ptx")) fw_text_add(&job->listing->text, llvm ? llvm : module.ptx);
+    FW_TRY(assemble(task, step->name, &module));
+    FW_PUSH(job->arena, job->plan.modules, module);
+    return FW_OK;
+}

@@ -1,0 +1,85 @@
+/* What a sweep costs, closely enough to compare fusions and layouts, and how it reads in `explain`. */
+#include "lower/ptx/family/sweep.h"
+
+#include <math.h>
+
+enum { SECTOR_BYTES = 32 };
+
+static const double bytes_to_saturate = 24e3;             /* in flight on each multiprocessor */
+static const double instructions_per_microsecond = 180e3; /* of one multiprocessor's threads */
+
+static bool is_turned(const fw_sweep *sweep, const fw_access *access) {
+    FW_EACH (load, sweep->turned)
+        if (*load == access->load) return true;
+    return false;
+}
+
+/* How many bytes are moved for each one that is used. */
+static double waste_of(const fw_sweep *sweep, const fw_access *access) {
+    if (is_turned(sweep, access)) return 1.2;
+    const fw_tiling *tiling = &sweep->tiling;
+    double element_bytes = fw_dtype_bits(access->source->array.type) / 8.0;
+    double run = 1;
+    for (int axis = 0; axis < tiling->rank; axis++) {
+        double stride = (double)access->strides[tiling->axes[axis].members[0]];
+        if (stride > 0 && stride != run) break;
+        if (stride > 0) run *= fmin(sweep->layout.shape[axis], (double)tiling->axes[axis].planned);
+    }
+    double narrow_penalty = access->is_heavy && fw_vector_width(tiling, access, 0) * element_bytes < 8 ? 1.15 : 1;
+    return access->is_heavy ? narrow_penalty * fmin(fmax(SECTOR_BYTES / (run * element_bytes), 1), 8) : 1;
+}
+
+/* Several loads of one source mostly hit the cache. */
+static double bytes_moved(const fw_task *task, const fw_sweep *sweep) {
+    double total = 0;
+    FW_EACH (source, sweep->tiling.set->sources) {
+        double bytes = 0;
+        double waste = 1;
+        FW_EACH (access, sweep->tiling.accesses) {
+            if (access->source != *source) continue;
+            bytes += access->bytes;
+            waste = fmax(waste, waste_of(sweep, access) * (access->load ? sweep->passes : 1));
+        }
+        total += fmin(bytes, (double)fw_planned(task, (*source)->bytes)) * waste;
+    }
+    return total;
+}
+
+static double instructions_per_thread(const fw_sweep *sweep) {
+    const fw_expressions *set = sweep->tiling.set;
+    double instructions = 20;
+    FW_EACH (expr, set->exprs)
+        instructions += fw_expr_weight(set, *expr) *
+                        fw_layout_extent(&sweep->layout, FW_REGISTERS, fw_tile_axes_of(&sweep->tiling, (*expr)->axes));
+    return (instructions + (double)set->anchors.count * sweep->layout.count[FW_REGISTERS]) * sweep->passes;
+}
+
+double fw_estimate_sweep(const fw_task *task, const fw_sweep *sweep) {
+    const fw_layout *layout = &sweep->layout;
+    double multiprocessors = task->target->multiprocessors;
+    double tiles = fmax(1, (double)fw_planned(task, sweep->grid_tiles)) * layout->count[FW_BLOCKS];
+    double blocks = tiles * (double)fw_planned(task, sweep->splits);
+    double visits = tiles * fmax(1, (double)fw_planned(task, sweep->trips));
+    double bytes = bytes_moved(task, sweep);
+    double in_flight = fmin(bytes / visits / sweep->passes, 2 * bytes_to_saturate) * blocks;
+    double share = fmin(1, fmax(in_flight, 1) / (bytes_to_saturate * multiprocessors));
+    double memory = bytes / task->target->bytes_per_microsecond / share;
+    double arithmetic = instructions_per_thread(sweep) * layout->count[FW_THREADS] * visits /
+                        instructions_per_microsecond / fmin(blocks, multiprocessors);
+    /* The lesser is mostly hidden, but counts a little so that needless work is never free. */
+    return FW_LAUNCH_MICROSECONDS * (1 + sweep->has_finish) + fmax(memory, arithmetic) +
+           0.1 * fmin(memory, arithmetic) + bytes / task->target->bytes_per_microsecond * 0.01;
+}
+
+const char *fw_describe_sweep(fw_arena *arena, const fw_sweep *sweep) {
+    fw_text text = {.arena = arena};
+    fw_text_printf(&text, "%s over tiles of ", sweep->tiling.set->anchors.count ? "reduce" : "map");
+    for (int axis = sweep->layout.rank - 1; axis >= 0; axis--)
+        fw_text_printf(&text, axis ? "%dx" : "%d", sweep->layout.shape[axis]);
+    if (sweep->turned.count) fw_text_add(&text, ", transposed through shared memory");
+    if (sweep->layout.count[FW_BLOCKS] > 1)
+        fw_text_printf(&text, ", each held by a cluster of %d", sweep->layout.count[FW_BLOCKS]);
+    if (sweep->passes > 1) fw_text_printf(&text, ", in %d passes since its rows do not fit on chip", sweep->passes);
+    if (sweep->has_finish) fw_text_add(&text, ", split among blocks and finished by a second launch");
+    return fw_text_string(&text);
+}

@@ -1,0 +1,21 @@
+/* Elements in registers and in memory. A register holds a narrow float as f32, and a narrow integer or bool as i32. */
+#ifndef FW_LOWER_PTX_TILE_ELEMENT_H
+#define FW_LOWER_PTX_TILE_ELEMENT_H
+
+#include "base/dtype.h"
+#include "lower/ptx/tile/kernel.h"
+
+kb_type fw_register_type(fw_dtype type);
+/* The element type that is held as it is. */
+fw_dtype fw_type_of_register(kb_type type);
+kb_value fw_element_constant(fw_kernel *kernel, fw_dtype type, fw_scalar value);
+
+/* Element `position` of an array packed in 32-bit words. */
+kb_value fw_unpack(fw_kernel *kernel, fw_dtype type, const kb_value *words, int position);
+/* Packs values of the type's register type. If `rounds`, narrow floats are rounded as a cast does; otherwise the type
+ * must hold them exactly. */
+void fw_pack(fw_kernel *kernel, fw_dtype type, const kb_value *values, int count, bool rounds, kb_value *words);
+/* Casts in place, as docs/numerics.md defines. Neighbours share instructions. */
+void fw_cast_values(fw_kernel *kernel, fw_dtype type, kb_value *values, int count);
+
+#endif

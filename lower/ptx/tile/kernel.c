@@ -1,0 +1,168 @@
+#include "lower/ptx/tile/kernel.h"
+
+#include "base/integer.h"
+
+#include <assert.h>
+
+typedef struct {
+    kb_value value;
+    kb_scope scope;
+} cached_value;
+
+static cached_value *cache_entry(fw_kernel *kernel, fw_dim index, kb_type type) {
+    const int64_t key[] = {index, type};
+    return fw_map_insert(kernel->arena, &kernel->values, key, sizeof key, sizeof(cached_value));
+}
+
+fw_kernel *fw_kernel_new(fw_arena *arena, const fw_target *target, fw_sizes *sizes, size_t named_size_count,
+                         int threads, fw_dim blocks) {
+    fw_kernel *kernel = FW_NEW(arena, fw_kernel, 1);
+    *kernel = (fw_kernel){arena, kb_new(arena, target), target,
+                          sizes, named_size_count,      {.blocks = blocks, .threads = threads, .cluster = 1}};
+    kernel->thread = fw_bind_below(kernel, ptx_special_register(kernel->k, "tid.x"), threads);
+    kernel->block = fw_bind_below(kernel, ptx_special_register(kernel->k, "ctaid.x"),
+                                  fw_lesser(fw_size_most(sizes, blocks), INT32_MAX));
+    return kernel;
+}
+
+void fw_await_inputs(fw_kernel *kernel) {
+    kernel->launch.overlaps_previous = kernel->target->has_clusters;
+    if (kernel->launch.overlaps_previous) ptx_follow_previous_grid(kernel->k);
+}
+
+fw_dim fw_bind_index(fw_kernel *kernel, kb_value value, int64_t most) {
+    if (most <= 0) return 0;
+    fw_dim variable = fw_size_declare(kernel->sizes, "index", 0, most, 1);
+    *cache_entry(kernel, variable, KB_VOID) = (cached_value){value, kb_current_scope(kernel->k)};
+    return variable;
+}
+
+fw_dim fw_bind_below(fw_kernel *kernel, kb_value value, fw_dim limit) {
+    return fw_bind_index(kernel, value, fw_size_most(kernel->sizes, limit) - 1);
+}
+
+kb_type fw_index_type(const fw_kernel *kernel, fw_dim index) {
+    const int64_t limit = INT32_MAX - (1 << 20);
+    return fw_size_least(kernel->sizes, index) > -limit && fw_size_most(kernel->sizes, index) < limit ? KB_I32 : KB_I64;
+}
+
+static kb_value add_argument(fw_kernel *kernel, fw_argument argument) {
+    FW_PUSH(kernel->arena, kernel->launch.arguments, argument);
+    return argument.kind == FW_ARGUMENT_TENSOR_MAP ? kb_map_parameter(kernel->k) : kb_parameter(kernel->k);
+}
+
+static kb_value variable_value(fw_kernel *kernel, fw_dim variable) {
+    cached_value *bound = cache_entry(kernel, variable, KB_VOID);
+    if (!bound->value.ref) {
+        assert((size_t)fw_size_inspect(kernel->sizes, variable).a < kernel->named_size_count);
+        bound->value = add_argument(kernel, (fw_argument){FW_ARGUMENT_SIZE, .size = variable});
+    }
+    assert(kb_is_open(kernel->k, bound->scope));
+    return bound->value;
+}
+
+static kb_value divide(fw_kernel *kernel, fw_size_node node, kb_value a, kb_value b) {
+    kb *k = kernel->k;
+    if (fw_size_least(kernel->sizes, node.b) < 1) b = kb_with(k, kb_max, b, 1);
+    if (fw_size_least(kernel->sizes, node.a) >= 0)
+        return node.op == FW_SIZE_DIV ? kb_div_unsigned(k, a, b) : kb_rem_unsigned(k, a, b);
+    /* Inverting a negative number's bits mirrors it so that unsigned division rounds it down. */
+    kb_value sign = kb_with(k, kb_shift_right, a, a.type == KB_I32 ? 31 : 63);
+    kb_value quotient = kb_xor(k, kb_div_unsigned(k, kb_xor(k, a, sign), b), sign);
+    return node.op == FW_SIZE_DIV ? quotient : kb_sub(k, a, kb_mul(k, quotient, b));
+}
+
+static bool is_predicate(const fw_sizes *sizes, fw_dim index) {
+    return fw_size_least(sizes, index) >= 0 && fw_size_most(sizes, index) <= 1;
+}
+
+static kb_value emit_index(fw_kernel *kernel, fw_dim index, kb_type type) {
+    kb *k = kernel->k;
+    fw_size_node node = fw_size_inspect(kernel->sizes, index);
+    if (node.op == FW_SIZE_VARIABLE) return kb_convert(k, variable_value(kernel, index), type);
+    if (type == KB_I64 && fw_index_type(kernel, index) == KB_I32) {
+        kb_value narrow = fw_index(kernel, index, KB_I32);
+        return fw_size_least(kernel->sizes, index) >= 0 ? kb_zero_extend(k, narrow, type) : kb_convert(k, narrow, type);
+    }
+    /* Sums and products wrap, so they may be done in the wanted type whatever their operands' bounds. */
+    bool wraps = (node.op == FW_SIZE_ADD || node.op == FW_SIZE_MUL) && type != KB_PRED;
+    bool is_conjunction =
+        node.op == FW_SIZE_MUL && is_predicate(kernel->sizes, node.a) && is_predicate(kernel->sizes, node.b);
+    bool is_wide = fw_index_type(kernel, node.a) == KB_I64 || fw_index_type(kernel, node.b) == KB_I64 ||
+                   fw_index_type(kernel, index) == KB_I64;
+    kb_type working = is_conjunction ? KB_PRED : wraps ? type : is_wide ? KB_I64 : KB_I32;
+    kb_value a = fw_index(kernel, node.a, working);
+    kb_value b = fw_index(kernel, node.b, working);
+    switch (node.op) {
+    case FW_SIZE_ADD: return kb_convert(k, kb_add(k, b, a), type);
+    case FW_SIZE_MUL: return kb_convert(k, is_conjunction ? kb_and(k, a, b) : kb_mul(k, b, a), type);
+    case FW_SIZE_MIN: return kb_convert(k, kb_min(k, a, b), type);
+    case FW_SIZE_MAX: return kb_convert(k, kb_max(k, a, b), type);
+    case FW_SIZE_AT_LEAST: return kb_convert(k, kb_ge(k, a, b), type);
+    default: return kb_convert(k, divide(kernel, node, a, b), type);
+    }
+}
+
+kb_value fw_index(fw_kernel *kernel, fw_dim index, kb_type type) {
+    kernel->has_lost_index |= index == FW_NO_SIZE;
+    if (index == FW_NO_SIZE || fw_dim_is_number(index))
+        return kb_number(kernel->k, type, type == KB_PRED ? index != 0 : index);
+    cached_value *cached = cache_entry(kernel, index, type);
+    if (!cached->value.ref || !kb_is_open(kernel->k, cached->scope))
+        *cached = (cached_value){emit_index(kernel, index, type), kb_current_scope(kernel->k)};
+    return cached->value;
+}
+
+static kb_value buffer_argument(fw_kernel *kernel, fw_argument_kind kind, fw_buffer buffer) {
+    const int64_t key[] = {buffer.kind, buffer.position, buffer.offset};
+    kb_value *value = fw_map_insert(kernel->arena, &kernel->pointers, key, sizeof key, sizeof *value);
+    if (!value->ref) *value = add_argument(kernel, (fw_argument){kind, buffer});
+    return *value;
+}
+
+ptx_address fw_global_address(fw_kernel *kernel, fw_buffer buffer, fw_dim bytes) {
+    ptx_address address = {PTX_GLOBAL, buffer_argument(kernel, FW_ARGUMENT_POINTER, buffer)};
+    address.base =
+        kb_add(kernel->k, address.base, fw_index(kernel, fw_size_split(kernel->sizes, bytes, &address.offset), KB_I64));
+    return address;
+}
+
+ptx_address fw_shared_address(fw_kernel *kernel, kb_value base, fw_dim bytes) {
+    ptx_address address = {PTX_SHARED};
+    address.base =
+        kb_add(kernel->k, base, fw_index(kernel, fw_size_split(kernel->sizes, bytes, &address.offset), KB_I32));
+    return address;
+}
+
+kb_value fw_scalar_argument(fw_kernel *kernel, fw_buffer scalar) {
+    return buffer_argument(kernel, FW_ARGUMENT_SCALAR, scalar);
+}
+
+kb_value fw_map_argument(fw_kernel *kernel, fw_buffer buffer, const fw_tensor_map *map) {
+    return add_argument(kernel, (fw_argument){FW_ARGUMENT_TENSOR_MAP, buffer, .map = *map});
+}
+
+fw_team fw_whole_block(fw_kernel *kernel) {
+    return (fw_team){kernel->thread, fw_size_mod(kernel->sizes, kernel->block, kernel->launch.cluster),
+                     kernel->launch.threads, kb_i32(kernel->k, 0)};
+}
+
+void fw_sync_team(fw_kernel *kernel, const fw_team *team) {
+    kernel->team_syncs++;
+    if (team->threads <= PTX_WARP)
+        ptx_sync_warp(kernel->k);
+    else
+        ptx_barrier(kernel->k, team->barrier, team->threads);
+}
+
+void fw_sync_cluster(fw_kernel *kernel) {
+    kernel->cluster_syncs++;
+    ptx_sync_cluster(kernel->k);
+}
+
+/* Each exchange writes, synchronises and reads. With two in a trip, each one's barrier protects the other's buffer. */
+void fw_end_trip(fw_kernel *kernel, const fw_team *team) {
+    if (kb_is_in_loop(kernel->k) && kernel->cluster_syncs == 1) fw_sync_cluster(kernel);
+    if (kb_is_in_loop(kernel->k) && !kernel->cluster_syncs && kernel->team_syncs == 1) fw_sync_team(kernel, team);
+    kernel->team_syncs = kernel->cluster_syncs = 0;
+}

@@ -1,0 +1,161 @@
+/* Chooses the strides of virtual tensors, and where to convert an input's, by asking the backend what the nodes that
+ * write and read them would then cost. Run it after fusion, when only tensors that reach memory are left. */
+#include "base/integer.h"
+#include "passes/runner.h"
+
+#include <math.h>
+
+enum {
+    PITCH_BYTES = 16,   /* to which rows are padded, so that vectors and TMA can address them */
+    MOST_READERS = 8,   /* that are asked about one tensor */
+    SMALL_BYTES = 4096, /* below which layout cannot matter */
+};
+
+/* Estimates are rough, so a change must gain this share. */
+static const double least_gain = 0.02;
+
+typedef struct {
+    fw_dim strides[FW_MAX_RANK];
+} layout;
+
+typedef struct {
+    fw_pass_context *context;
+    fw_graph *graph;
+    FW_VEC(layout) candidates;
+} chooser;
+
+/* Infinite if the backend refuses the node. */
+static fw_status add_cost(const chooser *c, fw_node node, double *total) {
+    double microseconds = 0;
+    fw_status status =
+        fw_estimate_fusion(c->context, c->graph, (fw_nodes){&node, 1}, fw_node_results(c->graph, node), &microseconds);
+    *total += status ? INFINITY : microseconds;
+    if (fw_status_code(status) != FW_UNSUPPORTED) return status;
+    fw_status_free(status);
+    return FW_OK;
+}
+
+static fw_status cost_around(const chooser *c, fw_tensor tensor, double *total) {
+    *total = 0;
+    fw_node producer = fw_tensor_producer(c->graph, tensor);
+    if (producer.id) FW_TRY(add_cost(c, producer, total));
+    fw_nodes readers = fw_tensor_users(c->graph, tensor);
+    for (size_t i = 0; i < readers.count && i < MOST_READERS; i++) FW_TRY(add_cost(c, readers.items[i], total));
+    return FW_OK;
+}
+
+/* `order` lists the axes, outermost first. */
+static void propose(chooser *c, fw_tensor tensor, const int *order, bool pads_rows) {
+    fw_dims dims = fw_tensor_dims(c->graph, tensor);
+    int bits = fw_dtype_bits(fw_tensor_type(c->graph, tensor));
+    layout proposed = {{0}};
+    fw_dim stride = 1;
+    for (size_t i = dims.count; i-- > 0;) {
+        proposed.strides[order[i]] = stride;
+        stride = fw_dim_mul(c->graph, stride, dims.items[order[i]]);
+        if (pads_rows && i == dims.count - 1)
+            stride =
+                fw_dim_mul(c->graph, fw_dim_ceil_div(c->graph, stride, PITCH_BYTES * 8 / bits), PITCH_BYTES * 8 / bits);
+    }
+    FW_EACH (known, c->candidates) {
+        bool is_same = true;
+        for (size_t axis = 0; axis < dims.count; axis++)
+            is_same &= known->strides[axis] == proposed.strides[axis] || dims.items[axis] == 1;
+        if (is_same) return;
+    }
+    FW_PUSH(c->context->scratch, c->candidates, proposed);
+}
+
+/* Row-major first, then each axis moved innermost or swapped with the one after it. */
+static void list_candidates(chooser *c, fw_tensor tensor) {
+    fw_dims dims = fw_tensor_dims(c->graph, tensor);
+    int rank = (int)dims.count;
+    bool can_pad = fw_dtype_bits(fw_tensor_type(c->graph, tensor)) >= 8;
+    c->candidates.count = 0;
+    for (int moved = rank - 1; moved >= 0; moved--) {
+        int innermost[FW_MAX_RANK];
+        int swapped[FW_MAX_RANK];
+        for (int i = 0; i < rank; i++) {
+            innermost[i] = i == rank - 1 ? moved : i + (i >= moved);
+            swapped[i] = moved == rank - 1 ? i : i == moved ? i + 1 : i - (i == moved + 1);
+        }
+        propose(c, tensor, innermost, false);
+        if (can_pad && fw_dim_most(c->graph, dims.items[moved]) > PITCH_BYTES) propose(c, tensor, innermost, true);
+        propose(c, tensor, swapped, false);
+    }
+}
+
+static void apply(const chooser *c, fw_tensor tensor, const layout *chosen) {
+    fw_set_strides(c->graph, tensor, (fw_dims){chosen->strides, fw_tensor_dims(c->graph, tensor).count});
+}
+
+static bool is_small(const chooser *c, fw_tensor tensor) {
+    double elements = (double)fw_dim_most(c->graph, fw_element_count(c->graph, tensor));
+    return elements * fw_dtype_bits(fw_tensor_type(c->graph, tensor)) / 8 < SMALL_BYTES;
+}
+
+static fw_status choose_layout(chooser *c, fw_tensor tensor, double *best_cost) {
+    list_candidates(c, tensor);
+    const layout *best = c->candidates.items;
+    *best_cost = INFINITY;
+    FW_EACH (candidate, c->candidates) {
+        double cost = 0;
+        apply(c, tensor, candidate);
+        FW_TRY(cost_around(c, tensor, &cost));
+        if (cost >= *best_cost * (1 - least_gain)) continue;
+        best = candidate;
+        *best_cost = cost;
+    }
+    if (best) apply(c, tensor, best);
+    return FW_OK;
+}
+
+static void redirect(const chooser *c, fw_nodes readers, fw_tensor from, fw_tensor to) {
+    FW_EACH (reader, readers)
+        for (size_t i = 0; i < fw_node_inputs(c->graph, *reader).count; i++)
+            if (fw_node_input(c->graph, *reader, i).id == from.id) fw_set_input(c->graph, *reader, i, to);
+}
+
+/* One converted copy serves all the readers, and is kept only if it pays for itself. */
+static fw_status consider_converting(chooser *c, fw_tensor input) {
+    fw_nodes readers = fw_tensor_users(c->graph, input);
+    if (!readers.count || readers.count > MOST_READERS || is_small(c, input)) return FW_OK;
+    readers.items = FW_COPY(c->context->scratch, fw_node, readers.items, readers.count);
+    double direct = 0;
+    double converted = 0;
+    FW_TRY(cost_around(c, input, &direct));
+    fw_insert_before(c->graph, readers.items[0]);
+    fw_tensor copy = fw_cast(c->graph, input);
+    redirect(c, readers, input, copy);
+    FW_TRY(choose_layout(c, copy, &converted));
+    if (converted < direct * (1 - least_gain)) {
+        fw_remark(c->context, c->graph, readers.items[0],
+                  "reads a copy of %s with other strides: about %.0f us rather than %.0f",
+                  fw_tensor_name(c->graph, input), converted, direct);
+        return FW_OK;
+    }
+    redirect(c, readers, copy, input);
+    fw_erase(c->graph, fw_tensor_producer(c->graph, copy));
+    return FW_OK;
+}
+
+static bool is_laid_out_freely(const fw_graph *graph, fw_tensor tensor) {
+    return !fw_tensor_is_output(graph, tensor) && fw_tensor_dims(graph, tensor).count &&
+           fw_node_op(graph, fw_tensor_producer(graph, tensor)) != FW_OP_CONSTANT;
+}
+
+fw_status fw_pass_layout(fw_pass_context *context, fw_graph *graph) {
+    chooser c = {context, graph};
+    FW_EACH_NODE (node, graph) {
+        fw_tensors results = fw_node_results(graph, node);
+        FW_EACH (result, results) {
+            if (!is_laid_out_freely(graph, *result)) continue;
+            list_candidates(&c, *result);
+            apply(&c, *result, c.candidates.items);
+            if (c.candidates.count > 1 && !is_small(&c, *result)) FW_TRY(choose_layout(&c, *result, &(double){0}));
+        }
+    }
+    fw_tensors inputs = fw_graph_inputs(graph);
+    FW_EACH (input, inputs) FW_TRY(consider_converting(&c, *input));
+    return FW_OK;
+}
