@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-static const char *const backends[] = {"reference"};
+static const char *const backends[] = {"reference", "ptx"};
 
 static const char *graph_of(const char *inputs, const char *statement) {
     return fw_format(test_arena(), "graph f(%s) { %s return y }", inputs, statement);

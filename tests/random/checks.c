@@ -85,7 +85,7 @@ static fw_status check_pass(fw_arena *arena, const recipe *test, const fw_graph 
     char *before = NULL;
     char *after = NULL;
     FW_TRY(recipe_graph(arena, test, &rewritten));
-    FW_TRY(fw_run_passes(rewritten, &(fw_compile_options){sizeof(fw_compile_options), "reference", test->target,
+    FW_TRY(fw_run_passes(rewritten, &(fw_compile_options){sizeof(fw_compile_options), "ptx", test->target,
                                                           test->compile_flags | FW_CHECK_PASSES, .passes = pass}));
     FW_TRY(print_graph(arena, graph, &before));
     FW_TRY(print_graph(arena, rewritten, &after));

@@ -145,7 +145,7 @@ START_TEST(random_graphs_agree_with_the_reference) {
     batch *all = shared_memory(sizeof *all);
     all->first_seed = setting("FW_RANDOM_SEED", 1);
     all->count = setting("FW_RANDOM_COUNT", DEFAULT_COUNT);
-    all->device = device && *device ? device : "cpu";
+    all->device = device && *device ? device : "emulator";
     all->folder = getenv("FW_RANDOM_FOLDER");
     all->shrink_seconds = (int)setting("FW_RANDOM_SHRINK_SECONDS", DEFAULT_SHRINK_SECONDS);
     (void)fflush(stdout);
