@@ -1,5 +1,6 @@
 #include "base/target.h"
 #include "frontend/writeup.h"
+#include "lower/ptx/toolkit.h"
 #include "runtime/cudnn/loader.h"
 #include "runtime/driver.h"
 
@@ -72,6 +73,20 @@ static void examine_cudnn(examination *e) {
                "running plans of the cudnn backend, which still compile");
 }
 
+static void write_file_part(examination *e, const char *name, const char *path, const char *variable,
+                            const char *rules_out) {
+    fw_status status = path ? FW_OK : FW_FAIL(FW_UNAVAILABLE, "set CUDA_HOME, or %s to its path", variable);
+    write_part(e, name, status, (finding){.detail = path}, rules_out);
+}
+
+static void examine_code_generator(examination *e) {
+    write_file_part(e, "ptxas", fw_find_ptxas(e->arena), "FUSEWRIGHT_PTXAS",
+                    "cubins in plans, so the driver compiles their PTX when they are loaded");
+    write_file_part(e, "libdevice", fw_find_libdevice(e->arena), "FUSEWRIGHT_LIBDEVICE",
+                    "compiling kernels that need exact math functions");
+    write_part(e, "LLVM", FW_OK, (finding){fw_llvm_version(), "built in"}, NULL);
+}
+
 static fw_status doctor(fw_arena *scratch, fw_output_format format, char **report) {
     fw_writeup writeup;
     FW_TRY(fw_writeup_start(scratch, format, report, &writeup));
@@ -79,6 +94,7 @@ static fw_status doctor(fw_arena *scratch, fw_output_format format, char **repor
     examination e = {&writeup, scratch, {scratch, "lll"}, fw_json_put_array(writeup.json, "parts")};
     examine_driver(&e);
     examine_cudnn(&e);
+    examine_code_generator(&e);
     write_part(&e, "Jansson", FW_OK, (finding){jansson_version_str()}, NULL);
     write_part(&e, "emulator", FW_OK, (finding){fw_version(), "built in; runs PTX for any target"}, NULL);
     fw_text_printf(&writeup.text, "Fusewright %s\n", fw_version());
