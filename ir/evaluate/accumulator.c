@@ -63,7 +63,7 @@ static void accumulate_real(fw_accumulator *accumulator, double term) {
     }
 }
 
-void fw_accumulate(fw_accumulator *accumulator, fw_scalar term) {
+void fw_add_term(fw_accumulator *accumulator, fw_scalar term) {
     if (accumulator->compute == FW_I64)
         accumulate_integer(accumulator, term.integer);
     else

@@ -21,8 +21,8 @@ static void narrow_linked(fw_array *arrays, size_t count, int link, const fw_arr
 }
 
 /* Narrows the axes that share a link to the positions that any result is needed at. */
-static void follow_link(fw_arena *arena, const fw_demand *demand, const fw_task *task, fw_evaluation *evaluation,
-                        int link) {
+static void follow_link(fw_arena *arena, const fw_demand *demand, const fw_scheduled_node *task,
+                        fw_evaluation *evaluation, int link) {
     fw_array line = {0};
     for (size_t i = 0; i < task->result_count; i++) {
         const fw_array *part = &demand->parts[task->results[i]];
@@ -46,7 +46,7 @@ static fw_array *shapes_at(fw_arena *arena, const fw_schedule *schedule, const s
     return shapes;
 }
 
-fw_evaluation fw_task_on_parts(fw_arena *scratch, const fw_demand *demand, const fw_task *task) {
+fw_evaluation fw_task_on_parts(fw_arena *scratch, const fw_demand *demand, const fw_scheduled_node *task) {
     fw_evaluation evaluation = {
         .scratch = scratch,
         .graph = task->graph,
@@ -97,7 +97,7 @@ static double cost_of(const fw_evaluation *evaluation, fw_op op) {
            multiply_add_cost * (double)evaluation->results[0].count * (double)a->dims[a->rank - 1];
 }
 
-static void need_operands(fw_arena *arena, fw_demand *demand, const fw_task *task) {
+static void need_operands(fw_arena *arena, fw_demand *demand, const fw_scheduled_node *task) {
     fw_arena *scratch = fw_arena_new(arena);
     fw_evaluation evaluation = fw_task_on_parts(scratch, demand, task);
     if (fw_op_has(task->op, FW_VIEW)) fw_narrow_view_operands(&evaluation);
@@ -109,7 +109,7 @@ static void need_operands(fw_arena *arena, fw_demand *demand, const fw_task *tas
     fw_arena_free(scratch);
 }
 
-bool fw_task_is_needed(const fw_demand *demand, const fw_task *task) {
+bool fw_task_is_needed(const fw_demand *demand, const fw_scheduled_node *task) {
     for (size_t i = 0; i < task->result_count; i++)
         if (demand->parts[task->results[i]].type) return true;
     return false;

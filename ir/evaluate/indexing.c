@@ -61,9 +61,9 @@ static void scatter_by_adding(fw_evaluation *evaluation, int64_t axis) {
     y->type = empty.compute;
     for (int64_t offset = 0; offset < y->count; offset++) {
         fw_accumulator sum = empty;
-        fw_accumulate(&sum, x.values[offset]);
+        fw_add_term(&sum, x.values[offset]);
         for (int64_t update = latest[offset]; update; update = earlier[update - 1])
-            fw_accumulate(&sum, updates.values[update - 1]);
+            fw_add_term(&sum, updates.values[update - 1]);
         y->values[offset] = fw_accumulated(&sum, evaluation->variation);
     }
 }

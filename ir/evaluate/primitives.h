@@ -51,7 +51,7 @@ typedef struct {
 /* `op` is a reduction, and its terms have the type of the node's first operand. */
 fw_accumulator fw_start_accumulating(const fw_evaluation *evaluation, fw_op op);
 /* `term` is in the compute type. */
-void fw_accumulate(fw_accumulator *accumulator, fw_scalar term);
+void fw_add_term(fw_accumulator *accumulator, fw_scalar term);
 /* In the compute type; for argmax and argmin, the extreme itself. */
 fw_scalar fw_accumulated(const fw_accumulator *accumulator, fw_variation *variation);
 

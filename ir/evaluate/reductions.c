@@ -13,7 +13,7 @@ void fw_evaluate_reduction(fw_evaluation *evaluation) {
     for (int64_t group = 0; group < groups.count; group++) {
         fw_accumulator accumulator = empty;
         for (int64_t i = 0; i < groups.length; i++)
-            fw_accumulate(&accumulator, x.values[groups.starts[group] + groups.members[i]]);
+            fw_add_term(&accumulator, x.values[groups.starts[group] + groups.members[i]]);
         y->values[group] = gives_position ? (fw_scalar){.integer = accumulator.position}
                                           : fw_accumulated(&accumulator, evaluation->variation);
     }
@@ -47,7 +47,7 @@ void fw_evaluate_segment_reduce(fw_evaluation *evaluation) {
         int64_t end = fw_lesser(offsets[segment + 1].integer, x.dims[0]);
         fw_accumulator accumulator = empty;
         for (int64_t row = fw_greater(offsets[segment].integer, 0); row < end; row++)
-            fw_accumulate(&accumulator, x.values[row * columns + at.offset % columns]);
+            fw_add_term(&accumulator, x.values[row * columns + at.offset % columns]);
         if (accumulator.count) y->values[at.offset] = fw_accumulated(&accumulator, evaluation->variation);
     }
 }
@@ -70,9 +70,9 @@ void fw_evaluate_scan(fw_evaluation *evaluation) {
         fw_accumulator accumulator = empty;
         for (int64_t i = 0; i < lines.length; i++) {
             int64_t offset = lines.starts[line] + lines.members[is_reversed ? lines.length - 1 - i : i];
-            if (!is_exclusive) fw_accumulate(&accumulator, x.values[offset]);
+            if (!is_exclusive) fw_add_term(&accumulator, x.values[offset]);
             y->values[offset] = fw_accumulated(&accumulator, evaluation->variation);
-            if (is_exclusive) fw_accumulate(&accumulator, x.values[offset]);
+            if (is_exclusive) fw_add_term(&accumulator, x.values[offset]);
         }
     }
 }

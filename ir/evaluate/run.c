@@ -42,7 +42,7 @@ static void release_if_dead(held_tensor *tensor) {
     tensor->arena = NULL;
 }
 
-static void start_varying(const run *self, const fw_task *task) {
+static void start_varying(const run *self, const fw_scheduled_node *task) {
     fw_variation *variation = self->variation;
     variation->bias = self->is_biased ? 2 * fw_random_fraction(&variation->random) - 1 : 0;
     variation->may_approximate = task->may_approximate;
@@ -51,7 +51,7 @@ static void start_varying(const run *self, const fw_task *task) {
         variation->has_inexact_operands |= self->tensors[task->operands[i]].is_inexact;
 }
 
-static void run_task(const run *self, const fw_task *task) {
+static void run_task(const run *self, const fw_scheduled_node *task) {
     fw_arena *scratch = fw_arena_new(self->arena);
     fw_evaluation evaluation = fw_task_on_parts(scratch, self->demand, task);
     for (size_t i = 0; i < task->operand_count; i++) {

@@ -47,7 +47,7 @@ static void add_tasks(const scope *in) {
             add_body(in, data);
             continue;
         }
-        fw_task task = {in->graph, node, data->op, data->inputs.count, data->results.count};
+        fw_scheduled_node task = {in->graph, node, data->op, data->inputs.count, data->results.count};
         task.operands = places_of(in, fw_node_inputs(in->graph, node));
         task.results = places_of(in, fw_node_results(in->graph, node));
         FW_PUSH(in->arena, in->schedule->tasks, task);
@@ -62,7 +62,7 @@ fw_stored fw_stored_tensor(const fw_graph *graph, fw_tensor tensor, const int64_
     return stored;
 }
 
-static bool only_moves(const fw_task *task) {
+static bool only_moves(const fw_scheduled_node *task) {
     switch (task->op) {
     case FW_OP_CAST:
     case FW_OP_GATHER:
@@ -74,7 +74,7 @@ static bool only_moves(const fw_task *task) {
     }
 }
 
-bool fw_task_moves_values(const fw_schedule *schedule, const fw_task *task) {
+bool fw_task_moves_values(const fw_schedule *schedule, const fw_scheduled_node *task) {
     return only_moves(task) &&
            schedule->shapes.items[task->operands[0]].type == schedule->shapes.items[task->results[0]].type;
 }
@@ -83,7 +83,7 @@ static void allow_approximations(fw_arena *arena, fw_schedule *schedule) {
     bool *reaches_output = FW_NEW(arena, bool, schedule->shapes.count); /* through no narrow type */
     FW_EACH (output, schedule->outputs) reaches_output[*output] = true;
     for (size_t position = schedule->tasks.count; position--;) {
-        fw_task *task = &schedule->tasks.items[position];
+        fw_scheduled_node *task = &schedule->tasks.items[position];
         task->may_approximate = true;
         for (size_t i = 0; i < task->result_count; i++) {
             fw_dtype type = schedule->shapes.items[task->results[i]].type;
@@ -101,7 +101,7 @@ static bool is_countable(const fw_array *shape) {
 }
 
 /* Regions are scheduled again when their node is evaluated, which cannot fail. */
-static fw_status check_regions(fw_arena *arena, const fw_task *task, const int64_t *sizes) {
+static fw_status check_regions(fw_arena *arena, const fw_scheduled_node *task, const int64_t *sizes) {
     fw_attrs attrs = fw_node_attrs(task->graph, task->node);
     fw_schedule *unused = NULL;
     FW_EACH (attr, attrs)

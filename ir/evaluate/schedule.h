@@ -12,13 +12,13 @@ typedef struct {
     size_t operand_count, result_count;
     size_t *operands, *results;
     bool may_approximate; /* every way from it to an output rounds to 16 bits or fewer */
-} fw_task;
+} fw_scheduled_node;
 
 /* A graph at known sizes as one list, with the bodies of fusions and calls in place of their nodes. */
 typedef struct {
     const int64_t *sizes;
     FW_VEC(fw_array) shapes; /* of every tensor; only literals have values */
-    FW_VEC(fw_task) tasks;
+    FW_VEC(fw_scheduled_node) tasks;
     FW_VEC(size_t) inputs, outputs;
 } fw_schedule;
 
@@ -28,7 +28,7 @@ FW_MUST_USE fw_status fw_schedule_graph(fw_arena *arena, const fw_graph *graph, 
 /* An input or output at those sizes, over `data`. */
 fw_stored fw_stored_tensor(const fw_graph *graph, fw_tensor tensor, const int64_t *sizes, void *data);
 /* Whether each element of the task's first result is an element of its operands, in the same type. */
-bool fw_task_moves_values(const fw_schedule *schedule, const fw_task *task);
+bool fw_task_moves_values(const fw_schedule *schedule, const fw_scheduled_node *task);
 
 /* The part of every tensor that some parts of the outputs depend on. */
 typedef struct {
@@ -40,10 +40,10 @@ typedef struct {
 
 /* `wanted` has a part of each output, or FW_NO_TYPE for none of it. NULL asks for them all, whole. */
 fw_demand fw_find_demand(fw_arena *arena, const fw_schedule *schedule, const fw_array *wanted);
-bool fw_task_is_needed(const fw_demand *demand, const fw_task *task);
+bool fw_task_is_needed(const fw_demand *demand, const fw_scheduled_node *task);
 /* A needed task on shapes alone: the parts of its results that are computed, and those of its operands that this reads.
  */
-fw_evaluation fw_task_on_parts(fw_arena *scratch, const fw_demand *demand, const fw_task *task);
+fw_evaluation fw_task_on_parts(fw_arena *scratch, const fw_demand *demand, const fw_scheduled_node *task);
 
 /* The wanted part of each output. A `variation` of 0 gives the reference's values, and any other seeds a varied run.
  * Each tensor is freed after its last use. */

@@ -18,7 +18,7 @@ static const struct {
     {"v", FW_USE_FINITE},
 };
 
-static fw_input_use use_by_name(const fw_schedule *schedule, const fw_task *task, size_t position) {
+static fw_input_use use_by_name(const fw_schedule *schedule, const fw_scheduled_node *task, size_t position) {
     for (size_t i = 0; i < FW_COUNT(operand_uses); i++) {
         if (fw_find_port(fw_op_info_of(task->op)->operands, operand_uses[i].name) != (int)position) continue;
         fw_attr axis = fw_node_attr(task->graph, task->node, "axis");
@@ -28,7 +28,7 @@ static fw_input_use use_by_name(const fw_schedule *schedule, const fw_task *task
     return (fw_input_use){FW_USE_ANY};
 }
 
-static fw_input_use use_of_operand(const fw_schedule *schedule, const fw_task *task, size_t position,
+static fw_input_use use_of_operand(const fw_schedule *schedule, const fw_scheduled_node *task, size_t position,
                                    fw_input_use result) {
     const fw_array *operand = &schedule->shapes.items[task->operands[position]];
     switch (task->op) {
@@ -49,7 +49,7 @@ static fw_input_use use_of_operand(const fw_schedule *schedule, const fw_task *t
 fw_input_use *fw_find_input_uses(fw_arena *arena, const fw_schedule *schedule) {
     fw_input_use *uses = FW_NEW(arena, fw_input_use, schedule->shapes.count);
     for (size_t position = schedule->tasks.count; position--;) {
-        const fw_task *task = &schedule->tasks.items[position];
+        const fw_scheduled_node *task = &schedule->tasks.items[position];
         for (size_t i = 0; i < task->operand_count; i++) {
             fw_input_use use = use_of_operand(schedule, task, i, uses[task->results[0]]);
             if (use.kind > uses[task->operands[i]].kind) uses[task->operands[i]] = use;
