@@ -72,6 +72,8 @@ static value memory_tensor(emitter *e, const fw_cudnn_view *view, fw_cudnn_layou
     buffer.offset = fw_size_add(sizes, buffer.offset, offset);
     int64_t alignment = fw_gcd(fw_gcd((int64_t)source->alignment, FULL_ALIGNMENT), fw_size_divisor(sizes, offset));
     value tensor = begin_tensor(e, source->type.dtype, layout, alignment);
+    fw_dim columns = layout.dims[FW_CUDNN_COLUMNS];
+    tensor.has_gapped_column = fw_size_least(sizes, columns) <= 1 && layout.strides[FW_CUDNN_ROWS] != columns;
     fw_cudnn_bind_buffer(e->writer, buffer, fw_cudnn_label(e->fusion, view->source));
     return tensor;
 }
@@ -114,27 +116,60 @@ static value write_operation(emitter *e, const fw_cudnn_operation *operation, va
     fw_cudnn_id mode = write_mode(e, operation);
     begin_operation(e, FW_CUDNN_KIND(OPERATION_POINTWISE));
     fw_cudnn_refer(e->writer, FW_CUDNN(ATTR, OPERATION_POINTWISE_PW_DESCRIPTOR), mode);
-    for (size_t i = 0; i < FW_COUNT(operation->operands) && operation->operands[i].id; i++)
+    for (size_t i = 0; i < FW_COUNT(operation->operands) && operation->operands[i].id; i++) {
         fw_cudnn_refer(e->writer, ports->operands[i], operation->operands[i].id);
+        result.follows_product |= operation->operands[i].follows_product;
+    }
     fw_cudnn_refer(e->writer, ports->result, result.id);
     result.is_truth = operation->gives_truth;
     return result;
 }
 
-static value broadcast(emitter *e, value source, const fw_dim *dims) {
-    if (has_dims(source, dims)) return source;
+static value copy_to(emitter *e, value source, const fw_dim *dims) {
     fw_cudnn_operation copy = fw_cudnn_copy(source);
     return write_operation(e, &copy, virtual_tensor(e, FW_F32, dims));
 }
 
-/* Gives the dims of the operation's result. cuDNN wants one of the first two operands to have them all. */
-static void prepare(emitter *e, fw_cudnn_operation *operation, fw_dim dims[FW_CUDNN_RANK]) {
-    value *operands = operation->operands;
+static value broadcast(emitter *e, value source, const fw_dim *dims) {
+    return has_dims(source, dims) ? source : copy_to(e, source, dims);
+}
+
+static value product_of(const emitter *e) { return e->values[fw_node_result(e->body, e->fusion->product.node, 0).id]; }
+
+/* The matmul engine broadcasts only against what follows from the product, and finds that by first and second operands
+ * alone. Adding (product < product), which is 0 even for NaN, brings a value into it. */
+static value tie_to_product(emitter *e, value source) {
+    value product = product_of(e);
+    value zero = fw_cudnn_compute(e, (fw_cudnn_operation){FW_CUDNN(POINTWISE, CMP_LT), {product, product}});
+    return fw_cudnn_compute(e, (fw_cudnn_operation){FW_CUDNN(POINTWISE, ADD), {zero, source}});
+}
+
+static void prepare_after_product(emitter *e, value operands[3], fw_dim dims[FW_CUDNN_RANK]) {
     memcpy(dims, single, sizeof single);
-    for (size_t i = 0; i < FW_COUNT(operation->operands) && operands[i].id; i++)
+    for (size_t i = 0; i < 3 && operands[i].id; i++)
         for (int axis = 0; axis < FW_CUDNN_RANK; axis++)
             if (operands[i].dims[axis] != 1) dims[axis] = operands[i].dims[axis];
-    if (!operands[1].id || !has_dims(operands[1], dims)) operands[0] = broadcast(e, operands[0], dims);
+    bool is_covered = has_dims(operands[0], dims) || has_dims(operands[1], dims);
+    bool is_reached = !operands[2].follows_product || operands[0].follows_product || operands[1].follows_product;
+    if (is_covered && is_reached) return;
+    operands[0] = tie_to_product(e, operands[0]);
+    memcpy(dims, operands[0].dims, sizeof single);
+}
+
+/* Gives the dims of the operation's result, and puts its operands into a form that cuDNN takes. It sees a column with
+ * gaps as another layout than a packed one. Its pointwise engine reliably broadcasts only a second operand, or that of
+ * a copy. */
+static void prepare(emitter *e, fw_cudnn_operation *operation, fw_dim dims[FW_CUDNN_RANK]) {
+    value *operands = operation->operands;
+    for (size_t i = 0; i < FW_COUNT(operation->operands) && operands[1].id; i++)
+        if (operands[i].has_gapped_column) operands[i] = copy_to(e, operands[i], operands[i].dims);
+    if (e->fusion->product.node.id) {
+        prepare_after_product(e, operands, dims);
+        return;
+    }
+    memcpy(dims, e->fusion->dims, sizeof single);
+    if (operation->mode.value != CUDNN_POINTWISE_IDENTITY) operands[0] = broadcast(e, operands[0], dims);
+    if (operands[2].id) operands[2] = broadcast(e, operands[2], dims);
 }
 
 fw_cudnn_value fw_cudnn_compute(emitter *e, fw_cudnn_operation operation) {
@@ -150,8 +185,7 @@ static value count_along(emitter *e, const fw_cudnn_layout *layout) {
     int axis = 0;
     while (axis < FW_CUDNN_RANK && layout->dims[axis] == 1) axis++;
     if (axis == FW_CUDNN_RANK) return fw_cudnn_literal(e, 0);
-    fw_node product = e->fusion->product.node;
-    value shape = product.id ? e->values[fw_node_result(e->body, product, 0).id] : fw_cudnn_literal(e, 0);
+    value shape = e->fusion->product.node.id ? product_of(e) : fw_cudnn_literal(e, 0);
     fw_cudnn_operation index = {
         FW_CUDNN(POINTWISE, GEN_INDEX), {broadcast(e, shape, e->fusion->dims)}, FW_CUDNN(ATTR, POINTWISE_AXIS), axis};
     return write_operation(e, &index, virtual_tensor(e, FW_I32, e->fusion->dims));
@@ -224,6 +258,7 @@ static void emit_product(emitter *e, const fw_cudnn_product *product) {
     value right = product_operand(e, 1);
     fw_tensor result = fw_node_result(e->body, product->node, 0);
     e->values[result.id] = result_tensor(e, result, e->fusion->dims, FW_I32);
+    e->values[result.id].follows_product = true;
     fw_cudnn_id settings = fw_cudnn_begin(e->writer, FW_CUDNN_KIND(MATMUL));
     fw_cudnn_set_type(e->writer, FW_CUDNN(ATTR, MATMUL_COMP_TYPE), product->compute_type);
     begin_operation(e, FW_CUDNN_KIND(OPERATION_MATMUL));

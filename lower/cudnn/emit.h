@@ -9,8 +9,9 @@
 typedef struct {
     fw_cudnn_id id;
     fw_dim dims[FW_CUDNN_RANK];
-    bool is_truth;
-    bool is_number; /* a literal that is not NaN */
+    bool is_truth, follows_product;
+    bool has_gapped_column; /* it can be a single column whose elements lie apart */
+    bool is_number;         /* a literal that is not NaN */
 } fw_cudnn_value;
 
 /* A pointwise operation that has no result yet. */

@@ -202,6 +202,10 @@ static fw_status lay_out(const space *s, size_t position) {
         layout->strides[i] = stride == 0 ? packed : stride;
         is_broadcast |= layout->dims[i] != s->axes[i].dim;
     }
+    if (is_broadcast && !s->fusion->product.node.id && fw_tensor_type(s->fusion->body, a->tensor) == FW_U8)
+        return fw_cudnn_refuse(s->fusion, fw_cudnn_node_at(s->fusion, a->tensor),
+                               "cuDNN's kernel to broadcast %s, which is u8, does not compile",
+                               fw_cudnn_label(s->fusion, a->tensor));
     fw_cudnn_layout packed = fw_cudnn_packed(s->sizes, layout->dims);
     if (!is_broadcast || !memcmp(layout, &packed, sizeof packed)) return FW_OK;
     return fw_cudnn_refuse(s->fusion, fw_cudnn_node_at(s->fusion, a->tensor),

@@ -166,7 +166,7 @@ static fw_status check_store(const checker *c, fw_tensor value) {
     if (fw_is_integer(type) && fusion->tensors[value.id].origin != FW_CUDNN_COMPUTED &&
         known->magnitude > largest_exact)
         return fw_cudnn_refuse(fusion, node, "cuDNN copies through f32, which is not exact for these integers");
-    if (known->unrounded.id && !is_narrow(type)) return refuse_unrounded(c, node, known->unrounded);
+    if (known->unrounded.id && !is_half(type)) return refuse_unrounded(c, node, known->unrounded);
     if (known->unrounded.id)
         FW_PUSH(fusion->arena, fusion->notes,
                 fw_format(fusion->arena, "cuDNN may compute %s without rounding %s to %s first", label(c, output),

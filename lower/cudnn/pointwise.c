@@ -50,7 +50,6 @@ static value truth_of(const expansion *x, size_t position) {
     return operand.is_truth ? operand : compute(x, fw_cudnn_is_not_zero(x->emitter, operand));
 }
 
-static operation expand_cast(const expansion *x) { return fw_cudnn_copy(x->operands[0]); }
 static operation expand_select(const expansion *x) { return choice(truth_of(x, 0), x->operands[1], x->operands[2]); }
 static operation expand_not(const expansion *x) { return COMPARISON(CMP_EQ, x->operands[0], literal(x, 0)); }
 
@@ -116,7 +115,7 @@ enum { WHOLE = FW_CUDNN_WHOLE, STEPS = FW_CUDNN_STEPS, APPROXIMATE = FW_CUDNN_AP
 #define PARAMETER(name) FW_CUDNN_ENTRY(ATTR, POINTWISE_##name)
 
 static const row rows[FW_OP_COUNT] = {
-    [FW_OP_CAST] = {.traits = WHOLE, .expand = expand_cast},
+    [FW_OP_CAST] = {MODE(IDENTITY), WHOLE},
     [FW_OP_ABS] = {MODE(ABS), WHOLE},
     [FW_OP_NEG] = {MODE(NEG), WHOLE},
     [FW_OP_CEIL] = {MODE(CEIL), WHOLE | STEPS},
@@ -168,7 +167,8 @@ static const row rows[FW_OP_COUNT] = {
 };
 
 unsigned fw_cudnn_traits(fw_op op) {
-    return rows[op].mode.name || rows[op].expand ? rows[op].traits | FW_CUDNN_TAKEN : 0;
+    if (rows[op].expand) return rows[op].traits | FW_CUDNN_TAKEN | FW_CUDNN_BUILT;
+    return rows[op].mode.name ? rows[op].traits | FW_CUDNN_TAKEN : 0;
 }
 
 fw_cudnn_operation fw_cudnn_expand(fw_cudnn_emitter *emitter, const fw_graph *body, fw_node node,

@@ -9,6 +9,7 @@ typedef enum {
     FW_CUDNN_WHOLE = 1 << 1,       /* on whole numbers that f32 holds, f32 arithmetic gives the integer result */
     FW_CUDNN_STEPS = 1 << 2,       /* a small change in an operand can change the result by much */
     FW_CUDNN_APPROXIMATE = 1 << 3, /* cuDNN states no bound on its error */
+    FW_CUDNN_BUILT = 1 << 4,       /* it takes several operations */
 } fw_cudnn_trait;
 
 unsigned fw_cudnn_traits(fw_op op);

@@ -2,11 +2,12 @@
 #include "lower/cudnn/fusion.h"
 
 #include "ir/infer.h"
+#include "lower/cudnn/pointwise.h"
 
 #include <string.h>
 
-/* cuDNN takes more, but then spends many seconds on compiling a kernel. */
-enum { MOST_OPERATIONS = 32, MOST_LOADS = 12, MOST_LOADS_AFTER_PRODUCT = 6, MOST_STORES = 4 };
+/* cuDNN takes more, but can then spend minutes on compiling a kernel. After a product the first two are halved. */
+enum { MOST_OPERATIONS = 48, MOST_LOADS = 10, MOST_STORES = 4, OPERATIONS_OF_BUILT_OP = 4 };
 
 fw_status fw_cudnn_refuse(const fw_cudnn_fusion *fusion, fw_node node, const char *format, ...) {
     va_list arguments;
@@ -232,16 +233,18 @@ static fw_status check_in_place(const fw_cudnn_fusion *fusion, fw_tensor value) 
 }
 
 static fw_status check_size(const fw_cudnn_fusion *fusion) {
-    size_t operations = 0, loads = 0;
-    for (size_t id = 1; id < fusion->body->tensors.count; id++) {
-        operations += fusion->tensors[id].origin == FW_CUDNN_COMPUTED;
-        loads += fusion->tensors[id].is_loaded && fusion->tensors[id].origin != FW_CUDNN_LITERAL;
+    size_t operations = 0, loads = 0, share = fusion->product.node.id ? 2 : 1;
+    FW_EACH_NODE (node, fusion->body) {
+        bool is_built = fw_cudnn_traits(fw_node_op(fusion->body, node)) & FW_CUDNN_BUILT;
+        if (fw_cudnn_computes(fusion, node)) operations += is_built ? OPERATIONS_OF_BUILT_OP : 1;
     }
-    size_t most_loads = fusion->product.node.id ? MOST_LOADS_AFTER_PRODUCT : MOST_LOADS;
-    if (operations <= MOST_OPERATIONS && loads <= most_loads && fusion->stored.count <= MOST_STORES) return FW_OK;
+    for (size_t id = 1; id < fusion->body->tensors.count; id++)
+        loads += fusion->tensors[id].is_loaded && fusion->tensors[id].origin != FW_CUDNN_LITERAL;
+    if (operations <= MOST_OPERATIONS / share && loads <= MOST_LOADS / share && fusion->stored.count <= MOST_STORES)
+        return FW_OK;
     return fw_cudnn_refuse(fusion, fusion->body->last,
-                           "one cuDNN call is kept to %d operations, %zu pointwise inputs and %d outputs",
-                           MOST_OPERATIONS, most_loads, MOST_STORES);
+                           "one cuDNN call is kept to about %zu operations, %zu pointwise inputs and %d outputs",
+                           MOST_OPERATIONS / share, MOST_LOADS / share, MOST_STORES);
 }
 
 fw_status fw_cudnn_trace(fw_cudnn_fusion *fusion) {

@@ -56,6 +56,10 @@ const cudnn_case cudnn_cases[] = {
      "p: f32 = matmul(x, u)\n h: bf16 = silu(p)\n y = matmul(h, v)\n return y }", 2},
     {"graph gated(x: bf16[64,32], u: bf16[32,96], v: bf16[32,96]) {\n"
      "g: f32 = matmul(x, u)\n s = silu(g)\n p: f32 = matmul(x, v)\n y: bf16 = mul(s, p)\n return y }", 2},
+    {"graph chosen_by_product(a: f16[64,32], b: f16[32,48], c: f32[48]) {\n"
+     "p: f32 = matmul(a, b)\n is_high = gt(p, 0.5)\n y = select(is_high, c, 2.0)\n return y }", 1},
+    {"graph side_broadcast(a: bf16[2,4,7], b: bf16[7,8], c: f32[2,1,1], d: f32[4,1]) {\n"
+     "p: f32 = matmul(a, b)\n s = sub(c, d)\n y = mul(p, s)\n return y }", 1},
 
     /* Views */
     {"graph viewed(a: f16[4,10,48], b: f16[24,32]) {\n flat = reshape(a, shape=[40,48])\n"
@@ -90,6 +94,9 @@ const cudnn_case cudnn_cases[] = {
      "both = logical_and(low, keep)\n y = logical_or(both, big)\n z: bool = cast(a)\n return y, z }", 1},
     {"graph from_bytes(a: u8[9,20], b: i32[9,20], c: f8e5m2[9,20]) {\n"
      "m = mul(a, c)\n y: bf16 = add(m, b)\n return y }", 1},
+    {"graph chosen_by_row(keep: bool[9,1], a: f32[9,20], b: f32[20]) { y = select(keep, b, a)\n return y }", 1},
+    {"graph crossed(a: f32[9,20] strides[1,9], b: f32[9,20]) { y = sub(a, b)\n return y }", 1},
+    {"graph scaled_gradient(x: f32[9,24], dy: f32 by_value) { y = tanh_backward(dy, x)\n return y }", 1},
     {"graph round_trip(x: f32[9,20]) { n: bf16 = cast(x)\n y: f32 = cast(n)\n return y }", 2},
     {"graph symmetric(x: f32[24,24]) { t = transpose(x)\n y: f32 over x = add(x, t)\n return y }", 2},
 };

@@ -67,6 +67,7 @@ static const struct {
     {"x: f16[8,8]", "y: f16 strides[32,2] = matmul(x, x)", "needs the rows of y to be contiguous"},
     {"a: f16[2,1,8,8], b: f16[3,8,8]", "y = matmul(a, b)", "takes three axes, and these strides and broadcasts need 4"},
     {"x: f32[8,8], c: f32[8,1] strides[3,1]", "y = add(x, c)", "only packed tensors to broadcast, and c is not"},
+    {"x: f32[8,8], c: u8[8]", "y = add(x, c)", "to broadcast c, which is u8"},
     {"x: f16[3000000000]", "y = neg(x)", "no axis longer than"},
     {"x: f64[8]", "y = neg(x)", "x is f64"},
     {"x: i32[8]", "y = add(x, 1)", "not exact for these integers"},
@@ -109,6 +110,15 @@ START_TEST(a_rounding_that_a_comparison_sees_goes_through_memory) {
 }
 END_TEST
 
+START_TEST(a_long_chain_is_cut) {
+    fw_text graph = {.arena = test_arena()};
+    fw_text_add(&graph, "graph f(t0: f32[64]) {\n");
+    for (int i = 0; i < 100; i++) fw_text_printf(&graph, "t%d = add(t%d, 1)\n", i + 1, i);
+    fw_text_add(&graph, "return t100 }");
+    ck_assert_uint_eq(variant_of(cudnn_plan(fw_text_string(&graph)))->steps.count, 3);
+}
+END_TEST
+
 START_TEST(a_knob_pins_the_configuration) {
     fw_compile_options options = {.backend = "cudnn", .target = "sm_90", .knobs = "configuration=2"};
     fw_cudnn_script script;
@@ -125,5 +135,6 @@ TEST_SUITE(cudnn, tests) {
     tcase_add_test(tests, fp8_needs_a_card_that_has_it);
     tcase_add_test(tests, doubtful_numerics_are_noted_and_strict_avoids_them);
     tcase_add_test(tests, a_rounding_that_a_comparison_sees_goes_through_memory);
+    tcase_add_test(tests, a_long_chain_is_cut);
     tcase_add_test(tests, a_knob_pins_the_configuration);
 }
