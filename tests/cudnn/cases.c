@@ -122,11 +122,6 @@ const char *cudnn_op_graph(const char *op, bool follows_product) {
                      follows_product ? "a: f32 = matmul(l, r)\n" : "", op);
 }
 
-const char *cudnn_next_sizes(const char *sizes) {
-    const char *semicolon = strchr(sizes, ';');
-    return semicolon ? semicolon + 1 : NULL;
-}
-
 const char *cudnn_all_sizes(const cudnn_case *c) {
     return c->large_sizes ? fw_format(test_arena(), "%s;%s", c->sizes, c->large_sizes) : c->sizes;
 }

@@ -22,8 +22,6 @@ extern const int cudnn_op_count;
 const char *cudnn_op_graph(const char *op, bool follows_product);
 
 const char *cudnn_all_sizes(const cudnn_case *c);
-/* What follows the next semicolon, or NULL. */
-const char *cudnn_next_sizes(const char *sizes);
 fw_plan *cudnn_plan(const char *graph);
 /* Prints and frees a failure, so that one does not hide the next, and returns whether there was one. */
 bool cudnn_report(fw_status status, const char *graph);

@@ -65,9 +65,9 @@ static fw_status check_step(const fw_cudnn_builder *builder, const fw_sizes *siz
 static int count_failures(const fw_cudnn_builder *builder, const char *graph, const char *sizes, bool compiles) {
     const fw_plan *plan = cudnn_plan(graph);
     int failures = 0;
-    for (sizes = sizes ? sizes : ""; sizes; sizes = cudnn_next_sizes(sizes)) {
+    for (char *rest = fw_copy_string(test_arena(), sizes ? sizes : ""); rest;) {
         int64_t values[FW_MAX_PLAN_SIZES];
-        ASSERT_OK(fw_plan_take_sizes(plan, test_sizes(sizes), values));
+        ASSERT_OK(fw_plan_take_sizes(plan, test_sizes(strsep(&rest, ";")), values));
         FW_EACH (step, plan->data.variants.items[0].steps)
             failures += cudnn_report(check_step(builder, plan->data.sizes, values, step, compiles), graph);
     }

@@ -33,8 +33,8 @@ static void assert_agrees(const char *graph, const char *sizes, uint64_t flags) 
 
 START_TEST(a_case_agrees_with_the_reference) {
     const cudnn_case *c = &cudnn_cases[_i];
-    for (const char *sizes = c->sizes ? c->sizes : ""; sizes; sizes = cudnn_next_sizes(sizes))
-        assert_agrees(c->graph, sizes, 0);
+    for (char *rest = fw_copy_string(test_arena(), c->sizes ? c->sizes : ""); rest;)
+        assert_agrees(c->graph, strsep(&rest, ";"), 0);
 }
 END_TEST
 
