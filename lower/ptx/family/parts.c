@@ -101,7 +101,7 @@ static void finish_group(fw_kernel *kernel, const fw_parts *parts, const group *
         const fw_point *points = fw_layout_points(kernel->arena, sizes, &g->layout, &team, &origin);
         for (int i = 0; i < count; i++) {
             const fw_state *states = load_states(kernel, parts, g, members[i], points);
-            fw_accumulate(kernel, &running[i],
+            fw_add_to_running(kernel, &running[i],
                           fw_fold_registers(kernel, &g->layout, 1U << PART, &running[i].reducer, states).states);
         }
     }

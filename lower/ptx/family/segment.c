@@ -78,7 +78,7 @@ static void accumulate_rows(fw_kernel *kernel, const segment *s, const fw_runnin
     fw_state *states = FW_NEW(kernel->arena, fw_state, batch->count);
     for (int p = 0; p < batch->count; p++)
         states[p] = fw_element_state(kernel, &s->reducer, values[p], 0, fw_batch_is_inside(batch, 1U << FW_ALONG, p));
-    for (int p = 0; p < batch->count; p += s->vector) fw_accumulate(kernel, running, &states[p]);
+    for (int p = 0; p < batch->count; p += s->vector) fw_add_to_running(kernel, running, &states[p]);
 }
 
 static fw_status emit(fw_task *task) {

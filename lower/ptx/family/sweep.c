@@ -123,7 +123,7 @@ static void compute_tile(emitter *e, fw_batch *batch, const fw_point *origin) {
             fw_batch_values(batch, access->load);
     for (size_t i = 0; i < e->set->anchors.count; i++)
         if (accumulates_now(e, i))
-            fw_accumulate(e->kernel, &e->running[i], fold(e, batch, &e->set->anchors.items[i]).states);
+            fw_add_to_running(e->kernel, &e->running[i], fold(e, batch, &e->set->anchors.items[i]).states);
     store_list stores = {0};
     FW_EACH (store, e->set->stores)
         if (fw_is_looped_store(e->sweep, store) && pass_of_store(e, store) == e->pass)

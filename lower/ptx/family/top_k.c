@@ -68,7 +68,7 @@ static fw_state find_next(fw_kernel *kernel, const top_k *t, const fw_state *hel
         const fw_state *candidates =
             held ? held
                  : load_candidates(kernel, t, fw_size_mul(kernel->sizes, fw_bind_below(kernel, trip, trips), tile));
-        fw_accumulate(kernel, &running, best_below(kernel, t, candidates, taken));
+        fw_add_to_running(kernel, &running, best_below(kernel, t, candidates, taken));
     }
     fw_partial best = {t->reducer, fw_read_running(kernel, &running)};
     fw_exchange_partials(kernel, &team, &t->rows.layout, 1U << FW_ALONG, &best, 1);

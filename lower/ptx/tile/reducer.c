@@ -121,7 +121,7 @@ fw_state *fw_read_running(fw_kernel *kernel, const fw_running_states *running) {
     return states;
 }
 
-void fw_accumulate(fw_kernel *kernel, const fw_running_states *running, const fw_state *states) {
+void fw_add_to_running(fw_kernel *kernel, const fw_running_states *running, const fw_state *states) {
     const fw_state *so_far = fw_read_running(kernel, running);
     for (int i = 0; i < running->count; i++) {
         fw_state total = fw_combine_states(kernel, &running->reducer, so_far[i], states[i]);

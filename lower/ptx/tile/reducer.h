@@ -42,7 +42,7 @@ typedef struct {
 } fw_running_states;
 
 fw_running_states fw_start_running(fw_kernel *kernel, const fw_reducer *reducer, int count);
-void fw_accumulate(fw_kernel *kernel, const fw_running_states *running, const fw_state *states);
+void fw_add_to_running(fw_kernel *kernel, const fw_running_states *running, const fw_state *states);
 fw_state *fw_read_running(fw_kernel *kernel, const fw_running_states *running);
 
 #endif
