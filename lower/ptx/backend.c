@@ -4,7 +4,8 @@
 /* Bounds the time that one estimate, and one kernel, takes to make. */
 enum { MAX_FUSED_NODES = 96 };
 
-static const fw_family *const families[] = {&fw_scan_family, &fw_top_k_family, &fw_scatter_family, &fw_segment_family};
+static const fw_family *const families[] = {&fw_matmul_family, &fw_scan_family, &fw_top_k_family, &fw_scatter_family,
+                                            &fw_segment_family};
 
 static fw_status find_family(fw_task *task, const fw_family **out) {
     fw_graph *body = task->body;

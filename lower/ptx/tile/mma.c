@@ -1,0 +1,192 @@
+#include "lower/ptx/tile/mma.h"
+
+enum { STEP_BYTES = 32 }; /* of K, that one tensor-core instruction takes */
+
+/* NULL for a type that tensor cores do not take. */
+static const char *instruction_type(fw_dtype type) {
+    static const char *const names[FW_DTYPE_COUNT] = {[FW_F16] = "f16",     [FW_BF16] = "bf16", [FW_F8E4M3] = "e4m3",
+                                                      [FW_F8E5M2] = "e5m2", [FW_I8] = "s8",     [FW_U8] = "u8"};
+    return names[type];
+}
+
+fw_mma_engine fw_mma_engine_for(const fw_target *target, fw_dtype a, fw_dtype b) {
+    return !instruction_type(a) || !instruction_type(b) ? FW_MMA_SCALAR
+           : target->has_wgmma                          ? FW_MMA_WARPGROUP
+                                                        : FW_MMA_WARP;
+}
+
+fw_dtype fw_accumulator_type(fw_dtype operand) { return fw_type_of_register(fw_register_type(operand)); }
+bool fw_mma_can_transpose(fw_dtype operand) { return operand == FW_F16 || operand == FW_BF16; }
+
+fw_mma fw_mma_new(fw_kernel *kernel, const fw_team *team, fw_dtype a, fw_dtype b, int rows, int columns) {
+    fw_mma mma = {fw_mma_engine_for(kernel->target, a, b),
+                  {fw_is_float(a) ? "f32" : "s32", instruction_type(a), instruction_type(b),
+                   STEP_BYTES * 8 / fw_dtype_bits(a), fw_mma_can_transpose(a)},
+                  *team,
+                  fw_layout_new(2)};
+    /* A warpgroup's warps are stacked; otherwise squarer shares read less shared memory. */
+    int warps = team->threads / PTX_WARP;
+    int warp_columns = mma.engine == FW_MMA_WARPGROUP ? 1 : warps > 4 && columns > rows && columns % 64 == 0 ? 4 : 2;
+    int stacked = mma.engine == FW_MMA_WARPGROUP ? PTX_WARPGROUP / PTX_WARP : 1;
+    mma.row_blocks = rows / 16 / (warps / warp_columns);
+    mma.column_blocks = columns / 8 / warp_columns;
+
+    fw_layout *layout = &mma.layout;
+    fw_layout_append(layout, FW_REGISTERS, FW_COLUMN, 2);
+    fw_layout_append(layout, FW_THREADS, FW_COLUMN, 4);
+    fw_layout_append(layout, FW_THREADS, FW_ROW, 8);
+    fw_layout_append(layout, FW_REGISTERS, FW_ROW, 2);
+    fw_layout_append(layout, FW_REGISTERS, FW_COLUMN, mma.column_blocks);
+    fw_layout_append(layout, FW_THREADS, FW_ROW, stacked);
+    fw_layout_append(layout, FW_REGISTERS, FW_ROW, mma.row_blocks);
+    fw_layout_append(layout, FW_THREADS, FW_ROW, warps / warp_columns / stacked);
+    fw_layout_append(layout, FW_THREADS, FW_COLUMN, warp_columns);
+
+    mma.accumulators = FW_NEW(kernel->arena, kb_variable, layout->count[FW_REGISTERS]);
+    for (int r = 0; r < layout->count[FW_REGISTERS]; r++)
+        mma.accumulators[r] = kb_variable_new(kernel->k, kb_undefined(kernel->k, fw_register_type(a)));
+    return mma;
+}
+
+static kb_value *read_accumulators(fw_kernel *kernel, const fw_mma *mma) {
+    kb_value *values = FW_NEW(kernel->arena, kb_value, mma->layout.count[FW_REGISTERS]);
+    for (int r = 0; r < mma->layout.count[FW_REGISTERS]; r++) values[r] = kb_get(kernel->k, mma->accumulators[r]);
+    return values;
+}
+
+void fw_mma_clear(fw_kernel *kernel, const fw_mma *mma, bool will_overwrite) {
+    kb_type type = mma->accumulators->type;
+    kb_value initial =
+        will_overwrite && fw_mma_lags(mma) ? kb_undefined(kernel->k, type) : kb_number(kernel->k, type, 0);
+    for (int r = 0; r < mma->layout.count[FW_REGISTERS]; r++) kb_set(kernel->k, mma->accumulators[r], initial);
+}
+
+/* The first row and column of the share of the threads from a multiple of `threads` on. */
+static fw_point origin_of(fw_kernel *kernel, const fw_mma *mma, int threads) {
+    fw_team first = mma->team;
+    first.thread = fw_size_mul(kernel->sizes, fw_size_div(kernel->sizes, first.thread, threads), threads);
+    return *fw_layout_points(kernel->arena, kernel->sizes, &mma->layout, &first, NULL);
+}
+
+static ptx_wgmma_operand describe(fw_kernel *kernel, const fw_mma_operand *operand, fw_dim first, int depth) {
+    kb *k = kernel->k;
+    const fw_shared_tile *tile = &operand->tile;
+    int64_t constant = 0;
+    fw_dim offset = operand->is_transposed ? fw_shared_offset(kernel->sizes, tile, depth, first)
+                                           : fw_shared_offset(kernel->sizes, tile, first, depth);
+    offset = fw_size_split(kernel->sizes, offset, &constant);
+    /* In a cluster, an address also holds the block's rank. */
+    kb_value address = kb_with(k, kb_and, kb_add(k, tile->base, fw_index(kernel, offset, KB_I32)), 0x3FFFF);
+    int64_t between_boxes = operand->is_transposed ? tile->rows * tile->swizzle : 16;
+    kb_value low = kb_with(k, kb_add, kb_with(k, kb_shift_right_unsigned, address, 4),
+                           (constant >> 4) + (between_boxes >> 4 << 16));
+    uint64_t swizzle_code = tile->swizzle == 128 ? 1 : tile->swizzle == 64 ? 2 : 3;
+    uint64_t between_row_groups = 8 * (uint64_t)tile->swizzle;
+    return (ptx_wgmma_operand){kb_with(k, kb_or, kb_zero_extend(k, low, KB_I64),
+                                       (int64_t)(swizzle_code << 62 | between_row_groups >> 4 << 32)),
+                               operand->is_transposed};
+}
+
+static int depth_of(const fw_mma_operand *operand) {
+    return operand->is_transposed ? operand->tile.rows : operand->tile.columns;
+}
+
+static void multiply_by_warpgroup(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *a,
+                                  const fw_mma_operand *b, kb_value accumulates, kb_value *c) {
+    kb *k = kernel->k;
+    size_t count = 4 * (size_t)mma->column_blocks;
+    fw_dim first_row = origin_of(kernel, mma, PTX_WARPGROUP).at[FW_ROW];
+    ptx_wgmma_fence(k, c, (size_t)mma->layout.count[FW_REGISTERS]);
+    for (int depth = 0; depth < depth_of(a); depth += mma->kind.depth) {
+        ptx_wgmma_operand right = describe(kernel, b, 0, depth);
+        for (int block = 0; block < mma->row_blocks; block++) {
+            ptx_wgmma_operand left =
+                describe(kernel, a, fw_size_add(kernel->sizes, first_row, 64 * (int64_t)block), depth);
+            ptx_wgmma(k, &mma->kind, c + (size_t)block * count, count, left, right, depth ? kb_true(k) : accumulates);
+        }
+    }
+    ptx_wgmma_commit(k);
+    ptx_wgmma_wait(k, 1, NULL, 0);
+}
+
+/* Loads 16 rows of an operand by one step of K as four 8x8 matrices. mma.sync wants A's by halves of the rows first,
+ * and B's by halves of K first. */
+static void load_fragments(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *operand, fw_dim first, int depth,
+                           bool rows_first, kb_value words[4]) {
+    fw_sizes *sizes = kernel->sizes;
+    fw_dim line = fw_size_mod(sizes, mma->team.thread, 8);
+    fw_dim row_half = fw_size_mod(sizes, fw_size_div(sizes, mma->team.thread, rows_first ? 8 : 16), 2);
+    fw_dim depth_half = fw_size_mod(sizes, fw_size_div(sizes, mma->team.thread, rows_first ? 16 : 8), 2);
+    fw_dim row = fw_size_mul_add(sizes, row_half, 8, first);
+    fw_dim column = fw_size_mul_add(sizes, depth_half, mma->kind.depth / 2, depth);
+    ptx_address address = operand->is_transposed
+                              ? fw_shared_element(kernel, &operand->tile, fw_size_add(sizes, column, line), row)
+                              : fw_shared_element(kernel, &operand->tile, fw_size_add(sizes, row, line), column);
+    ptx_load_matrices(kernel->k, address, operand->is_transposed, words);
+}
+
+static void multiply_by_warp(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *a, const fw_mma_operand *b,
+                             kb_value *c) {
+    const fw_point origin = origin_of(kernel, mma, PTX_WARP);
+    kb_value *right = FW_NEW(kernel->arena, kb_value, 2 * mma->column_blocks);
+    for (int depth = 0; depth < depth_of(a); depth += mma->kind.depth) {
+        for (ptrdiff_t j = 0; j < mma->column_blocks; j += 2)
+            load_fragments(kernel, mma, b, fw_size_add(kernel->sizes, origin.at[FW_COLUMN], 8 * j), depth, false,
+                           &right[2 * j]);
+        for (ptrdiff_t i = 0; i < mma->row_blocks; i++) {
+            kb_value left[4];
+            load_fragments(kernel, mma, a, fw_size_add(kernel->sizes, origin.at[FW_ROW], 16 * i), depth, true, left);
+            for (ptrdiff_t j = 0; j < mma->column_blocks; j++)
+                ptx_mma(kernel->k, &mma->kind, &c[4 * (i * mma->column_blocks + j)], left, &right[2 * j]);
+        }
+    }
+}
+
+/* One 16-byte vector of K from a row of the tile, loaded once for all the registers that need it. */
+static const kb_value *vector_at(fw_kernel *kernel, fw_map *loaded, const fw_shared_tile *tile, fw_dim row,
+                                 fw_dim depth) {
+    kb_value *words = fw_map_insert(kernel->arena, loaded, &row, sizeof row, 4 * sizeof *words);
+    if (!words->ref) ptx_load(kernel->k, fw_shared_element(kernel, tile, row, depth), 16, kb_true(kernel->k), words);
+    return words;
+}
+
+static void multiply_by_thread(fw_kernel *kernel, const fw_mma *mma, const fw_shared_tile *a, const fw_shared_tile *b) {
+    kb *k = kernel->k;
+    const fw_point *points = fw_layout_points(kernel->arena, kernel->sizes, &mma->layout, &mma->team, NULL);
+    int width = 128 / fw_dtype_bits(a->type);
+    KB_FOR (k, step, kb_i32(k, 0), kb_i32(k, a->columns / width), kb_i32(k, 1)) {
+        fw_dim depth = fw_size_mul(kernel->sizes, fw_bind_below(kernel, step, a->columns / width), width);
+        fw_map rows = {0};
+        fw_map columns = {0};
+        for (int r = 0; r < mma->layout.count[FW_REGISTERS]; r++) {
+            const kb_value *left = vector_at(kernel, &rows, a, points[r].at[FW_ROW], depth);
+            const kb_value *right = vector_at(kernel, &columns, b, points[r].at[FW_COLUMN], depth);
+            kb_value sum = kb_get(k, mma->accumulators[r]);
+            for (int i = 0; i < width; i++) {
+                kb_value factor = fw_unpack(kernel, a->type, left, i);
+                sum = kb_mul_add(k, factor, fw_unpack(kernel, b->type, right, i), sum);
+            }
+            kb_set(k, mma->accumulators[r], sum);
+        }
+    }
+}
+
+void fw_mma_issue(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *a, const fw_mma_operand *b,
+                  kb_value accumulates) {
+    if (mma->engine == FW_MMA_SCALAR) {
+        multiply_by_thread(kernel, mma, &a->tile, &b->tile);
+        return;
+    }
+    kb_value *c = read_accumulators(kernel, mma);
+    if (mma->engine == FW_MMA_WARPGROUP)
+        multiply_by_warpgroup(kernel, mma, a, b, accumulates, c);
+    else
+        multiply_by_warp(kernel, mma, a, b, c);
+    for (int r = 0; r < mma->layout.count[FW_REGISTERS]; r++) kb_set(kernel->k, mma->accumulators[r], c[r]);
+}
+
+const kb_value *fw_mma_result(fw_kernel *kernel, const fw_mma *mma) {
+    kb_value *c = read_accumulators(kernel, mma);
+    if (fw_mma_lags(mma)) ptx_wgmma_wait(kernel->k, 0, c, (size_t)mma->layout.count[FW_REGISTERS]);
+    return c;
+}

@@ -1,0 +1,46 @@
+/* A product of two shared tiles, accumulated in a register tile. One interface covers wgmma, mma.sync, and plain
+ * arithmetic for the types that tensor cores do not take. */
+#ifndef FW_LOWER_PTX_TILE_MMA_H
+#define FW_LOWER_PTX_TILE_MMA_H
+
+#include "lower/ptx/tile/layout.h"
+#include "lower/ptx/tile/shared.h"
+
+enum { FW_ROW, FW_COLUMN }; /* the axes of the accumulators' layout */
+
+typedef enum { FW_MMA_WARPGROUP, FW_MMA_WARP, FW_MMA_SCALAR } fw_mma_engine;
+
+/* Rows of the tile run along M or N and columns along K; if it is transposed, the reverse. */
+typedef struct {
+    fw_shared_tile tile;
+    bool is_transposed;
+} fw_mma_operand;
+
+typedef struct {
+    fw_mma_engine engine;
+    ptx_mma_kind kind;
+    fw_team team;
+    fw_layout layout;
+    int row_blocks, column_blocks; /* of 16 rows and 8 columns, in each warp */
+    kb_variable *accumulators;
+} fw_mma;
+
+fw_mma_engine fw_mma_engine_for(const fw_target *target, fw_dtype a, fw_dtype b);
+/* The type that products of these operands accumulate in. */
+fw_dtype fw_accumulator_type(fw_dtype operand);
+/* Whether the engine reads transposed tiles of that type. */
+bool fw_mma_can_transpose(fw_dtype operand);
+
+/* Within a thread, registers run through a block's 2x2, then the column blocks, then the row blocks. The rows must be a
+ * multiple of 64 for each warpgroup, and the columns a multiple of 8, or of 32 without wgmma. */
+fw_mma fw_mma_new(fw_kernel *kernel, const fw_team *team, fw_dtype a, fw_dtype b, int rows, int columns);
+
+/* With `will_overwrite`, the first product promises not to accumulate, which spares wgmma the zeros. */
+void fw_mma_clear(fw_kernel *kernel, const fw_mma *mma, bool will_overwrite);
+void fw_mma_issue(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *a, const fw_mma_operand *b,
+                  kb_value accumulates);
+/* Whether a product may still read its operands after fw_mma_issue, until the next is issued or the result is taken. */
+static inline bool fw_mma_lags(const fw_mma *mma) { return mma->engine == FW_MMA_WARPGROUP; }
+const kb_value *fw_mma_result(fw_kernel *kernel, const fw_mma *mma);
+
+#endif

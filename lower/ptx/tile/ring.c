@@ -1,0 +1,75 @@
+#include "lower/ptx/tile/ring.h"
+
+#include "lower/ptx/tile/shared.h"
+
+enum { BARRIER_BYTES = 8 };
+
+fw_ring fw_ring_new(fw_kernel *kernel, int stages, int stage_bytes, int fill_arrivals, int release_arrivals) {
+    kb *k = kernel->k;
+    fw_ring ring = {stages, stage_bytes, kb_shared(k, stages * stage_bytes, FW_SWIZZLE_ALIGNMENT)};
+    ring.barriers = kb_shared(k, 2 * stages * BARRIER_BYTES, BARRIER_BYTES);
+    KB_IF (k, fw_index(kernel, fw_size_less(kernel->sizes, kernel->thread, 1), KB_PRED)) {
+        for (int i = 0; i < 2 * stages; i++)
+            ptx_mbarrier_init(k, kb_with(k, kb_add, ring.barriers, (int64_t)i * BARRIER_BYTES),
+                              i < stages ? fill_arrivals : release_arrivals);
+        if (kernel->target->has_wgmma) ptx_mbarrier_init_fence(k);
+    }
+    return ring;
+}
+
+fw_cursor fw_cursor_new(fw_kernel *kernel, const fw_ring *ring) {
+    fw_cursor cursor = {ring, kb_variable_new(kernel->k, kb_i32(kernel->k, 0))};
+    cursor.phase = kb_variable_new(kernel->k, kb_i32(kernel->k, 0));
+    return cursor;
+}
+
+void fw_advance(fw_kernel *kernel, const fw_cursor *cursor) {
+    kb *k = kernel->k;
+    kb_value next = kb_with(k, kb_add, kb_get(k, cursor->stage), 1);
+    kb_value wraps = kb_with(k, kb_eq, next, cursor->ring->stages);
+    kb_set(k, cursor->stage, kb_select(k, wraps, kb_i32(k, 0), next));
+    kb_value flip = kb_convert(k, wraps, KB_I32);
+    kb_set(k, cursor->phase, kb_xor(k, kb_get(k, cursor->phase), flip));
+}
+
+void fw_skip(fw_kernel *kernel, const fw_cursor *cursor, kb_value stages) {
+    kb *k = kernel->k;
+    kb_value position = kb_add(k, kb_get(k, cursor->stage), stages);
+    kb_value flip = kb_with(k, kb_and, kb_with(k, kb_div_unsigned, position, cursor->ring->stages), 1);
+    kb_set(k, cursor->stage, kb_with(k, kb_rem_unsigned, position, cursor->ring->stages));
+    kb_set(k, cursor->phase, kb_xor(k, kb_get(k, cursor->phase), flip));
+}
+
+static kb_value for_stage(fw_kernel *kernel, const fw_cursor *cursor, kb_value first, int stride) {
+    return kb_mul_add(kernel->k, kb_get(kernel->k, cursor->stage), kb_i32(kernel->k, stride), first);
+}
+
+kb_value fw_stage_buffer(fw_kernel *kernel, const fw_cursor *cursor) {
+    return for_stage(kernel, cursor, cursor->ring->buffers, cursor->ring->stage_bytes);
+}
+kb_value fw_full_barrier(fw_kernel *kernel, const fw_cursor *cursor) {
+    return for_stage(kernel, cursor, cursor->ring->barriers, BARRIER_BYTES);
+}
+
+kb_value fw_empty_barrier(fw_kernel *kernel, const fw_cursor *cursor) {
+    return kb_with(kernel->k, kb_add, fw_full_barrier(kernel, cursor), (int64_t)cursor->ring->stages * BARRIER_BYTES);
+}
+
+void fw_wait_full(fw_kernel *kernel, const fw_cursor *cursor) {
+    kb_value barrier = fw_full_barrier(kernel, cursor);
+    ptx_mbarrier_wait(kernel->k, barrier, kb_get(kernel->k, cursor->phase));
+}
+
+/* Waiting for the phase before a fresh barrier's first passes at once, so the ring starts empty. */
+void fw_wait_empty(fw_kernel *kernel, const fw_cursor *cursor) {
+    kb_value barrier = fw_empty_barrier(kernel, cursor);
+    ptx_mbarrier_wait(kernel->k, barrier, kb_with(kernel->k, kb_xor, kb_get(kernel->k, cursor->phase), 1));
+}
+
+void fw_drain(fw_kernel *kernel, const fw_cursor *cursor) {
+    kb *k = kernel->k;
+    KB_FOR (k, stage, kb_i32(k, 0), kb_i32(k, cursor->ring->stages), kb_i32(k, 1)) {
+        fw_wait_empty(kernel, cursor);
+        fw_advance(kernel, cursor);
+    }
+}
