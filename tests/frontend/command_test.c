@@ -211,10 +211,38 @@ START_TEST(a_plan_for_another_target_runs_on_the_emulator) {
 }
 END_TEST
 
+START_TEST(emits_each_form) {
+    ASSERT_HAS(expect(0, "compile linear_gelu.fwg --target sm_90 --emit ir").out, "fusion(");
+    ASSERT_HAS(expect(0, "compile linear_gelu.fwg --target sm_90 --emit llvm -o -").out, "ptx_kernel");
+    ASSERT_HAS(expect(0, "compile linear_gelu.fwg --target sm_90 --emit cudnn").out, "MATMUL");
+    ck_assert_str_eq(expect(0, "compile linear_gelu.fwg --target sm_80 --emit ptx -o out.ptx").out, "");
+    ASSERT_HAS((const char *)test_read("out.ptx").data, ".target sm_80");
+}
+END_TEST
+
 START_TEST(verifies_on_the_emulator) {
     json_t *report = test_json(expect(0, "verify f.fwg --device emulator --json").out);
     ck_assert_str_eq(text_at(report, "backend"), "ptx");
     ck_assert(flag_at(report, "agrees") && count_at(report, "runs") == 3);
+}
+END_TEST
+
+START_TEST(explain_lists_kernels_and_every_backends_answer) {
+    json_t *report = test_json(expect(0, "explain linear_gelu.fwg --json").out);
+    ck_assert_str_eq(text_at(report, "backend"), "ptx");
+    ck_assert(flag_at(report, "target_assumed") && count_at(report, "kernels") == 1);
+    ck_assert_uint_eq(count_at(report, "kernels.0.nodes"), 3);
+    ASSERT_HAS(text_at(report, "kernels.0.grid"), "M");
+    ck_assert_str_eq(text_at(report, "backends.1.answer"), "accepts");
+
+    report = test_json(expect(0, "explain linear_gelu.fwg --target sm_80 --size M=256 --json").out);
+    ck_assert(!flag_at(report, "target_assumed") && number_at(report, "kernels.0.grid") > 0);
+    report = test_json(expect(0, "explain linear_gelu.fwg --backend cudnn --json").out);
+    ck_assert_str_eq(text_at(report, "kernels.0.kind"), "call");
+
+    const char *text = expect(0, "explain linear_gelu.fwg").out;
+    ASSERT_HAS(text, "1 kernel on the ptx backend for sm_90 (assumed");
+    ASSERT_HAS(text, "fuses: p = matmul; s = add; y = gelu_tanh\n");
 }
 END_TEST
 
@@ -255,7 +283,9 @@ TEST_SUITE(command, tests) {
     tcase_add_test(tests, opt_prints_a_graph_that_it_can_read_again);
     tcase_add_test(tests, verify_tries_several_sizes_within_their_ranges);
     tcase_add_test(tests, a_plan_for_another_target_runs_on_the_emulator);
+    tcase_add_test(tests, emits_each_form);
     tcase_add_test(tests, verifies_on_the_emulator);
+    tcase_add_test(tests, explain_lists_kernels_and_every_backends_answer);
     tcase_add_test(tests, a_knob_that_explain_lists_can_be_pinned);
     tcase_add_test(tests, doctor_says_what_is_missing);
 }
