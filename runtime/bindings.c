@@ -3,6 +3,7 @@
 
 #include <alloca.h>
 #include <inttypes.h>
+#include <string.h>
 
 /* The device memory that something spans. It is empty for a by-value scalar. */
 typedef struct {
@@ -70,10 +71,8 @@ fw_status fw_bind_tensors(fw_run_state *run, const fw_execution *execution) {
     const fw_plan_data *plan = &run->program->plan->data;
     if (execution->binding_count && !execution->bindings) return FW_FAIL(FW_INVALID, "the bindings are NULL");
     extent *extents = alloca((plan->tensors.count + 1) * sizeof *extents);
-    for (size_t i = 0; i < plan->tensors.count; i++) {
-        extents[i] = (extent){0};
-        run->tensors[i] = NULL;
-    }
+    memset(extents, 0, (plan->tensors.count + 1) * sizeof *extents);
+    memset((void *)run->tensors, 0, plan->tensors.count * sizeof *run->tensors);
     for (size_t i = 0; i < execution->binding_count; i++) FW_TRY(take_binding(run, &execution->bindings[i], extents));
 
     extent workspace = {(uintptr_t)run->workspace, run->workspace_size};

@@ -181,7 +181,8 @@ static void transfer_sizes(coder *c, fw_sizes *sizes) {
         TRANSFER(c, size.most, size.least, largest_number);
         TRANSFER(c, size.multiple_of, 1, largest_number);
         if (!c->is_reading) continue;
-        require(c, fw_round_up(size.least, size.multiple_of) <= size.most, "a size has no value");
+        require(c, size.multiple_of > 0 && fw_round_up(size.least, size.multiple_of) <= size.most,
+                "a size has no value");
         require(c, fw_size_find(sizes, size.name) < 0, "two sizes have one name");
         if (c->fault) return;
         fw_dim value = fw_size_declare(sizes, size.name, size.least, size.most, size.multiple_of);
@@ -209,11 +210,10 @@ static void transfer_tensor(coder *c, fw_plan_tensor_data *tensor) {
 
 /* Returns whether it is a by-value scalar. */
 static bool transfer_buffer(coder *c, const fw_variant *variant, fw_buffer *buffer) {
-    const size_t counts[] = {[FW_BUFFER_TENSOR] = c->plan->tensors.count,
-                             [FW_BUFFER_SLOT] = variant->slots.count,
-                             [FW_BUFFER_CONSTANT] = c->plan->constants.count};
     TRANSFER(c, buffer->kind, FW_BUFFER_TENSOR, FW_BUFFER_CONSTANT);
-    TRANSFER(c, buffer->position, 0, (int64_t)counts[buffer->kind] - 1);
+    size_t count = buffer->kind == FW_BUFFER_SLOT ? variant->slots.count : c->plan->tensors.count;
+    if (buffer->kind == FW_BUFFER_CONSTANT) count = c->plan->constants.count;
+    TRANSFER(c, buffer->position, 0, (int64_t)count - 1);
     transfer_dim(c, &buffer->offset);
     bool is_scalar = c->is_reading && !c->fault && buffer->kind == FW_BUFFER_TENSOR &&
                      c->plan->tensors.items[buffer->position].role == FW_ROLE_SCALAR;
@@ -294,7 +294,7 @@ static void transfer_step(coder *c, const fw_variant *variant, fw_step *step) {
 }
 
 static void transfer_variant(coder *c, fw_variant *variant) {
-    const char *target = variant->target ? variant->target->name : NULL;
+    const char *target = variant->target ? variant->target->name : "";
     transfer_string(c, &target);
     if (c->is_reading && *target) {
         fw_status_free(fw_target_find(target, &variant->target));

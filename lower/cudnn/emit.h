@@ -28,8 +28,8 @@ typedef struct fw_cudnn_emitter fw_cudnn_emitter;
 /* Writes the unit's descriptors, ending in the operation graph. */
 void fw_cudnn_emit(fw_job *job, const fw_unit *unit, const fw_cudnn_fusion *fusion, fw_cudnn_writer *writer);
 
-fw_cudnn_value fw_cudnn_literal(fw_cudnn_emitter *emitter, double value);
+fw_cudnn_value fw_cudnn_literal(fw_cudnn_emitter *e, double number);
 /* Writes the operation with a virtual f32 result. */
-fw_cudnn_value fw_cudnn_compute(fw_cudnn_emitter *emitter, fw_cudnn_operation operation);
+fw_cudnn_value fw_cudnn_compute(fw_cudnn_emitter *e, fw_cudnn_operation operation);
 
 #endif

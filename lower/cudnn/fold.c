@@ -1,6 +1,7 @@
 /* cuDNN's engines take tensors of rank 3, with contiguous rows wherever pointwise work reads or writes them. */
 #include "lower/cudnn/fusion.h"
 
+#include <assert.h>
 #include <string.h>
 
 /* Shorter rows are joined where they can be. Longer ones are kept, since cuDNN spreads its work over both axes. */
@@ -52,12 +53,16 @@ static void swap_axes(space *s, int outer) {
 
 static void add_access(space *s, fw_tensor tensor, const fw_cudnn_view *view, fw_cudnn_layout *layout) {
     const fw_type *type = fw_type_of(s->fusion->body, tensor);
-    for (int i = 0; i < type->rank; i++)
-        s->axes[s->rank - type->rank + i].strides[s->accesses.count] = type->dims[i] == 1 ? 0 : view->strides[i];
+    for (int i = 0; i < type->rank; i++) {
+        fw_dim *strides = s->axes[s->rank - type->rank + i].strides;
+        assert(strides && "a tensor broadcasts to the space");
+        strides[s->accesses.count] = type->dims[i] == 1 ? 0 : view->strides[i];
+    }
     FW_PUSH(s->fusion->arena, s->accesses, (access){view->source, layout});
 }
 
 static void add_product(space *s) {
+    assert(s->rank >= 2);
     fw_cudnn_product *product = &s->fusion->product;
     for (int side = LEFT; side <= RIGHT; side++) {
         fw_tensor operand = product->operands[side];
@@ -127,7 +132,7 @@ static void fold_pointwise(space *s) {
     drop_unit_axes(s, 0);
     for (int sorted = 1; sorted < s->rank; sorted++)
         for (int i = sorted - 1; i >= 0 && output_stride(s, i) < output_stride(s, i + 1); i--) swap_axes(s, i);
-    s->fusion->is_scattered = s->rank && find_scattered(s, &s->axes[s->rank - 1]);
+    s->fusion->is_scattered = s->rank > 0 && find_scattered(s, &s->axes[s->rank - 1]);
     if (s->fusion->is_scattered) insert_axis(s, s->rank, 1);
     merge_outer_axes(s);
     if (s->rank < 2 || s->fusion->is_scattered) return;
@@ -152,6 +157,7 @@ static void transpose_product(space *s) {
 
 /* Batch axes that the right operand does not have merge into the rows. */
 static fw_status fold_product(space *s) {
+    assert(s->rank >= 2);
     if (find_scattered(s, &s->axes[s->rank - 1]) && !find_scattered(s, &s->axes[s->rank - 2])) transpose_product(s);
     const access *scattered = find_scattered(s, &s->axes[s->rank - 1]);
     if (scattered)
@@ -248,7 +254,7 @@ fw_status fw_cudnn_fold(fw_cudnn_fusion *fusion) {
     FW_TRY(check_extents(&s, product.id ? product : fusion->body->last));
     while (s.rank < FW_CUDNN_RANK) insert_axis(&s, 0, 1);
     for (int i = 0; i < FW_CUDNN_RANK; i++) fusion->dims[i] = s.axes[i].dim;
-    for (size_t i = 0; i < s.accesses.count; i++)
-        FW_TRY(i < s.first_pointwise ? lay_out_operand(&s, (int)i) : lay_out(&s, i));
+    for (int side = LEFT; product.id && side <= RIGHT; side++) FW_TRY(lay_out_operand(&s, side));
+    for (size_t i = s.first_pointwise; i < s.accesses.count; i++) FW_TRY(lay_out(&s, i));
     return check_indices(fusion);
 }

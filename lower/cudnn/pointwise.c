@@ -4,6 +4,7 @@
 #include "lower/cudnn/pointwise.h"
 
 #include <math.h>
+#include <string.h>
 
 typedef fw_cudnn_value value;
 typedef fw_cudnn_operation operation;
@@ -172,11 +173,11 @@ unsigned fw_cudnn_traits(fw_op op) {
 }
 
 fw_cudnn_operation fw_cudnn_expand(fw_cudnn_emitter *emitter, const fw_graph *body, fw_node node,
-                                   const value *operands) {
+                                   const value operands[3]) {
     fw_op op = fw_node_op(body, node);
     const row *how = &rows[op];
     expansion x = {emitter, body, node, operands, {how->mode, .parameter = how->parameter}};
-    for (size_t i = 0; i < fw_node_inputs(body, node).count; i++) x.plain.operands[i] = operands[i];
+    memcpy(x.plain.operands, operands, sizeof x.plain.operands);
     if (how->attribute) x.plain.parameter_value = attribute(&x, how->attribute);
     x.plain.is_gradient = fw_find_port(fw_op_info_of(op)->operands, "dy") == 0;
     x.plain.gives_truth = fw_op_has(op, FW_COMPARES);

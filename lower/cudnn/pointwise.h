@@ -16,8 +16,8 @@ unsigned fw_cudnn_traits(fw_op op);
 
 /* Writes all but the last operation of a node, whose result is the caller's to place. */
 fw_cudnn_operation fw_cudnn_expand(fw_cudnn_emitter *emitter, const fw_graph *body, fw_node node,
-                                   const fw_cudnn_value *operands);
-fw_cudnn_operation fw_cudnn_copy(fw_cudnn_value value);
-fw_cudnn_operation fw_cudnn_is_not_zero(fw_cudnn_emitter *emitter, fw_cudnn_value value);
+                                   const fw_cudnn_value operands[3]);
+fw_cudnn_operation fw_cudnn_copy(fw_cudnn_value source);
+fw_cudnn_operation fw_cudnn_is_not_zero(fw_cudnn_emitter *emitter, fw_cudnn_value number);
 
 #endif

@@ -27,7 +27,8 @@ struct fw_cudnn_api {
 };
 
 /* "what: the status (cuDNN's reason)". The reason is the thread's latest, and reading it clears it. */
-FW_MUST_USE fw_status fw_cudnn_error(const fw_cudnn_api *api, cudnnStatus_t result, const char *what);
+FW_MUST_USE __attribute__((returns_nonnull)) fw_status fw_cudnn_error(const fw_cudnn_api *api, cudnnStatus_t result,
+                                                                      const char *what);
 
 FW_MUST_USE static inline fw_status fw_cudnn_check(const fw_cudnn_api *api, cudnnStatus_t result, const char *what) {
     return result == CUDNN_STATUS_SUCCESS ? FW_OK : fw_cudnn_error(api, result, what);

@@ -1,5 +1,7 @@
 #include "runtime/cudnn/build.h"
 
+#include <assert.h>
+
 enum { MOST_NOTES = 32 };
 
 typedef struct {
@@ -59,6 +61,7 @@ static size_t element_size(int type) {
 }
 
 static fw_status replay_attribute(const replay *r, const fw_cudnn_row *attribute, const fw_cudnn_row *end) {
+    assert(r->made.items && "the script was checked");
     fw_text elements = {.arena = r->builder->arena};
     int64_t count = 0;
     for (const fw_cudnn_row *row = attribute + 1; row < end; row++, count++) {
@@ -84,6 +87,7 @@ static fw_status replay_rows(replay *r, const fw_cudnn_script *script) {
         FW_PUSH(r->builder->arena, r->made, NULL);
         FW_TRY(fw_cudnn_create(r->builder, (cudnnBackendDescriptorType_t)row->key, &FW_LAST(r->made)));
     }
+    assert(r->made.items && "the script was checked");
     FW_TRY(give_handle(r->builder, FW_LAST(r->made), CUDNN_ATTR_OPERATIONGRAPH_HANDLE));
     return finish_descriptor(r);
 }

@@ -5,6 +5,7 @@
 #include "base/dtype.h"
 #include "runtime/cudnn/build.h"
 
+#include <assert.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -102,6 +103,7 @@ static fw_status bring_to_front(loaded_call *call, cudnnHandle_t handle, const i
             call->plan_count++;
     }
     for (; position > 0; position--) call->plans[position] = call->plans[position - 1];
+    assert(wanted);
     call->plans[0] = wanted;
     return FW_OK;
 }

@@ -4,7 +4,8 @@
 
 #include "runtime/plan.h"
 
-enum { SAMPLE_X, SAMPLE_GAIN, SAMPLE_Y, SAMPLE_COLUMNS = 8, SAMPLE_THREADS = 32 };
+enum { SAMPLE_X, SAMPLE_GAIN, SAMPLE_Y };
+enum { SAMPLE_COLUMNS = 8, SAMPLE_THREADS = 32 };
 enum { SAMPLE_FILL, SAMPLE_LAUNCH };
 
 /* y: f32[M,8] = x * gain + offsets + 1 for sm_90, with M in 0..2^40 and offsets = (0, 10, ... 70). A fill puts the ones

@@ -6,14 +6,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { NONDETERMINISTIC_CONFIGURATION, BROKEN_CONFIGURATION, FALLBACK_CONFIGURATION = 3, OVERCOUNT = 5 };
+enum { NONDETERMINISTIC_CONFIGURATION = 0, BROKEN_CONFIGURATION = 1, FALLBACK_CONFIGURATION = 3, OVERCOUNT = 5 };
 
 struct cudnnContext {
     atomic_flag is_in_use;
 };
 
-__attribute__((visibility("default"))) fake_cudnn_state fake_cudnn;
+fake_cudnn_state fake_cudnn;
 
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): cuDNN's names clash with ours
 size_t cudnnGetVersion(void) { return 91203; }
 const char *cudnnGetErrorString(cudnnStatus_t status) { return status ? "FAKE_FAILURE" : "FAKE_SUCCESS"; }
 
@@ -136,3 +137,4 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
     atomic_flag_clear(&handle->is_in_use);
     return CUDNN_STATUS_SUCCESS;
 }
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)

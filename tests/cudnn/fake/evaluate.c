@@ -123,7 +123,7 @@ static double apply(const descriptor *settings, position p, double x, double b, 
     case CUDNN_POINTWISE_GEN_INDEX: return (double)p.at[GET(settings, POINTWISE_AXIS)->integer];
     case CUDNN_POINTWISE_GELU_APPROX_TANH_FWD: return x * (1 + tanh(sqrt(M_2_PI) * (x + 0.044715 * x * x * x))) / 2;
     case CUDNN_POINTWISE_SWISH_FWD: return x / (1 + exp(-GET(settings, POINTWISE_SWISH_BETA)->real * x));
-    case CUDNN_POINTWISE_SOFTPLUS_FWD: return log1p(expf((float)(softplus_beta * x))) / softplus_beta;
+    case CUDNN_POINTWISE_SOFTPLUS_FWD: return log1pf(expf((float)(softplus_beta * x))) / softplus_beta;
     case CUDNN_POINTWISE_TANH_BWD: return b / (cosh(x) * cosh(x));
     default: assert(!"the stand-in lacks this mode"); return NAN;
     }

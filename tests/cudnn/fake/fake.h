@@ -8,11 +8,13 @@
 
 #include <stdatomic.h>
 
-/* The library exports one as `fake_cudnn`. */
 typedef struct {
     atomic_int descriptors, handles, plans; /* alive */
     atomic_int plans_built;
     atomic_bool builds_nothing;
 } fake_cudnn_state;
+
+/* Tests find it with dlsym. */
+__attribute__((visibility("default"))) extern fake_cudnn_state fake_cudnn;
 
 #endif
