@@ -107,6 +107,7 @@ static void merge(space *s, int outer) {
 }
 
 static void drop_unit_axes(space *s, int kept_at_end) {
+    assert(s->rank >= 0 && s->rank <= FW_MAX_RANK);
     for (int i = s->rank - 1 - kept_at_end; i >= 0; i--)
         if (s->axes[i].dim == 1) remove_axis(s, i);
 }

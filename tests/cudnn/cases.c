@@ -3,7 +3,10 @@
 #include "base/vec.h"
 
 #include <stdio.h>
-#include <string.h>
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
 
 /* clang-format off */
 const cudnn_case cudnn_cases[] = {
@@ -136,4 +139,13 @@ bool cudnn_report(fw_status status, const char *graph) {
     if (failed) (void)fprintf(stderr, "%s\n  => %s\n", graph, fw_status_message(status));
     fw_status_free(status);
     return failed;
+}
+
+const fw_cudnn_library *cudnn_open_real(void) {
+#ifdef __SANITIZE_ADDRESS__
+    __lsan_disable();
+#endif
+    const fw_cudnn_library *library = NULL;
+    fw_status_free(fw_cudnn_open(&library));
+    return library;
 }

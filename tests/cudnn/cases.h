@@ -3,6 +3,7 @@
 #ifndef FW_TESTS_CUDNN_CASES_H
 #define FW_TESTS_CUDNN_CASES_H
 
+#include "runtime/cudnn/loader.h"
 #include "tests/support/kernel_test.h"
 
 typedef struct {
@@ -25,5 +26,8 @@ const char *cudnn_all_sizes(const cudnn_case *c);
 fw_plan *cudnn_plan(const char *graph);
 /* Prints and frees a failure, so that one does not hide the next, and returns whether there was one. */
 bool cudnn_report(fw_status status, const char *graph);
+
+/* The real cuDNN, or NULL. It leaks, so from here on the test looks for no leaks; cudnn_host does that. */
+const fw_cudnn_library *cudnn_open_real(void);
 
 #endif

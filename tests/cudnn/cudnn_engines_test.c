@@ -19,9 +19,8 @@ static bool open_stub_driver(void) {
 
 /* False if the test is skipped. */
 static bool describe_h100(fw_cudnn_builder *builder) {
-    const fw_cudnn_library *library = NULL;
     bool has_driver = dlopen("libcuda.so.1", RTLD_NOW);
-    if (!has_driver && open_stub_driver()) fw_status_free(fw_cudnn_open(&library));
+    const fw_cudnn_library *library = !has_driver && open_stub_driver() ? cudnn_open_real() : NULL;
     if (!library) {
         test_skip(has_driver ? "a real driver is installed" : "cuDNN or the toolkit's driver stub is missing");
         return false;

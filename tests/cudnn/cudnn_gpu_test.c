@@ -1,14 +1,12 @@
 /* The cudnn backend's results, on a GPU. */
-#include "runtime/cudnn/loader.h"
 #include "tests/cudnn/cases.h"
 
 #include <math.h>
 
 /* NULL if the test is skipped. */
 static fw_device *gpu_with_cudnn(void) {
-    const fw_cudnn_library *library = NULL;
     fw_device *gpu = test_gpu();
-    if (gpu) fw_status_free(fw_cudnn_open(&library));
+    const fw_cudnn_library *library = gpu ? cudnn_open_real() : NULL;
     if (!library) test_skip(gpu ? "there is no cuDNN" : "there is no GPU");
     return library ? gpu : NULL;
 }
