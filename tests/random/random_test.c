@@ -16,7 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { DEFAULT_COUNT = 150, DEFAULT_SHRINK_SECONDS = 30, SECONDS_FOR_A_CHECK = 120 };
+enum { DEFAULT_COUNT = 300, DEFAULT_SHRINK_SECONDS = 30, SECONDS_FOR_A_CHECK = 120 };
 
 typedef struct {
     uint64_t first_seed, count;
@@ -31,6 +31,7 @@ typedef struct {
     size_t check;
     bool is_checking;
     fw_code code; /* FW_SUCCESS if it was killed */
+    int signal;
     char message[2000];
 } progress;
 
@@ -46,9 +47,9 @@ static void *shared_memory(size_t size) {
     return memory;
 }
 
-static bool passes(const worker *self, const recipe *test, size_t check) {
+static bool passes(const worker *self, const recipe *test, size_t check, int seconds) {
     *self->child = (progress){test->seed, check, .is_checking = true};
-    alarm(SECONDS_FOR_A_CHECK);
+    alarm((unsigned)seconds);
     fw_status status = run_check(test, check, self->batch->device);
     self->child->code = fw_status_code(status);
     self->child->is_checking = status;
@@ -64,9 +65,12 @@ static bool fork_and_wait(const worker *self) {
     if (child == 0) return signal(SIGALRM, SIG_DFL) != SIG_ERR;
     int status = 0;
     if (child < 0 || waitpid(child, &status, 0) < 0) _exit(EXIT_FAILURE);
+    self->child->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     if (self->child->is_checking && !self->child->code)
-        (void)snprintf(self->child->message, sizeof self->child->message, "the process ended: %s",
-                       WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it exited");
+        (void)snprintf(self->child->message, sizeof self->child->message, "%s",
+                       self->child->signal == SIGALRM ? "it takes too long"
+                       : self->child->signal          ? strsignal(self->child->signal)
+                                                      : "the process exited");
     return false;
 }
 
@@ -75,7 +79,7 @@ static _Noreturn void check_until_a_failure(const worker *self) {
         fw_arena *arena = fw_arena_new(NULL);
         recipe test = generate_recipe(arena, self->batch->first_seed + position);
         for (size_t check = 0; check < check_count(); check++)
-            if (!passes(self, &test, check)) _exit(EXIT_SUCCESS);
+            if (!passes(self, &test, check, SECONDS_FOR_A_CHECK)) _exit(EXIT_SUCCESS);
         fw_arena_free(arena);
     }
     _exit(EXIT_SUCCESS);
@@ -85,10 +89,12 @@ static bool fails_in_the_same_way(const recipe *test, void *context) {
     worker *self = context;
     if (fork_and_wait(self)) {
         close(STDERR_FILENO); /* an assertion's text has been shown once */
-        passes(self, test, self->failure.check);
+        passes(self, test, self->failure.check, self->batch->shrink_seconds);
         _exit(EXIT_SUCCESS);
     }
-    if (!self->child->is_checking || self->child->code != self->failure.code) return false;
+    if (!self->child->is_checking || self->child->code != self->failure.code ||
+        self->child->signal != self->failure.signal)
+        return false;
     self->failure = *self->child;
     return true;
 }
