@@ -102,7 +102,7 @@ static bool can_merge(const space *s, int outer) {
 }
 
 static void merge(space *s, int outer) {
-    assert(outer >= 0 && outer + 1 < (int)FW_COUNT(s->axes));
+    assert(outer >= 0 && outer < FW_MAX_RANK);
     s->axes[outer + 1].dim = fw_size_mul(s->sizes, s->axes[outer].dim, s->axes[outer + 1].dim);
     remove_axis(s, outer);
 }
