@@ -5,6 +5,7 @@
 
 #include <fusewright/verify.h>
 
+#include <assert.h>
 #include <string.h>
 
 typedef struct {
@@ -145,6 +146,7 @@ static size_t fastest_challenger(const fw_rivals *trials) {
 /* The heuristic stays unless a challenger is both faster and right. A wrong one is put out and the contest is held
  * again, since its speed may have had better ones dropped. */
 static fw_status pick_winner(const tuner *t, fw_arena *scratch, const fw_graph *graph, fw_tuned_unit *tuned) {
+    assert(tuned->trials.items && "the heuristic's setting is always tried");
     fw_contest contest = {graph, t->results->sizes, FW_DROP_LOSERS};
     fw_verify_options options = {sizeof options, t->results->sizes, t->testbed->options.seed};
     for (;;) {
