@@ -100,6 +100,8 @@ kb_value kb_math(kb *k, const char *name, const kb_value *operands, size_t count
 kb_value kb_libdevice(kb *k, const char *name, const kb_value *operands, size_t count);
 
 kb_variable kb_variable_new(kb *k, kb_value initial);
+/* How many times this thread has passed here before. */
+kb_value kb_count_visits(kb *k);
 kb_value kb_get(kb *k, kb_variable variable);
 void kb_set(kb *k, kb_variable variable, kb_value value);
 

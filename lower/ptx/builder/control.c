@@ -18,6 +18,15 @@ void kb_set(kb *k, kb_variable variable, kb_value value) {
     LLVMBuildStore(k->builder, value.ref, variable.slot.ref);
 }
 
+kb_value kb_count_visits(kb *k) {
+    if (!kb_is_in_loop(k)) return kb_i32(k, 0);
+    kb_variable visits = {{LLVMBuildAlloca(k->entry_builder, kb_llvm_type(k, KB_I32), "")}, KB_I32};
+    LLVMBuildStore(k->entry_builder, kb_i32(k, 0).ref, visits.slot.ref);
+    kb_value count = kb_get(k, visits);
+    kb_set(k, visits, kb_with(k, kb_add, count, 1));
+    return count;
+}
+
 static LLVMBasicBlockRef new_block(kb *k) { return LLVMAppendBasicBlockInContext(k->context, k->function, ""); }
 
 /* Blocks move to the end as they are entered, so the PTX reads in the order it was written. */

@@ -17,7 +17,7 @@ kb_value ptx_elect(kb *k);
 void ptx_sync_warp(kb *k);
 void ptx_barrier(kb *k, kb_value id, int threads);
 void ptx_barrier_arrive(kb *k, kb_value id, int threads);
-/* All threads of the cluster; orders their accesses to each other's shared memory. */
+/* All threads of the cluster. It orders nothing but the barriers that ptx_mbarrier_init_fence published. */
 void ptx_sync_cluster(kb *k);
 void ptx_set_register_count(kb *k, int registers, bool grows);
 /* Lets the next kernel start early, and waits until the one before has finished. */
@@ -62,6 +62,8 @@ void ptx_store_matrices(kb *k, ptx_address row, bool transposes, const kb_value 
 /* Asynchronous copies. cp.async reads `source_bytes` and fills the rest of `bytes` with zeros. */
 
 void ptx_copy_async(kb *k, ptx_address to, ptx_address from, int bytes, kb_value source_bytes);
+/* Writes a register to another block of the cluster, and counts its bytes at a barrier of that block. */
+void ptx_store_async(kb *k, ptx_address to, ptx_address barrier, kb_value guard, kb_value value);
 void ptx_copy_commit(kb *k);
 void ptx_copy_wait(kb *k, int pending_groups);
 /* Arrives at the barrier once this thread's earlier copies have landed. */
@@ -79,6 +81,8 @@ void ptx_prefetch_map(kb *k, kb_value map);
 void ptx_fence_proxy(kb *k);
 
 /* Barriers in shared memory */
+
+enum { PTX_MBARRIER_BYTES = 8 };
 
 void ptx_mbarrier_init(kb *k, kb_value barrier, int arrivals);
 void ptx_mbarrier_init_fence(kb *k);

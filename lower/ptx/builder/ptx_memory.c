@@ -113,6 +113,17 @@ void ptx_copy_async(kb *k, ptx_address to, ptx_address from, int bytes, kb_value
            bytes, size);
 }
 
+void ptx_store_async(kb *k, ptx_address to, ptx_address barrier, kb_value guard, kb_value value) {
+    bool is_wide = value.type == KB_I64 || value.type == KB_F64;
+    operands list = {k};
+    const char *condition = predicate(&list, guard);
+    const char *destination = address(&list, to);
+    const char *data = operand(&list, kb_bit_cast(k, value, is_wide ? KB_I64 : KB_I32));
+    const char *counter = address(&list, barrier);
+    kb_asm(k, effect(&list), "%sst.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b%d %s, %s, %s;", condition,
+           is_wide ? 64 : 32, destination, data, counter);
+}
+
 void ptx_copy_commit(kb *k) { kb_asm(k, (kb_statement){KB_EFFECT}, "cp.async.commit_group;"); }
 void ptx_copy_wait(kb *k, int pending_groups) {
     kb_asm(k, (kb_statement){KB_EFFECT}, "cp.async.wait_group %d;", pending_groups);

@@ -36,7 +36,7 @@ void ptx_barrier_arrive(kb *k, kb_value id, int threads) {
 }
 
 void ptx_sync_cluster(kb *k) {
-    kb_asm(k, (kb_statement){KB_COLLECTIVE}, "barrier.cluster.arrive;\n\tbarrier.cluster.wait;");
+    kb_asm(k, (kb_statement){KB_COLLECTIVE}, "barrier.cluster.arrive.relaxed;\n\tbarrier.cluster.wait;");
 }
 
 void ptx_set_register_count(kb *k, int registers, bool grows) {

@@ -175,7 +175,7 @@ static fw_expr *gathered(fw_expressions *set, const fw_node_data *node, const fw
 }
 
 static fw_expr *integer_of(fw_expressions *set, fw_dim index) {
-    bool is_wide = fw_size_most(set->sizes, index) > INT32_MAX || fw_size_least(set->sizes, index) < INT32_MIN;
+    bool is_wide = fw_size_most(set->sizes, index) >= INT32_MAX || fw_size_least(set->sizes, index) <= INT32_MIN;
     return fw_index_expr(set, index, is_wide ? FW_I64 : FW_I32);
 }
 

@@ -25,8 +25,11 @@ static kb_value divide(const scalar_op *s, kb_value a, kb_value b) {
     return s->leeway ? ptx_divide_full(s->k, a, b) : kb_div(s->k, a, b);
 }
 
+/* The square of half the power gives subnormal results too, in fewer instructions than ex2's own way. */
 static kb_value exponential(const scalar_op *s, kb_value x) {
-    return s->leeway ? ptx_approximate(s->k, "ex2.approx.f32", scaled(s, x, M_LOG2E)) : exact(s, "exp", x);
+    if (!s->leeway) return exact(s, "exp", x);
+    kb_value root = ptx_approximate(s->k, "ex2.approx.ftz.f32", scaled(s, x, M_LOG2E / 2));
+    return kb_mul(s->k, root, root);
 }
 
 /* sigmoid(factor * x). Subnormals vanish beside the 1, so the approximate form may flush them. */
@@ -190,7 +193,23 @@ static kb_value whole(const scalar_op *s, const char *name, kb_value x) {
     return kb_is_float(s->type) ? intrinsic(s, name, x) : x;
 }
 
+static bool is_widened_index(const fw_expr *expr) {
+    return expr->kind == FW_EXPR_CAST && expr->operands[0]->kind == FW_EXPR_INDEX && expr->operands[0]->type == FW_I32;
+}
+
+/* A 32-bit index never reaches the ends of its type, so it compares with a clamped value as with the whole one. Labels
+ * are commonly i64, and are clamped once for a whole row. */
+static kb_value clamp_to_32_bits(kb *k, kb_value value, const fw_expr *expr) {
+    if (!is_widened_index(expr)) value = kb_with(k, kb_min, kb_with(k, kb_max, value, INT32_MIN), INT32_MAX);
+    return kb_convert(k, value, KB_I32);
+}
+
 kb_value fw_emit_pointwise(kb *k, const fw_graph *graph, const fw_expr *expr, kb_value a, kb_value b) {
+    if (a.type == KB_I64 && fw_op_has(fw_node_op(graph, expr->node), FW_COMPARES) &&
+        (is_widened_index(expr->operands[0]) || is_widened_index(expr->operands[1]))) {
+        a = clamp_to_32_bits(k, a, expr->operands[0]);
+        b = clamp_to_32_bits(k, b, expr->operands[1]);
+    }
     const scalar_op op = {k, graph, expr->node, a.type, a.type == KB_F32 ? expr->leeway : FW_EXACT};
     const scalar_op *s = &op;
     switch (fw_node_op(graph, expr->node)) {

@@ -117,10 +117,12 @@ static void turn_loads(emitter *e, fw_batch *batch, const fw_point *origin) {
 
 static void compute_tile(emitter *e, fw_batch *batch, const fw_point *origin) {
     turn_loads(e, batch, origin);
-    /* ptxas moves no load across a barrier, so the large ones are all started before the first reduction. */
-    FW_EACH (access, e->sweep->tiling.accesses)
-        if (access->load && access->is_heavy && !access->load->anchors && e->sweep->passes == 1)
+    /* ptxas moves no load across a barrier, so the large ones, and those of one value a row, start before the first. */
+    FW_EACH (access, e->sweep->tiling.accesses) {
+        bool is_early = access->is_heavy || !(access->axes & e->sweep->tiling.axes[0].mask);
+        if (access->load && is_early && !access->load->anchors && e->sweep->passes == 1)
             fw_batch_values(batch, access->load);
+    }
     for (size_t i = 0; i < e->set->anchors.count; i++)
         if (accumulates_now(e, i))
             fw_add_to_running(e->kernel, &e->running[i], fold(e, batch, &e->set->anchors.items[i]).states);
@@ -129,13 +131,11 @@ static void compute_tile(emitter *e, fw_batch *batch, const fw_point *origin) {
         if (fw_is_looped_store(e->sweep, store) && pass_of_store(e, store) == e->pass)
             FW_PUSH(e->kernel->arena, stores, store);
     fw_batch_store(batch, stores.items, stores.count);
-    fw_end_trip(e->kernel, &e->team);
 }
 
 static void visit_tile(emitter *e, fw_batch *batch, const fw_point *origin) {
     const fw_sweep *sweep = e->sweep;
     fw_kernel *kernel = e->kernel;
-    kernel->team_syncs = kernel->cluster_syncs = 0;
     if (!sweep->is_ragged) {
         compute_tile(e, batch, origin);
         return;
@@ -255,14 +255,15 @@ fw_status fw_emit_sweep(fw_task *task, const fw_sweep *sweep, const char *suffix
     fw_kernel *kernel = fw_task_kernel(task, sweep->tiling.set, layout->count[FW_THREADS], blocks);
     kernel->launch.cluster = layout->count[FW_BLOCKS];
     kernel->launch.is_persistent = sweep->stages && !sweep->looped;
+    kernel->least_blocks = sweep->occupancy;
     emitter e = {task,
                  sweep,
                  sweep->tiling.set,
                  kernel,
                  fw_whole_block(kernel),
                  {sweep->streamed.items, sweep->streamed.count, sweep->stages}};
-    /* A block's shared memory may be written only once that block has started. */
-    if (kernel->launch.cluster > 1) fw_sync_cluster(kernel);
+    /* A reduction may be emitted in each pass, for whole tiles and for ragged ones. */
+    if (kernel->launch.cluster > 1) fw_prepare_cluster(kernel, (int)e.set->anchors.count * sweep->passes * 2);
     fw_await_inputs(kernel);
 
     fw_dim cluster = fw_size_div(sizes, kernel->block, kernel->launch.cluster);

@@ -1,6 +1,7 @@
 /* Choosing a sweep's tile, and from it what loops, what splits and in how many passes. */
 #include "base/integer.h"
 #include "lower/ptx/family/sweep.h"
+#include "lower/ptx/tile/reduce.h"
 
 #include <math.h>
 
@@ -12,6 +13,7 @@ enum {
     TURNED_TILE = 4096,       /* elements */
     MOST_TURNED_LOADS = 2,
     MOST_CLUSTER = 8,
+    MOST_STAGES = 2,
 };
 
 static const fw_knob threads_knob = {"threads", "Threads in a block.", 32, 1024, 0};
@@ -20,6 +22,8 @@ static const fw_knob elements_knob = {"elements", "Elements that a thread holds,
                                       128, 0};
 static const fw_knob cluster_knob = {"cluster", "Blocks that hold one row together.", 1, 16, 0};
 static const fw_knob stages_knob = {"stages", "Tiles that a block fetches ahead into shared memory.", 0, 8, 1};
+static const fw_knob occupancy_knob = {
+    "occupancy", "Blocks that must fit on a multiprocessor, which bounds their registers.", 1, 32, 1};
 static const fw_knob splits_knob = {"splits", "Blocks that share the loop of a reduction.", 1, 65536, 1};
 
 typedef struct {
@@ -32,6 +36,7 @@ typedef struct {
     fw_axes row;        /* the axes that the tile tries to cover */
     bool row_is_reread; /* their reductions are read along them, so looping would take another pass */
     int vector, elements, most_elements;
+    int live_registers; /* for each element of a tile */
     int threads, row_threads, cluster;
     int spread[FW_HOLDER_KINDS][FW_MAX_AXES];
 } planner;
@@ -122,15 +127,15 @@ static void choose_elements(planner *p) {
     FW_EACH (expr, p->set->exprs)
         if ((*expr)->axes & p->tiling->axes[0].mask) weight += fw_expr_weight(p->set, *expr);
     int bits = 0;
-    int live_registers = 0;
+    p->live_registers = 0;
     FW_EACH (source, p->set->sources) {
         bool is_streamed = false;
         FW_EACH (access, p->tiling->accesses)
             is_streamed |= access->source == *source && access->load && access->is_heavy;
         bits += is_streamed ? fw_dtype_bits((*source)->array.type) : 0;
-        live_registers += is_streamed ? fw_register_bytes(fw_register_type((*source)->array.type)) / 4 : 0;
+        p->live_registers += is_streamed ? fw_register_bytes(fw_register_type((*source)->array.type)) / 4 : 0;
     }
-    p->most_elements = live_registers > 1 ? 32 : 64;
+    p->most_elements = p->live_registers > 1 ? 32 : 64;
     while (p->most_elements > 8 && p->most_elements * weight > MOST_INSTRUCTIONS) p->most_elements /= 2;
     p->elements = (int)fw_lesser(p->vector > 1 ? 32 : 8, p->most_elements);
     while (p->elements > 8 && p->elements * bits > 8 * BYTES_IN_FLIGHT) p->elements /= 2;
@@ -360,7 +365,7 @@ static void count_passes(planner *p) {
 /* The second launch has only the looping reductions' results, one set of axes at a time. */
 static bool can_split(const planner *p) {
     const fw_sweep *sweep = p->sweep;
-    if (!sweep->looping || sweep->passes > 1 || sweep->layout.count[FW_BLOCKS] > 1) return false;
+    if (!sweep->looping || sweep->passes > 1) return false;
     FW_EACH (store, p->set->stores) {
         uint32_t anchors = store->value->anchors;
         if (!(anchors & sweep->looping)) continue;
@@ -372,14 +377,28 @@ static bool can_split(const planner *p) {
     return true;
 }
 
+/* Left alone, ptxas hoists all it can out of a loop, and so few blocks fit that nothing hides their latency. */
+static fw_status choose_occupancy(planner *p) {
+    enum { REGISTER_FILE = 65536, OTHER_REGISTERS = 40 };
+    fw_sweep *sweep = p->sweep;
+    int registers = OTHER_REGISTERS + sweep->layout.count[FW_REGISTERS] * p->live_registers;
+    FW_EACH (anchor, p->set->anchors) {
+        int states = fw_partial_count(&sweep->layout, fw_tile_axes_of(p->tiling, anchor->axes & ~sweep->deferred));
+        registers += states * fw_register_bytes(anchor->reducer.type) / 4 * fw_field_count(&anchor->reducer);
+    }
+    sweep->occupancy = (int)fw_lesser(fw_greater(REGISTER_FILE / registers / sweep->layout.count[FW_THREADS], 1), 16);
+    return choose(p, &occupancy_knob, &sweep->occupancy);
+}
+
 static fw_status choose_splits(planner *p) {
     fw_sweep *sweep = p->sweep;
     if (!can_split(p)) {
         if (sweep->deferred) fw_refuse(p->set, "its results cannot be finished by a second launch");
         return FW_OK;
     }
-    /* One wave of blocks. With a row on chip as well, registers allow fewer. */
-    double blocks = threads_to_fill(p) * (p->row_is_reread ? 1 : 2) / sweep->layout.count[FW_THREADS];
+    /* One wave of blocks. */
+    FW_TRY(choose_occupancy(p));
+    double blocks = (double)p->task->target->multiprocessors * sweep->occupancy / sweep->layout.count[FW_BLOCKS];
     double trips = (double)fw_planned(p->task, sweep->trips);
     int splits =
         (int)fmax(1, fmin(blocks / fmax(1, (double)fw_planned(p->task, sweep->grid_tiles)), trips > 8 ? trips / 2 : 1));
@@ -404,8 +423,13 @@ static fw_status choose_stages(planner *p) {
     FW_EACH (load, sweep->streamed)
         tile_bytes += fw_packed_bytes((*load)->type,
                                       (int64_t)sweep->layout.count[FW_THREADS] * sweep->layout.count[FW_REGISTERS]);
-    sweep->stages = is_starved ? (int)fw_lesser(2, p->task->target->shared_bytes / 3 / tile_bytes) : 0;
-    return choose(p, &stages_knob, &sweep->stages);
+    int blocks = (int)fw_greater(sweep->occupancy, THREADS_TO_FILL / sweep->layout.count[FW_THREADS]);
+    sweep->stages =
+        is_starved
+            ? (int)fw_lesser(MOST_STAGES, (p->task->target->shared_bytes / fw_greater(blocks, 1) - 4096) / tile_bytes)
+            : 0;
+    FW_TRY(choose(p, &stages_knob, &sweep->stages));
+    return sweep->stages && !sweep->occupancy ? choose_occupancy(p) : FW_OK;
 }
 
 /* Tries the first tile of a block whose number is unknown, which is how every tile looks. */
@@ -448,10 +472,12 @@ static void suggest_settings(const planner *p) {
             if (row_blocks > 0.5) tile = fw_format(p->set->arena, "%s,row_threads=%d", tile, threads);
             if (p->task->target->has_clusters) tile = fw_format(p->set->arena, "%s,cluster=%d", tile, cluster);
             if (!sweep->streamed.count) fw_suggest_knobs(knobs, "%s", tile);
-            for (int stages = 0; stages <= 2 && sweep->streamed.count; stages++)
+            for (int stages = 0; stages <= 3 && sweep->streamed.count; stages++)
                 fw_suggest_knobs(knobs, "%s,stages=%d", tile, stages);
         }
     }
+    for (int more = -1; more <= 1 && sweep->occupancy; more += 2)
+        fw_suggest_knobs(knobs, "occupancy=%d", (int)fw_greater(sweep->occupancy + more, 1));
     int64_t splits = fw_planned(p->task, sweep->splits);
     for (int halves = 1; halves <= 4 && sweep->has_finish; halves++)
         fw_suggest_knobs(knobs, "splits=%d", (int)fw_greater(splits * halves / 2, 1));

@@ -72,7 +72,6 @@ static fw_state find_next(fw_kernel *kernel, const top_k *t, const fw_state *hel
     }
     fw_partial best = {t->reducer, fw_read_running(kernel, &running)};
     fw_exchange_partials(kernel, &team, &t->rows.layout, 1U << FW_ALONG, &best, 1);
-    fw_end_trip(kernel, &team);
     return best.states[0];
 }
 

@@ -311,7 +311,7 @@ static fw_status emit(fw_task *task) {
     }
     const fw_team block = fw_whole_block(kernel);
     if (cluster_size(shape) > 1)
-        fw_sync_cluster(kernel);
+        ptx_sync_cluster(k);
     else
         fw_sync_team(kernel, &block);
     fw_await_inputs(kernel);

@@ -58,7 +58,7 @@ static void derive(const fw_task *task, const fw_product *product, fw_matmul_sha
         if (product->outputs[i].source) shape->staging_buffers = 2;
     /* Three warpgroups start with 168 registers each, and only wgmma's targets can trade them. */
     bool trades = is_wgmma && shape->consumers == 2;
-    shape->producer_registers = trades ? (uses_only_tma(product) ? 40 : 104) : 0;
+    shape->producer_registers = trades ? (uses_only_tma(product) ? 24 : 104) : 0;
     shape->consumer_registers = trades ? (3 * 168 - shape->producer_registers) / 2 : shape->consumers == 2 ? 168 : 255;
     shape->stages = (int)fw_lesser(MOST_STAGES, shared_room(task, shape) / fw_stage_bytes(product, shape));
 }
@@ -94,22 +94,23 @@ static double step_clocks(const fw_task *task, const fw_product *product, const 
         task->target->flops_per_microsecond / task->target->multiprocessors / clocks_per_microsecond;
     /* A step is 128 bytes of K, which takes tensor cores the same time in any type. */
     double math = product->engine == FW_MMA_SCALAR ? area * shape->depth / 48 : 2 * area * 64 / flops_per_clock;
-    /* Each warp or warpgroup reads its own operands from shared memory, at 128 bytes a clock. */
-    double shared = product->engine == FW_MMA_WARPGROUP ? shape->tile[0] / 64.0 * (64 + shape->tile[1])
-                                                        : 3.0 * (shape->tile[0] + shape->tile[1]);
+    /* Shared memory moves a row of 128 bytes in a clock, and each warp or warpgroup reads its own operands. */
+    double writes = shape->tile[0] + shape->tile[1];
+    double reads = product->engine == FW_MMA_WARPGROUP ? shape->tile[0] / 64.0 * (64 + shape->tile[1]) : 3 * writes;
     double fetch = 0;
     double produce = 0;
     for (int side = 0; side < 2; side++) {
         const fw_operand_plan *operand = &product->operands[side];
         fetch += (double)shape->tile[side] * FW_WIDEST_SWIZZLE / shape->cluster[1 - side] / l2_bytes_per_clock;
-        shared += shape->tile[side] * 0.5;
         if (operand->loader == FW_LOAD_BY_COPY) produce += shape->tile[side] * 16.0 / operand->strided.alignment;
         if (operand->loader == FW_LOAD_BY_COMPUTING)
             produce += (double)shape->tile[side] * shape->depth * (6 + instructions_in(operand->set, 1)) / 64;
     }
-    double slowest = fmax(fmax(math, shared), fmax(fetch, produce));
+    /* A busy card runs at its power limit, so all the work counts, not only the slowest part. Fitted on an H100. */
+    double power = 0.6 * math + 0.55 * writes + 0.25 * reads + 0.04 * (fetch + produce);
     double latency = 1000.0 / (shape->stages - 1);
-    return fmax(slowest, latency) + 0.04 * (fetch + shared + produce);
+    return fmax(fmax(fmax(0.9 * math, reads + writes / 2), fmax(0.9 * fetch, produce)), fmax(power, latency)) +
+           0.01 * fetch;
 }
 
 static double epilogue_clocks(const fw_product *product, const fw_matmul_shape *shape) {
@@ -117,8 +118,10 @@ static double epilogue_clocks(const fw_product *product, const fw_matmul_shape *
     double per_element =
         1 + instructions_in(set, product->result_axes.axes[0].mask | product->result_axes.axes[1].mask);
     for (size_t i = 0; i < set->stores.count; i++)
-        per_element +=
-            fw_dtype_bits(set->stores.items[i].target->array.type) / 8.0 * (product->outputs[i].source ? 1 : 4);
+        per_element += fw_dtype_bits(set->stores.items[i].target->array.type) / 8.0 *
+                       (!product->outputs[i].source ? 4
+                        : shape->tile[1] % 32       ? 2
+                                                    : 1);
     return 300 + per_element * shape->tile[0] * shape->tile[1] / 100;
 }
 
@@ -133,8 +136,8 @@ static double model(const fw_task *task, const fw_product *product, const fw_mat
     double waves = ceil(clusters / floor(task->target->multiprocessors * (blocks > 2 ? 0.91 : 1.0) / blocks));
     double loop = (double)fw_divide_up(fw_planned(task, product->k), shape->depth) * step_clocks(task, product, shape);
     double epilogue = epilogue_clocks(product, shape);
-    double busy =
-        shape->pingpong ? waves * fmax(loop, epilogue) + 1.5 * fmin(loop, epilogue) : waves * (loop + epilogue);
+    double busy = shape->pingpong ? waves * fmax(loop + 0.45 * epilogue, epilogue) + fmin(loop, epilogue)
+                                  : waves * (loop + epilogue);
     double compute = busy / clocks_per_microsecond;
     double memory = fw_transfer_microseconds(task);
     return FW_LAUNCH_MICROSECONDS + (blocks > 1 ? 0.5 : 0) + fmax(compute, memory) + 0.05 * fmin(compute, memory);
@@ -145,6 +148,14 @@ static int fastest_first(const void *a, const void *b) {
     const fw_matmul_shape *y = b;
     if (x->microseconds != y->microseconds) return x->microseconds < y->microseconds ? -1 : 1;
     return x->band - y->band;
+}
+
+/* Beyond this many, the epilogue or the operands' fragments are likely to spill. */
+static int comfortable_accumulators(const fw_product *product, const fw_matmul_shape *shape) {
+    if (product->engine != FW_MMA_WARPGROUP) return product->engine == FW_MMA_WARP ? 96 : 64;
+    bool is_lean =
+        product->epilogue->sources.count == 1 && product->epilogue->exprs.count <= 2 && product->outputs[0].source;
+    return shape->consumer_registers <= 200 ? 128 : shape->pingpong && is_lean ? 192 : 160;
 }
 
 typedef FW_VEC(fw_matmul_shape) shape_list;
@@ -163,12 +174,7 @@ static shape_list list_shapes(const fw_task *task, const fw_product *product) {
                 derive(task, product, &shape);
                 if ((shape.pingpong && product->engine != FW_MMA_WARPGROUP) || find_misfit(task, product, &shape))
                     continue;
-                /* The last registers go to the epilogue. */
-                if (accumulator_registers(product, &shape) > (shape.consumer_registers > 200        ? 160
-                                                              : product->engine == FW_MMA_WARPGROUP ? 128
-                                                                                                    : 96))
-                    continue;
-                if (product->engine == FW_MMA_SCALAR && accumulator_registers(product, &shape) > 64) continue;
+                if (accumulator_registers(product, &shape) > comfortable_accumulators(product, &shape)) continue;
                 shape.microseconds = model(task, product, &shape);
                 FW_PUSH(task->arena, shapes, shape);
             }

@@ -148,21 +148,26 @@ fw_team fw_whole_block(fw_kernel *kernel) {
 }
 
 void fw_sync_team(fw_kernel *kernel, const fw_team *team) {
-    kernel->team_syncs++;
     if (team->threads <= PTX_WARP)
         ptx_sync_warp(kernel->k);
     else
         ptx_barrier(kernel->k, team->barrier, team->threads);
 }
 
-void fw_sync_cluster(fw_kernel *kernel) {
-    kernel->cluster_syncs++;
-    ptx_sync_cluster(kernel->k);
+kb_value fw_make_barriers(fw_kernel *kernel, int count, int arrivals) {
+    kb *k = kernel->k;
+    kb_value barriers = kb_shared(k, count * PTX_MBARRIER_BYTES, PTX_MBARRIER_BYTES);
+    KB_IF (k, fw_index(kernel, fw_size_less(kernel->sizes, kernel->thread, 1), KB_PRED)) {
+        for (int64_t i = 0; i < count; i++)
+            ptx_mbarrier_init(k, kb_with(k, kb_add, barriers, i * PTX_MBARRIER_BYTES), arrivals);
+        if (kernel->target->has_clusters) ptx_mbarrier_init_fence(k);
+    }
+    return barriers;
 }
 
-/* Each exchange writes, synchronises and reads. With two in a trip, each one's barrier protects the other's buffer. */
-void fw_end_trip(fw_kernel *kernel, const fw_team *team) {
-    if (kb_is_in_loop(kernel->k) && kernel->cluster_syncs == 1) fw_sync_cluster(kernel);
-    if (kb_is_in_loop(kernel->k) && !kernel->cluster_syncs && kernel->team_syncs == 1) fw_sync_team(kernel, team);
-    kernel->team_syncs = kernel->cluster_syncs = 0;
+kb_value fw_exchange_buffer(fw_kernel *kernel, int bytes, kb_value visit) {
+    kb *k = kernel->k;
+    bytes = (int)fw_round_up(bytes, sizeof(int64_t));
+    kb_value buffers = kb_shared(k, kb_is_in_loop(k) ? 2 * bytes : bytes, sizeof(int64_t));
+    return kb_mul_add(k, kb_with(k, kb_and, visit, 1), kb_i32(k, bytes), buffers);
 }

@@ -18,9 +18,10 @@ typedef struct {
     size_t named_size_count; /* the pool's first variables, which are the plan's */
     fw_launch launch;
     int least_blocks;
-    fw_dim thread, block;          /* threadIdx.x and blockIdx.x */
-    bool has_lost_index;           /* one outgrew the limits of size expressions, so the kernel must not be used */
-    int team_syncs, cluster_syncs; /* since the last fw_end_trip */
+    fw_dim thread, block; /* threadIdx.x and blockIdx.x */
+    bool has_lost_index;  /* one outgrew the limits of size expressions, so the kernel must not be used */
+    kb_value cluster_barriers;
+    int cluster_exchanges;
     fw_map values, pointers, chunks;
 } fw_kernel;
 
@@ -56,8 +57,10 @@ typedef struct {
 
 fw_team fw_whole_block(fw_kernel *kernel);
 void fw_sync_team(fw_kernel *kernel, const fw_team *team);
-void fw_sync_cluster(fw_kernel *kernel);
-/* Ends a loop body that passed values through shared memory, so that the next trip may write the same buffers. */
-void fw_end_trip(fw_kernel *kernel, const fw_team *team);
+/* Thread 0 initialises that many barriers in shared memory; the block must synchronise before it uses them. */
+kb_value fw_make_barriers(fw_kernel *kernel, int count, int arrivals);
+/* Shared memory for values that are written, synchronised on and read. In a loop it alternates between two buffers, so
+ * that one barrier a trip is enough; `visit` is from kb_count_visits. */
+kb_value fw_exchange_buffer(fw_kernel *kernel, int bytes, kb_value visit);
 
 #endif

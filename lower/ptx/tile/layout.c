@@ -90,7 +90,8 @@ void fw_convert_layout(fw_kernel *kernel, const fw_team *team, const fw_layout *
     int bytes = fw_register_bytes(type);
     fw_point last = {{0}};
     for (int axis = 0; axis < from->rank; axis++) last.at[axis] = from->shape[axis] - 1;
-    kb_value buffer = kb_shared(kernel->k, bytes * ((int)padded_position(sizes, from, &last) + 1), bytes);
+    kb_value buffer =
+        fw_exchange_buffer(kernel, bytes * ((int)padded_position(sizes, from, &last) + 1), kb_count_visits(kernel->k));
 
     const fw_point *points = fw_layout_points(kernel->arena, sizes, from, team, NULL);
     for (int r = 0; r < from->count[FW_REGISTERS]; r++) {

@@ -64,6 +64,8 @@ typedef struct {
     unsigned lane_bits;
     int lanes, parts, blocks, groups;
     fw_dim lane, part, group;
+    kb_value visit, barrier;
+    int bytes; /* that this block receives */
 } exchange;
 
 static ptx_address part_address(fw_kernel *kernel, const exchange *x, kb_value buffer, kb_type type, fw_dim part) {
@@ -72,22 +74,53 @@ static ptx_address part_address(fw_kernel *kernel, const exchange *x, kb_value b
 }
 
 /* Gives the buffer of each field. The lanes, which all hold the part, share the work of writing it to every block. */
-static fw_state publish(fw_kernel *kernel, const exchange *x, fw_state state) {
+static fw_state publish(fw_kernel *kernel, exchange *x, fw_state state) {
+    kb *k = kernel->k;
     fw_state buffers = {0};
     FW_EACH_FIELD (field, state) {
         kb_value value = state.fields[field];
-        buffers.fields[field] =
-            kb_shared(kernel->k, x->parts * x->groups * fw_register_bytes(value.type), fw_register_bytes(value.type));
+        int bytes = x->parts * x->groups * fw_register_bytes(value.type);
+        x->bytes += bytes;
+        buffers.fields[field] = fw_exchange_buffer(kernel, bytes, x->visit);
         ptx_address own = part_address(kernel, x, buffers.fields[field], value.type, x->part);
         for (int first = 0; first < x->blocks; first += x->lanes) {
             fw_dim block = fw_size_add(kernel->sizes, x->lane, first);
-            fw_dim rank = fw_size_mod(kernel->sizes, block, x->blocks);
-            ptx_address to = x->blocks > 1 ? ptx_in_block(kernel->k, own, fw_index(kernel, rank, KB_I32)) : own;
-            fw_store_register(kernel, to, fw_index(kernel, fw_size_less(kernel->sizes, block, x->blocks), KB_PRED),
-                              value);
+            kb_value is_writer = fw_index(kernel, fw_size_less(kernel->sizes, block, x->blocks), KB_PRED);
+            if (x->blocks == 1) {
+                fw_store_register(kernel, own, is_writer, value);
+                continue;
+            }
+            kb_value rank = fw_index(kernel, fw_size_mod(kernel->sizes, block, x->blocks), KB_I32);
+            ptx_address to = ptx_in_block(k, own, rank);
+            ptx_store_async(k, to, ptx_in_block(k, ptx_shared(x->barrier, 0), rank), is_writer, value);
         }
     }
     return buffers;
+}
+
+/* The cluster's own barrier would wait for all earlier stores to global memory; these wait only for the parts. Each
+ * exchange has a pair, which alternate as its buffers do. */
+void fw_prepare_cluster(fw_kernel *kernel, int exchanges) {
+    kernel->cluster_barriers = fw_make_barriers(kernel, 2 * exchanges, 1);
+    ptx_sync_cluster(kernel->k);
+}
+
+static kb_value take_barrier(fw_kernel *kernel, kb_value visit) {
+    kb *k = kernel->k;
+    kb_value number = kb_with(k, kb_add, kb_with(k, kb_and, visit, 1), 2 * (int64_t)kernel->cluster_exchanges++);
+    return kb_mul_add(k, number, kb_i32(k, PTX_MBARRIER_BYTES), kernel->cluster_barriers);
+}
+
+static void await_parts(fw_kernel *kernel, const fw_team *team, const exchange *x) {
+    kb *k = kernel->k;
+    if (x->blocks == 1) {
+        fw_sync_team(kernel, team);
+        return;
+    }
+    KB_IF (k, fw_index(kernel, fw_size_less(kernel->sizes, team->thread, 1), KB_PRED)) {
+        ptx_mbarrier_arrive_expecting(k, x->barrier, x->bytes);
+    }
+    ptx_mbarrier_wait(k, x->barrier, kb_with(k, kb_and, kb_with(k, kb_shift_right, x->visit, 1), 1));
 }
 
 static fw_state collect(fw_kernel *kernel, const exchange *x, const fw_reducer *reducer, fw_state like,
@@ -126,12 +159,11 @@ void fw_exchange_partials(fw_kernel *kernel, const fw_team *team, const fw_layou
     x.part = fw_size_mul_add(sizes, x.blocks > 1 ? team->block : 0, warps, fw_size_div(sizes, along, x.lanes));
     x.groups = fw_layout_extent(layout, FW_THREADS, ~reduced);
     x.group = fw_layout_part(sizes, layout, FW_THREADS, ~reduced, team->thread);
+    x.visit = kb_count_visits(kernel->k);
+    if (x.blocks > 1) x.barrier = take_barrier(kernel, x.visit);
     fw_state *buffers = FW_NEW(kernel->arena, fw_state, count * states);
     for (int i = 0; i < count * states; i++) buffers[i] = publish(kernel, &x, partials[i / states].states[i % states]);
-    if (x.blocks > 1)
-        fw_sync_cluster(kernel);
-    else
-        fw_sync_team(kernel, team);
+    await_parts(kernel, team, &x);
     for (int i = 0; i < count * states; i++) {
         fw_state *state = &partials[i / states].states[i % states];
         *state = collect(kernel, &x, &partials[i / states].reducer, *state, buffers[i]);

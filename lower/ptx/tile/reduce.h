@@ -18,6 +18,8 @@ int fw_partial_of(fw_sizes *sizes, const fw_layout *layout, fw_axes reduced, int
 /* Combines the states of a thread's own registers. */
 fw_partial fw_fold_registers(fw_kernel *kernel, const fw_layout *layout, fw_axes reduced, const fw_reducer *reducer,
                              const fw_state *states);
+/* Must open a kernel whose tiles span a cluster, for as many exchanges as its code holds. */
+void fw_prepare_cluster(fw_kernel *kernel, int exchanges);
 /* Combines across threads and blocks, leaving the totals in every thread. The partials share one round of barriers. */
 void fw_exchange_partials(fw_kernel *kernel, const fw_team *team, const fw_layout *layout, fw_axes reduced,
                           fw_partial *partials, int count);

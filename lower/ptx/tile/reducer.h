@@ -26,6 +26,10 @@ static inline bool fw_finds_position(const fw_reducer *reducer) {
     return reducer->op == FW_OP_ARGMAX || reducer->op == FW_OP_ARGMIN;
 }
 
+static inline int fw_field_count(const fw_reducer *reducer) {
+    return reducer->op == FW_OP_REDUCE_VARIANCE ? 3 : 1 + fw_finds_position(reducer);
+}
+
 fw_state fw_identity_state(fw_kernel *kernel, const fw_reducer *reducer);
 /* The state of one element, or the identity where `counts` fails. */
 fw_state fw_element_state(fw_kernel *kernel, const fw_reducer *reducer, kb_value value, fw_dim position, fw_dim counts);

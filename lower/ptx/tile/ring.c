@@ -2,18 +2,11 @@
 
 #include "lower/ptx/tile/shared.h"
 
-enum { BARRIER_BYTES = 8 };
-
 fw_ring fw_ring_new(fw_kernel *kernel, int stages, int stage_bytes, int fill_arrivals, int release_arrivals) {
     kb *k = kernel->k;
     fw_ring ring = {stages, stage_bytes, kb_shared(k, stages * stage_bytes, FW_SWIZZLE_ALIGNMENT)};
-    ring.barriers = kb_shared(k, 2 * stages * BARRIER_BYTES, BARRIER_BYTES);
-    KB_IF (k, fw_index(kernel, fw_size_less(kernel->sizes, kernel->thread, 1), KB_PRED)) {
-        for (int i = 0; i < 2 * stages; i++)
-            ptx_mbarrier_init(k, kb_with(k, kb_add, ring.barriers, (int64_t)i * BARRIER_BYTES),
-                              i < stages ? fill_arrivals : release_arrivals);
-        if (kernel->target->has_wgmma) ptx_mbarrier_init_fence(k);
-    }
+    ring.full = fw_make_barriers(kernel, stages, fill_arrivals);
+    ring.empty = fw_make_barriers(kernel, stages, release_arrivals);
     return ring;
 }
 
@@ -48,11 +41,11 @@ kb_value fw_stage_buffer(fw_kernel *kernel, const fw_cursor *cursor) {
     return for_stage(kernel, cursor, cursor->ring->buffers, cursor->ring->stage_bytes);
 }
 kb_value fw_full_barrier(fw_kernel *kernel, const fw_cursor *cursor) {
-    return for_stage(kernel, cursor, cursor->ring->barriers, BARRIER_BYTES);
+    return for_stage(kernel, cursor, cursor->ring->full, PTX_MBARRIER_BYTES);
 }
 
 kb_value fw_empty_barrier(fw_kernel *kernel, const fw_cursor *cursor) {
-    return kb_with(kernel->k, kb_add, fw_full_barrier(kernel, cursor), (int64_t)cursor->ring->stages * BARRIER_BYTES);
+    return for_stage(kernel, cursor, cursor->ring->empty, PTX_MBARRIER_BYTES);
 }
 
 void fw_wait_full(fw_kernel *kernel, const fw_cursor *cursor) {

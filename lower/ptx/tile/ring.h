@@ -7,7 +7,7 @@
 
 typedef struct {
     int stages, stage_bytes;
-    kb_value buffers, barriers;
+    kb_value buffers, full, empty;
 } fw_ring;
 
 typedef struct {
