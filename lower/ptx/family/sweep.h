@@ -16,7 +16,7 @@ typedef struct {
     FW_VEC(const fw_expr *) turned;   /* and are brought round through shared memory */
     FW_VEC(const fw_expr *) streamed; /* the large loads, which `stages` tiles are fetched ahead of */
     int stages;
-    int occupancy;  /* blocks that must fit on a multiprocessor, if each loops; else 0 */
+    int occupancy;  /* blocks that must fit on a multiprocessor; 0 leaves the registers to ptxas */
     bool is_ragged; /* vectors straddle the end of the innermost axis, so whole tiles get code of their own */
 
     fw_dim tile_counts[FW_MAX_AXES];

@@ -13,7 +13,7 @@ enum {
     TURNED_TILE = 4096,       /* elements */
     MOST_TURNED_LOADS = 2,
     MOST_CLUSTER = 8,
-    MOST_STAGES = 2,
+    MOST_STAGES = 3,
 };
 
 static const fw_knob threads_knob = {"threads", "Threads in a block.", 32, 1024, 0};
@@ -377,11 +377,12 @@ static bool can_split(const planner *p) {
     return true;
 }
 
-/* Left alone, ptxas hoists all it can out of a loop, and so few blocks fit that nothing hides their latency. */
+/* Left alone, ptxas takes so many registers for a loop or a long row that too few blocks fit to hide their latency. */
 static fw_status choose_occupancy(planner *p) {
-    enum { REGISTER_FILE = 65536, OTHER_REGISTERS = 40 };
+    enum { REGISTER_FILE = 65536, OTHER_REGISTERS = 20, LOOP_REGISTERS = 20 };
     fw_sweep *sweep = p->sweep;
-    int registers = OTHER_REGISTERS + sweep->layout.count[FW_REGISTERS] * p->live_registers;
+    int registers = OTHER_REGISTERS + (sweep->looped || sweep->stages ? LOOP_REGISTERS : 0) +
+                    sweep->layout.count[FW_REGISTERS] * p->live_registers;
     FW_EACH (anchor, p->set->anchors) {
         int states = fw_partial_count(&sweep->layout, fw_tile_axes_of(p->tiling, anchor->axes & ~sweep->deferred));
         registers += states * fw_register_bytes(anchor->reducer.type) / 4 * fw_field_count(&anchor->reducer);
@@ -417,8 +418,8 @@ static fw_status choose_stages(planner *p) {
                 64)
             FW_PUSH(p->set->arena, sweep->streamed, access->load);
     if (!sweep->streamed.count) return FW_OK;
-    /* Few blocks fit on a multiprocessor when each holds a long row, and while they reduce they load nothing. */
-    bool is_starved = p->row_is_reread && (sweep->looped || sweep->layout.count[FW_BLOCKS] > 1);
+    /* While a block reduces a row it loads nothing. Fresh blocks fill that gap, but a looping one must look ahead. */
+    bool is_starved = p->row_is_reread && sweep->looped;
     int64_t tile_bytes = 0;
     FW_EACH (load, sweep->streamed)
         tile_bytes += fw_packed_bytes((*load)->type,
@@ -428,8 +429,7 @@ static fw_status choose_stages(planner *p) {
         is_starved
             ? (int)fw_lesser(MOST_STAGES, (p->task->target->shared_bytes / fw_greater(blocks, 1) - 4096) / tile_bytes)
             : 0;
-    FW_TRY(choose(p, &stages_knob, &sweep->stages));
-    return sweep->stages && !sweep->occupancy ? choose_occupancy(p) : FW_OK;
+    return choose(p, &stages_knob, &sweep->stages);
 }
 
 /* Tries the first tile of a block whose number is unknown, which is how every tile looks. */
@@ -472,7 +472,7 @@ static void suggest_settings(const planner *p) {
             if (row_blocks > 0.5) tile = fw_format(p->set->arena, "%s,row_threads=%d", tile, threads);
             if (p->task->target->has_clusters) tile = fw_format(p->set->arena, "%s,cluster=%d", tile, cluster);
             if (!sweep->streamed.count) fw_suggest_knobs(knobs, "%s", tile);
-            for (int stages = 0; stages <= 3 && sweep->streamed.count; stages++)
+            for (int stages = 0; stages <= 2 && sweep->streamed.count; stages += 2)
                 fw_suggest_knobs(knobs, "%s,stages=%d", tile, stages);
         }
     }
@@ -500,7 +500,8 @@ static fw_status plan(planner *p, fw_axes serial, bool merges_all) {
     count_tiles(p);
     count_passes(p);
     FW_TRY(choose_splits(p));
-    return choose_stages(p);
+    FW_TRY(choose_stages(p));
+    return !sweep->occupancy && (sweep->stages || sweep->layout.count[FW_BLOCKS] > 1) ? choose_occupancy(p) : FW_OK;
 }
 
 fw_status fw_plan_sweep(fw_task *task, fw_expressions *set, fw_axes serial, bool has_knobs, fw_sweep *out) {
