@@ -105,9 +105,10 @@ static kb_value value_at(fw_batch *batch, const fw_expr *expr, const kb_value *o
     case FW_EXPR_RANDOM:
         return fw_emit_philox(kernel, operands[0], operands[1], fw_batch_index(batch, expr->index, point));
     case FW_EXPR_IN_RANGE: {
-        kb_type wide = operands[0].type == KB_I64 ? KB_I64 : fw_index_type(kernel, expr->index);
+        fw_dim limit = fw_batch_index(batch, expr->index, point);
+        kb_type wide = operands[0].type == KB_I64 ? KB_I64 : fw_index_type(kernel, limit);
         kb_value position = kb_convert(k, operands[0], wide);
-        return kb_convert(k, kb_lt_unsigned(k, position, fw_index(kernel, expr->index, wide)), type);
+        return kb_convert(k, kb_lt_unsigned(k, position, fw_index(kernel, limit, wide)), type);
     }
     default: return operands[0]; /* a cast, which is done for all points at once */
     }
