@@ -13,10 +13,10 @@ static inline int64_t fw_modulo(int64_t a, int64_t b) { return a % b + (a % b < 
 static inline int64_t fw_round_up(int64_t a, int64_t b) { return fw_divide_up(a, b) * b; }
 static inline bool fw_is_power_of_two(int64_t a) { return a > 0 && (a & (a - 1)) == 0; }
 
-/* The least power of two that is at least `a`. */
+/* The least power of two that is at least `a`, or 2^62 if that is less. */
 static inline int64_t fw_power_of_two_above(int64_t a) {
     int64_t power = 1;
-    while (power < a) power *= 2;
+    while (power < a && power <= INT64_MAX / 2) power *= 2;
     return power;
 }
 
