@@ -450,7 +450,7 @@ static bool can_store(const planner *p) {
         for (int r = 0; r < count; r++)
             places[r] = (fw_place){fw_index_at(p->set, store->offset, &points[r], NULL, NULL), 1};
         bool is_whole = store->axes == fw_all_axes(p->set) || p->set->extents[0] == 1;
-        if (fw_dtype_bits(store->target->array.type) < 8 &&
+        if (fw_dtype_bits(store->target->array.type) < 8 && store->target->bytes != 0 &&
             (!is_whole || !fw_can_store(sizes, &store->target->array, places, count)))
             return false;
     }
