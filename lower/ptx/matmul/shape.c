@@ -222,10 +222,13 @@ fw_status fw_choose_matmul_shape(fw_task *task, const fw_product *product, fw_ma
 
     FW_TRY(choose_field(task, &tile_m_knob, &shapes, shape, &shape->tile[0]));
     FW_TRY(choose_field(task, &tile_n_knob, &shapes, shape, &shape->tile[1]));
+    /* Past the listed shapes, a knob that is not pinned takes the value that fits most. */
+    if (!shapes.count) shape->pingpong = 0, shape->cluster[0] = 1;
     if (product->engine == FW_MMA_WARPGROUP)
         FW_TRY(choose_field(task, &pingpong_knob, &shapes, shape, &shape->pingpong));
     if (can_multicast(product)) {
         FW_TRY(choose_field(task, &cluster_m_knob, &shapes, shape, &shape->cluster[0]));
+        if (!shapes.count) shape->cluster[1] = 1;
         FW_TRY(choose_field(task, &cluster_n_knob, &shapes, shape, &shape->cluster[1]));
     }
     derive(task, product, shape);
