@@ -6,7 +6,7 @@ enum { MOST_HELD = 16 }; /* elements for each thread */
 
 typedef struct {
     fw_rows rows;
-    fw_reducer reducer; /* an argmax of keys */
+    fw_reducer reducer; /* an argmax of keys, with tags as positions */
     fw_dim k;
     bool seeks_largest, is_held;
 } top_k;
@@ -28,10 +28,23 @@ static kb_value key_of(kb *k, const top_k *t, kb_value value) {
     return t->seeks_largest ? key : kb_not(k, key);
 }
 
-static kb_value value_of(kb *k, const top_k *t, kb_value key) {
+/* Twice the position, plus the sign bit, which the key of a zero loses. */
+static kb_value tag_of(kb *k, const top_k *t, kb_value value, kb_value position) {
+    kb_value bits = kb_bit_cast(k, value, t->reducer.type);
+    kb_value sign = kb_convert(k, kb_with(k, kb_lt, bits, 0), position.type);
+    return kb_or(k, kb_with(k, kb_shift_left, position, 1), sign);
+}
+
+/* The value and position that a key and a tag stand for. */
+static fw_state decode(kb *k, const top_k *t, fw_state taken) {
     kb_type type = fw_register_type(t->rows.value->type);
-    if (!t->seeks_largest) key = kb_not(k, key);
-    return kb_is_float(type) ? kb_bit_cast(k, mirror_negatives(k, key), type) : key;
+    kb_value value = t->seeks_largest ? taken.fields[0] : kb_not(k, taken.fields[0]);
+    if (kb_is_float(type)) {
+        kb_value sign = kb_convert(k, taken.fields[1], value.type);
+        sign = kb_with(k, kb_shift_left, sign, value.type == KB_I64 ? 63 : 31);
+        value = kb_bit_cast(k, kb_or(k, mirror_negatives(k, value), sign), type);
+    }
+    return (fw_state){{value, kb_with(k, kb_shift_right, taken.fields[1], 1)}};
 }
 
 static fw_state *load_candidates(fw_kernel *kernel, const top_k *t, fw_dim position) {
@@ -39,9 +52,13 @@ static fw_state *load_candidates(fw_kernel *kernel, const top_k *t, fw_dim posit
     fw_batch *batch = fw_row_batch(kernel, &t->rows, fw_row_tile(kernel, &t->rows, position), count);
     const kb_value *values = fw_batch_values(batch, t->rows.value);
     fw_state *states = FW_NEW(kernel->arena, fw_state, count);
-    for (int r = 0; r < count; r++)
-        states[r] = fw_element_state(kernel, &t->reducer, key_of(kernel->k, t, values[r]),
-                                     batch->points[r].at[FW_ALONG], fw_batch_is_inside(batch, 1U << FW_ALONG, r));
+    for (int r = 0; r < count; r++) {
+        kb_value own = fw_index(kernel, batch->points[r].at[FW_ALONG], t->reducer.position_type);
+        fw_state element = {{key_of(kernel->k, t, values[r])}};
+        element.fields[1] = tag_of(kernel->k, t, values[r], own);
+        kb_value is_inside = fw_index(kernel, fw_batch_is_inside(batch, 1U << FW_ALONG, r), KB_PRED);
+        states[r] = fw_select_state(kernel, is_inside, element, fw_identity_state(kernel, &t->reducer));
+    }
     return states;
 }
 
@@ -106,18 +123,18 @@ static fw_status emit(fw_task *task) {
     const fw_state *held = t->is_held ? load_candidates(kernel, t, 0) : NULL;
     kb_variable last_key =
         kb_variable_new(k, fw_element_constant(kernel, t->reducer.input_type, fw_highest(t->reducer.input_type)));
-    kb_variable last_position = kb_variable_new(k, kb_number(k, type, -1));
+    kb_variable last_tag = kb_variable_new(k, kb_number(k, type, -1));
     KB_FOR (k, round, kb_number(k, type, 0), fw_index(kernel, t->k, type), kb_number(k, type, 1)) {
         fw_state taken = {{kb_get(k, last_key)}};
-        taken.fields[1] = kb_get(k, last_position);
+        taken.fields[1] = kb_get(k, last_tag);
         taken = find_next(kernel, t, held, taken);
         kb_set(k, last_key, taken.fields[0]);
-        kb_set(k, last_position, taken.fields[1]);
+        kb_set(k, last_tag, taken.fields[1]);
         fw_point point = *fw_row_tile(kernel, &t->rows, 0);
         KB_IF (k, fw_index(kernel, fw_size_less(task->sizes, point.at[FW_ALONG], 1), KB_PRED)) {
             point.at[FW_ALONG] = fw_bind_below(kernel, round, t->k);
             fw_batch *batch = fw_row_batch(kernel, &t->rows, &point, 1);
-            taken.fields[0] = value_of(k, t, taken.fields[0]);
+            taken = decode(k, t, taken);
             for (size_t i = 0; i < t->rows.set->anchors.count; i++) fw_store_row_result(batch, i, &taken.fields[i]);
         }
     }
