@@ -45,8 +45,10 @@ typedef struct {
 static division split_by_number(fw_sizes *sizes, fw_dim a, int64_t b) {
     fw_polynomial all;
     fw_polynomial_of(sizes, a, &all);
-    fw_polynomial quotient = {.overflowed = all.overflowed};
-    fw_polynomial remainder = {.overflowed = all.overflowed};
+    fw_polynomial quotient;
+    fw_polynomial remainder;
+    quotient.count = remainder.count = 0; /* clearing all their terms would cost more than the division */
+    quotient.overflowed = remainder.overflowed = all.overflowed;
     for (int i = 0; i < all.count; i++) {
         fw_term term = all.terms[i];
         int64_t whole = term.monomial == 1 || term.coefficient % b == 0 ? fw_divide_down(term.coefficient, b) : 0;
