@@ -1,13 +1,15 @@
 /* Runs every .fwg file under tests/files. A file holds cases, with a line `# ---` between them. A case is a graph file
  * whose comments may say:
  *
- *   # passes: a,b   run these on it
+ *   # passes: a,b   run these on it; they ask their questions of the PTX backend for sm_90
  *   # strict        forbid the rewrites that `strict` does
  *   # expect:       the rest is the outcome: the remarks and the printed graph, or else the error in reading it
  *
  * Lines in remarks and errors count from the start of the case. Each graph that is printed must read back to the same
  * text, and must agree on the reference with the one that was written. */
 #include "base/file.h"
+#include "lower/job.h"
+#include "lower/registry.h"
 #include "passes/runner.h"
 #include "tests/support/golden.h"
 #include "tests/support/test.h"
@@ -51,9 +53,17 @@ static fw_status run_passes(const char *source, fw_graph *graph, fw_text *outcom
     const char *line = find_line(source, passes_line);
     if (!line) return FW_OK;
     line += strlen(passes_line);
-    fw_pass_context context = {test_arena(), .is_strict = find_line(source, "# strict\n"), .checks_each_pass = true};
-    FW_TRY(fw_run_pipeline(&context, graph, fw_copy_chars(test_arena(), line, strcspn(line, "\n"))));
-    FW_EACH (remark, context.remarks)
+    fw_compile_options options = {sizeof options,
+                                  .flags = FW_CHECK_PASSES | (find_line(source, "# strict\n") ? FW_STRICT : 0)};
+    fw_backends ptx;
+    const fw_target *target = NULL;
+    fw_job *job = NULL;
+    FW_TRY(fw_find_backends(test_arena(), "ptx", &ptx));
+    FW_TRY(fw_target_find("sm_90", &target));
+    FW_TRY(fw_job_start(test_arena(), graph, &options, ptx.items[0], target, &job));
+    job->graph = graph;
+    FW_TRY(fw_run_pipeline(job->passes, graph, fw_copy_chars(test_arena(), line, strcspn(line, "\n"))));
+    FW_EACH (remark, job->passes->remarks)
         fw_text_printf(outcome, "# line %u: %s: %s\n", remark->location.line, remark->node, remark->text);
     return FW_OK;
 }
