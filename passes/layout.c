@@ -4,6 +4,7 @@
 #include "passes/runner.h"
 
 #include <math.h>
+#include <string.h>
 
 enum {
     PITCH_BYTES = 16,   /* to which rows are padded, so that vectors and TMA can address them */
@@ -44,19 +45,23 @@ static fw_status cost_around(const chooser *c, fw_tensor tensor, double *total) 
     return FW_OK;
 }
 
-/* `order` lists the axes, outermost first. */
+/* `order` lists the axes, outermost first. Only the first candidate, which is row-major, may have strides that a graph
+ * could not state: ones that are too large, or not provably positive, as N * (K - 1) is once it is multiplied out. */
 static void propose(chooser *c, fw_tensor tensor, const int *order, bool pads_rows) {
+    fw_sizes *sizes = c->graph->sizes;
     fw_dims dims = fw_tensor_dims(c->graph, tensor);
-    int bits = fw_dtype_bits(fw_tensor_type(c->graph, tensor));
+    int pitch = PITCH_BYTES * 8 / fw_dtype_bits(fw_tensor_type(c->graph, tensor));
     layout proposed = {{0}};
     fw_dim stride = 1;
+    bool can_be_stated = true;
     for (size_t i = dims.count; i-- > 0;) {
         proposed.strides[order[i]] = stride;
-        stride = fw_dim_mul(c->graph, stride, dims.items[order[i]]);
+        can_be_stated &= fw_size_at_least(sizes, stride, 0) == 1;
+        stride = fw_size_mul(sizes, stride, dims.items[order[i]]);
         if (pads_rows && i == dims.count - 1)
-            stride =
-                fw_dim_mul(c->graph, fw_dim_ceil_div(c->graph, stride, PITCH_BYTES * 8 / bits), PITCH_BYTES * 8 / bits);
+            stride = fw_size_mul(sizes, fw_size_ceil_div(sizes, stride, pitch), pitch);
     }
+    if (c->candidates.count && (!can_be_stated || fw_size_mul(sizes, stride, sizeof(double)) == FW_NO_SIZE)) return;
     FW_EACH (known, c->candidates) {
         bool is_same = true;
         for (size_t axis = 0; axis < dims.count; axis++)
@@ -86,7 +91,7 @@ static void list_candidates(chooser *c, fw_tensor tensor) {
 }
 
 static void apply(const chooser *c, fw_tensor tensor, const layout *chosen) {
-    fw_set_strides(c->graph, tensor, (fw_dims){chosen->strides, fw_tensor_dims(c->graph, tensor).count});
+    memcpy(fw_tensor_at(c->graph, tensor)->strides, chosen->strides, sizeof chosen->strides);
 }
 
 static bool is_small(const chooser *c, fw_tensor tensor) {
