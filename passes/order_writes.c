@@ -31,17 +31,30 @@ static fw_status avoid_own_hazard(fw_pass_context *context, fw_graph *graph, fw_
     return FW_OK;
 }
 
-fw_status fw_pass_order_writes(fw_pass_context *context, fw_graph *graph) {
+/* Lifts every write's claim on its input, then restores them one by one, so that only a write that closes a cycle is
+ * copied. */
+static void break_cycles(fw_pass_context *context, fw_graph *graph) {
     fw_tensors outputs = fw_graph_outputs(graph);
-    FW_EACH (output, outputs)
-        if (fw_tensor_overwrites(graph, *output).id) FW_TRY(avoid_own_hazard(context, graph, *output));
+    fw_tensor *overwritten = FW_NEW(context->scratch, fw_tensor, outputs.count);
+    for (size_t i = 0; i < outputs.count; i++) {
+        overwritten[i] = fw_tensor_overwrites(graph, outputs.items[i]);
+        fw_tensor_at(graph, outputs.items[i])->overwrites = (fw_tensor){0};
+    }
     for (size_t i = 0; i < outputs.count; i++) {
         fw_tensor output = outputs.items[i];
-        if (!fw_tensor_overwrites(graph, output).id) continue;
-        if (fw_sort_nodes(graph)) return FW_OK;
+        fw_tensor_at(graph, output)->overwrites = overwritten[i];
+        if (!overwritten[i].id || fw_sort_nodes(graph)) continue;
         fw_remark(context, graph, fw_tensor_producer(graph, output),
                   "written through a copy: a reader of the old contents must come later");
         write_through_copy(context, graph, output);
     }
+}
+
+fw_status fw_pass_order_writes(fw_pass_context *context, fw_graph *graph) {
+    fw_tensors outputs = fw_graph_outputs(graph);
+    FW_EACH (output, outputs)
+        if (fw_tensor_overwrites(graph, *output).id) FW_TRY(avoid_own_hazard(context, graph, *output));
+    if (fw_sort_nodes(graph)) return FW_OK;
+    break_cycles(context, graph);
     return fw_sort_nodes(graph) ? FW_OK : fw_graph_status(graph);
 }
