@@ -4,11 +4,14 @@
 #include "base/vec.h"
 #include "ir/evaluate/array.h"
 #include "runtime/device.h"
+#include "runtime/plan.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+
+static const char default_target[] = "sm_90";
 
 static void free_graph(void *graph) { fw_graph_free(graph); }
 static void free_plan(void *plan) { fw_plan_free(plan); }
@@ -39,6 +42,30 @@ fw_plan *test_plan(const fw_graph *graph, fw_compile_options options) {
     ASSERT_OK(fw_compile(graph, &options, &plan));
     fw_arena_defer(test_arena(), free_plan, plan);
     return plan;
+}
+
+const char *test_listing(const char *graph, fw_compile_options options, const char *form) {
+    options.struct_size = sizeof options;
+    options.flags |= FW_NO_ASSEMBLY;
+    if (!options.backend) options.backend = "ptx";
+    if (!options.target) options.target = default_target;
+    char *text = NULL;
+    ASSERT_OK(strcmp(form, "explain") ? fw_emit(test_graph(graph), &options, form, &text)
+                                      : fw_explain(test_graph(graph), &options, FW_AS_TEXT, &text));
+    fw_arena_defer(test_arena(), fw_free, text);
+    return text;
+}
+
+int test_count_launches(const fw_plan *plan) {
+    int count = 0;
+    FW_EACH (step, fw_plan_contents(plan)->variants.items[0].steps) count += step->kind == FW_STEP_LAUNCH;
+    return count;
+}
+
+int test_count_matches(const char *text, const char *fragment) {
+    int count = 0;
+    for (const char *found = strstr(text, fragment); found; found = strstr(found + 1, fragment)) count++;
+    return count;
 }
 
 fw_device *test_device(const char *name) {
@@ -75,6 +102,15 @@ typedef struct {
 
 typedef fw_status (*trial_check)(const trial *);
 
+static fw_status check_lowering(const kernel_test *test, fw_compile_options options, const fw_plan *plan) {
+    bool has_other_launches = test->launches && test->launches != test_count_launches(plan);
+    if (!has_other_launches && !test->method) return FW_OK;
+    const char *report = test_listing(test->graph, options, "explain");
+    if (has_other_launches)
+        return FW_FAIL(FW_MISMATCH, "%d launches, not %d:\n%s", test_count_launches(plan), test->launches, report);
+    return strstr(report, test->method) ? FW_OK : FW_FAIL(FW_MISMATCH, "no \"%s\" in:\n%s", test->method, report);
+}
+
 static fw_status check_on(const kernel_test *test, fw_device *device, trial_check check) {
     trial current = {test, test_graph(test->graph), .device = device};
     fw_compile_options options = {.backend = test->backend ? test->backend : "ptx",
@@ -84,6 +120,8 @@ static fw_status check_on(const kernel_test *test, fw_device *device, trial_chec
                                   .knobs = test->knobs,
                                   .passes = test->passes};
     current.plan = test_plan(current.graph, options);
+    if (test->target || (options.target && !strcmp(options.target, default_target)))
+        FW_TRY(check_lowering(test, options, current.plan));
     for (char *rest = fw_copy_string(test_arena(), test->sizes ? test->sizes : ""); rest;) {
         const char *sizes = strsep(&rest, ";");
         current.sizes = test_sizes(sizes);
@@ -109,7 +147,7 @@ static fw_status check_everywhere(const kernel_test *test, trial_check check) {
     if (is_emulated)
         FW_TRY(check_on(test,
                         test_device(fw_format(test_arena(), "emulator,target=%s,seed=%" PRIu64,
-                                              test->target ? test->target : "sm_90", test->seed)),
+                                              test->target ? test->target : default_target, test->seed)),
                         check));
     fw_device *gpu = test_gpu();
     if (gpu && can_run(gpu, test->target)) return check_on(test, gpu, check);

@@ -31,6 +31,10 @@ typedef struct {
     const char *sizes; /* "M=1,N=8;M=100,N=8" runs one plan twice */
     bool needs_gpu;    /* too large for the emulator */
 
+    /* That the test reaches the code it is meant for. Checked only for `target`, or for sm_90 if there is none. */
+    int launches;       /* in the plan; 0 for any number */
+    const char *method; /* a part of what `explain` says */
+
     /* For ASSERT_AGREES */
     uint64_t seed;
     bool special_values;
@@ -54,6 +58,11 @@ fw_graph *test_graph(const char *text);
 fw_size_values test_sizes(const char *text);
 /* Freed or closed after the test. The options need no `struct_size`. */
 fw_plan *test_plan(const fw_graph *graph, fw_compile_options options);
+/* What fw_emit gives in that form, or with "explain" what fw_explain says. The backend is "ptx" by default, the target
+ * "sm_90", and nothing is assembled. */
+const char *test_listing(const char *graph, fw_compile_options options, const char *form);
+int test_count_launches(const fw_plan *plan);
+int test_count_matches(const char *text, const char *fragment);
 fw_device *test_device(const char *name);
 /* The first GPU, closed after the test. NULL if there is none or FW_TEST_DEVICE rules it out. */
 fw_device *test_gpu(void);

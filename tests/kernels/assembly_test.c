@@ -1,0 +1,57 @@
+/* What ptxas makes of the kernels that matter most, and that compiling is repeatable. */
+#include "lower/ptx/toolkit.h"
+#include "runtime/plan.h"
+#include "tests/support/kernel_test.h"
+
+static const struct {
+    const char *target, *graph;
+} kernels[] = {
+    {"sm_90", "graph f(a: bf16[4096,4096], b: bf16[4096,4096] strides[1,4096]) { y = matmul(a, b) return y }"},
+    {"sm_90", "graph f(a: f16[8192,8192] strides[1,8192], b: f16[8192,8192]) { y = matmul(a, b) return y }"},
+    {"sm_90", "size M in 1..65536 graph f(x: bf16[M,768], w: bf16[768,3072] strides[1,768], b: bf16[3072]) {"
+              " p: f32 = matmul(x, w) s = add(p, b) y: bf16 = gelu_tanh(s) return y }"},
+    {"sm_90", "graph f(a: bf16[4096,1024], b: bf16[1024,4096], r: bf16[4096,4096]) {"
+              " p: f32 = matmul(a, b) y: bf16 = add(p, r) return y }"},
+    {"sm_90",
+     "graph f(a: f8e4m3[4096,4096], b: f8e4m3[4096,4096] strides[1,4096]) { y: bf16 = matmul(a, b) return y }"},
+    {"sm_80", "graph f(a: f16[4096,4096], b: f16[4096,4096]) { y = matmul(a, b) return y }"},
+    {"sm_90", "graph f(x: bf16[16384,4096], r: bf16[16384,4096], w: bf16[4096]) {"
+              " s = add(x, r) y = rms_norm(s, w) return s, y }"},
+    {"sm_90", "graph f(x: bf16[1024,131072]) { y = softmax(x) return y }"},
+    {"sm_90", "graph f(x: f16[8192,8192]) { y = transpose(x) return y }"},
+};
+
+static fw_plan *plan_of(int number) {
+    return test_plan(test_graph(kernels[number].graph),
+                     (fw_compile_options){.backend = "ptx", .target = kernels[number].target, .flags = FW_NO_ASSEMBLY});
+}
+
+START_TEST(ptxas_neither_spills_nor_serialises) {
+    const char *ptxas = fw_find_ptxas(test_arena());
+    if (!ptxas) {
+        test_skip("there is no ptxas");
+        return;
+    }
+    const fw_plan_data *plan = fw_plan_contents(plan_of(_i));
+    ck_assert_uint_eq(plan->modules.count, 1);
+    fw_assembly assembly = {0};
+    ASSERT_OK(fw_assemble(test_arena(), ptxas, plan->variants.items[0].target, plan->modules.items[0].ptx, &assembly));
+    ck_assert_int_gt(assembly.registers, 0);
+    ck_assert_int_eq(assembly.spilled_bytes, 0);
+    ck_assert_pstr_eq(assembly.warning, NULL);
+}
+END_TEST
+
+START_TEST(compiling_twice_gives_the_same_bytes) {
+    size_t sizes[2];
+    const void *first = fw_plan_bytes(plan_of(_i), &sizes[0]);
+    const void *second = fw_plan_bytes(plan_of(_i), &sizes[1]);
+    ck_assert_uint_eq(sizes[0], sizes[1]);
+    ck_assert_mem_eq(first, second, sizes[0]);
+}
+END_TEST
+
+TEST_SUITE(assembly, tests) {
+    tcase_add_loop_test(tests, ptxas_neither_spills_nor_serialises, 0, FW_COUNT(kernels));
+    tcase_add_loop_test(tests, compiling_twice_gives_the_same_bytes, 0, FW_COUNT(kernels));
+}

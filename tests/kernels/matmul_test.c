@@ -1,0 +1,291 @@
+/* The matmul family against the reference. The emulator has few multiprocessors, so persistent blocks loop even here.
+ */
+#include "base/text.h"
+#include "base/vec.h"
+#include "tests/support/kernel_test.h"
+
+static const char *const targets[] = {"sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120"};
+static const char *const engine_targets[] = {"sm_90", "sm_80"};
+
+static const char *product(const char *a, const char *b, const char *result) {
+    return fw_format(test_arena(), "graph f(a: %s, b: %s) { y: %s = matmul(a, b) return y }", a, b, result);
+}
+
+/* Shapes */
+
+START_TEST(halves_multiply_in_all_four_layouts) {
+    const char *type = _i & 4 ? "bf16" : "f16";
+    const char *a = fw_format(test_arena(), "%s[136,200] %s", type, _i & 1 ? "strides[1,136]" : "");
+    const char *b = fw_format(test_arena(), "%s[200,72] %s", type, _i & 2 ? "strides[1,200]" : "");
+    ASSERT_AGREES(.graph = product(a, b, type), .launches = 1, .method = "wgmma; A by TMA, B by TMA");
+    ASSERT_AGREES(.graph = product(a, b, type), .target = "sm_80", .launches = 1,
+                  .method = "mma.sync; A by cp.async, B by cp.async");
+}
+END_TEST
+
+START_TEST(every_target_multiplies) {
+    ASSERT_AGREES(.graph = product("bf16[130,136]", "bf16[136,72]", "bf16"), .target = targets[_i], .launches = 1);
+    ASSERT_AGREES(.graph = product("f8e4m3[70,144]", "f8e5m2[144,40] strides[1,144]", "f32"), .target = targets[_i]);
+}
+END_TEST
+
+static const int edge_shapes[][3] = {{1, 1, 1},   {1, 72, 64}, {72, 1, 64}, {72, 64, 1},   {0, 16, 16},
+                                     {16, 0, 16}, {16, 16, 0}, {65, 17, 9}, {63, 129, 65}, {1, 1, 300}};
+
+START_TEST(dims_may_be_ragged_one_or_zero) {
+    const int *shape = edge_shapes[_i / 2];
+    const char *graph = fw_format(test_arena(),
+                                  "graph f(a: f16[%d,%d], b: f16[%d,%d], c: f16[%d]) {"
+                                  "  p: f32 = matmul(a, b) y: f16 = add(p, c) return y }",
+                                  shape[0], shape[2], shape[2], shape[1], shape[1]);
+    ASSERT_AGREES(.graph = graph, .target = engine_targets[_i % 2]);
+}
+END_TEST
+
+START_TEST(one_plan_serves_every_size) {
+    ASSERT_AGREES(.graph = "size M in 0..300 size N in 0..300 size K in 0..300 "
+                           "graph f(a: f16[M,K], b: f16[K,N]) { y = matmul(a, b) return y }",
+                  .sizes = "M=1,N=1,K=1;M=70,N=33,K=131;M=0,N=5,K=5;M=5,N=0,K=5;M=5,N=5,K=0",
+                  .target = engine_targets[_i]);
+    ASSERT_AGREES(.graph = "size B in 0..9 size M in 1..300 size N in 8..304 multiple of 8 "
+                           "size K in 0..304 multiple of 8 "
+                           "graph f(a: bf16[B,M,K], b: bf16[B,K,N]) { y = matmul(a, b) return y }",
+                  .sizes = "B=1,M=1,N=8,K=8;B=3,M=70,N=40,K=136;B=0,M=1,N=8,K=8;B=2,M=3,N=8,K=0",
+                  .target = engine_targets[_i]);
+}
+END_TEST
+
+static const char linear_gelu[] =
+    "size M in 1..65536 graph linear_gelu(x: bf16[M,768], w: bf16[768,3072] strides[1,768], b: bf16[3072]) {"
+    "  p: f32 = matmul(x, w) s = add(p, b) y: bf16 = gelu_tanh(s) return y }";
+
+START_TEST(linear_gelu_is_one_kernel) { ASSERT_AGREES(.graph = linear_gelu, .sizes = "M=1;M=100", .launches = 1); }
+END_TEST
+
+START_TEST(linear_gelu_fills_a_gpu) {
+    ASSERT_AGREES(.graph = linear_gelu, .sizes = "M=1;M=100;M=4096", .launches = 1, .needs_gpu = true);
+}
+END_TEST
+
+static const char *const batched[][2] = {
+    {"f16[3,40,64]", "f16[3,64,24]"},
+    {"f16[3,40,64]", "f16[64,24]"},                    /* folds into M */
+    {"f16[3,40,64] strides[64,192,1]", "f16[64,24]"},  /* must not */
+    {"f16[3,40,64] strides[2560,1,40]", "f16[64,24]"}, /* nor this */
+    {"f16[40,64]", "f16[3,64,24]"},
+    {"f16[2,1,40,64]", "f16[1,3,64,24]"},
+    {"f16[2,3,40,64]", "f16[2,1,64,24]"}, /* only the inner batch folds */
+    {"f16[5,1,64]", "f16[64,24]"},
+    {"f16[3,8,16] strides[0,16,1]", "f16[3,16,8] strides[0,8,1]"},
+    {"f16[2,2,2,2,8,16]", "f16[2,2,2,2,16,8]"}, /* more axes than a tensor map has */
+    {"f32[3,5,7]", "f32[7,9]"},
+};
+
+START_TEST(batches_broadcast_and_fold) {
+    ASSERT_AGREES(.graph = product(batched[_i / 2][0], batched[_i / 2][1], "f32"), .target = engine_targets[_i % 2],
+                  .launches = 1);
+}
+END_TEST
+
+/* Loaders */
+
+static const struct {
+    const char *a, *b, *method;
+} loaded[] = {
+    {"f16[70,75] strides[80,1]", "f16[75,37] strides[40,1]", "A by TMA, B by TMA"},
+    {"f16[70,76]", "f16[76,38]", "A by cp.async, B by cp.async"},
+    {"f16[70,75] strides[1,76]", "f16[75,37] strides[1,78]", "A by cp.async, B by cp.async"},
+    {"f16[70,80] align 8", "f16[80,40]", "A by cp.async, B by TMA"},
+    {"f16[70,80]", "f16[80,40] align 4", "A by TMA, B by cp.async"},
+    {"f16[70,80] align 2", "f16[80,40]", "(the general way), B by TMA"},
+    {"f16[70,80]", "f16[80,37]", "A by TMA, B by computing"},
+    {"f16[70,76]", "f16[76,40] strides[80,2]", "A by cp.async, B by computing"},
+    {"f16[70,75] strides[1,71]", "f16[75,37] strides[1,75]", "(the general way), B by computing"},
+    {"f16[70,80] strides[0,1]", "f16[80,40] strides[1,0]", "(the general way), B by computing"},
+    {"i8[70,144] strides[1,80]", "i8[144,48]", "(the general way), B by computing"},
+};
+
+/* Without the layout pass, which might convert an operand for a faster loader. */
+START_TEST(strides_and_alignment_pick_the_loader) {
+    const char *graph = product(loaded[_i].a, loaded[_i].b, "f32");
+    ASSERT_AGREES(.graph = graph, .passes = "fuse", .method = loaded[_i].method, .seed = (uint64_t)_i);
+    ASSERT_AGREES(.graph = graph, .passes = "fuse", .target = "sm_80", .seed = (uint64_t)_i);
+}
+END_TEST
+
+/* Types */
+
+static const char *const typed[][3] = {
+    {"f32", "f32", "f32"},       {"f64", "f64", "f64"},       {"i8", "i8", "i32"},      {"u8", "i8", "i32"},
+    {"u8", "u8", "i64"},         {"i8", "i8", "f32"},         {"i32", "i32", "i32"},    {"i64", "i32", "i64"},
+    {"f8e4m3", "f8e4m3", "f32"}, {"f8e5m2", "f8e4m3", "f16"}, {"f16", "bf16", "f32"},   {"bf16", "i8", "bf16"},
+    {"f16", "i4", "f16"},        {"f4e2m1", "f4e2m1", "f32"}, {"f8e4m3", "f16", "f16"}, {"f32", "f16", "f32"},
+    {"f16", "f16", "f64"},       {"f16", "f16", "f8e4m3"},    {"f16", "f16", "f4e2m1"}, {"i32", "f16", "f32"},
+};
+
+START_TEST(every_type_multiplies) {
+    const char *const *types = typed[_i / 2];
+    const char *a = fw_format(test_arena(), "%s[35,144]", types[0]);
+    const char *b = fw_format(test_arena(), "%s[144,24] strides[1,144]", types[1]);
+    ASSERT_AGREES(.graph = product(a, b, types[2]), .target = engine_targets[_i % 2]);
+}
+END_TEST
+
+START_TEST(nan_and_infinity_stay_in_their_rows_and_columns) {
+    ASSERT_AGREES(.graph = product("f16[70,9] strides[16,1]", "f16[9,40]", "f32"), .target = engine_targets[_i],
+                  .special_values = true);
+    ASSERT_AGREES(.graph = product("f32[37,5]", "f32[5,21]", "f32"), .target = engine_targets[_i],
+                  .special_values = true);
+}
+END_TEST
+
+/* Fusion. Each is written as one, so that the test does not depend on what the cost model thinks. */
+
+static const struct {
+    const char *inputs, *body, *outputs;
+} fused[] = {
+    /* Prologues. The first is not zero where K is padded. */
+    {"", "e = exp(a) y = matmul(e, b)", "y"},
+    {", c: f16[72]", "s = mul(a, c) r = reciprocal(b) y = matmul(s, r)", "y"},
+    {", c: i4[72,48]", "w: f16 = mul(c, 0.25) s = add(w, b) y = matmul(a, s)", "y"},
+    {", c: i32[30,1]", "g = gather(a, c) y = matmul(g, b)", "y"},
+    {"", "s = slice(a, start=8) t = slice(b, axis=0, stop=64) y = matmul(s, t)", "y"},
+    {"", "s = slice(a, start=1) t = slice(b, axis=0, start=1) y = matmul(s, t)", "y"},
+    {"", "s = reverse(a, axes=[0]) t = reverse(b, axes=[1]) y = matmul(s, t)", "y"},
+    {"", "s = pad(a, before=[3,0], after=[2,0]) t = concat(b, b) y = matmul(s, t)", "y"},
+    {"", "s = transpose(a) t = transpose(b) y = matmul(t, s)", "y"},
+    /* Epilogues */
+    {", c: f16[70,48]", "p: f32 = matmul(a, b) y: f16 = add(p, c)", "y"},
+    {", c: f32[70,48] strides[1,70]", "p: f32 = matmul(a, b) y = mul(p, c)", "y"},
+    {", c: f32[70,1]", "p = matmul(a, b) s = mul(p, c) y: bf16 = silu(s)", "y"},
+    {", c: f32[] by_value", "p: f32 = matmul(a, b) y: f8e4m3 = mul(p, c)", "y"},
+    {"", "p: f32 = matmul(a, b) i = iota(shape=[70,1], axis=0) m = lt(i, 33) y = select(m, p, -inf)", "y"},
+    {"", "p: f32 = matmul(a, b) h: f16 = relu(p) d: f64 = neg(p) m = gt(p, 0.0)", "p, h, d, m"},
+    {", c: f16[48]", "p = matmul(a, b) e = exp(c) y = add(p, e)", "y, e"},
+    {"", "p = matmul(a, b) y = transpose(p)", "y"},
+    {"", "p = matmul(a, b) r = reshape(p, shape=[2,35,3,16]) y = transpose(r, order=[0,2,1,3])", "y"},
+    {"", "p = matmul(a, b) y = reshape(p, shape=[-1])", "y"},
+};
+
+START_TEST(prologues_and_epilogues_run_in_the_kernel) {
+    const char *operands = *fused[_i / 2].inputs ? "a, b, c" : "a, b";
+    const char *outputs = fused[_i / 2].outputs;
+    const char *graph = fw_format(
+        test_arena(), "graph f(a: f16[70,72], b: f16[72,48]%s) { %s = fusion(%s) body(%s) { %s yield %s } return %s }",
+        fused[_i / 2].inputs, outputs, operands, operands, fused[_i / 2].body, outputs, outputs);
+    ASSERT_AGREES(.graph = graph, .target = engine_targets[_i % 2], .launches = 1);
+}
+END_TEST
+
+static const char *const written[] = {
+    "y: f16 strides[1,70] = matmul(a, b) return y",
+    "y: f16 strides[49,1] = matmul(a, b) return y",
+    "y: f16 strides[56,1] = matmul(a, b) return y",
+    "y: f32 align 4 = matmul(a, b) return y",
+    "p = matmul(a, b) y = slice(p, stop=16) z = slice(p, start=16) return y, z",
+    "p = matmul(a, b) g = slice(p, step=2) u = slice(p, start=1, step=2) y = mul(g, u) return y",
+    "p: f32 = matmul(a, b) y: f16 over c = add(p, c) return y",
+    "p: f32 = matmul(a, b) r = reverse(c, axes=[0]) y: f16 over c = add(p, r) return y",
+    "t = transpose(b) y: f16 over a = matmul(c, t) z = neg(a) return y, z",
+    "w = slice(b, axis=0, stop=48) y: f16 over c = matmul(c, w) return y",
+};
+
+START_TEST(outputs_may_be_strided_split_or_in_place) {
+    ASSERT_AGREES(.graph = fw_format(test_arena(), "graph f(a: f16[70,72], b: f16[72,48], c: f16[70,48]) { %s }",
+                                     written[_i / 2]),
+                  .target = engine_targets[_i % 2]);
+}
+END_TEST
+
+START_TEST(one_product_feeds_the_next) {
+    ASSERT_AGREES(.graph = "size M in 1..200 graph f(x: f16[M,40], u: f16[40,77], v: f16[77,24]) {"
+                           "  p = matmul(x, u) h = relu(p) y = matmul(h, v) return y }",
+                  .sizes = "M=1;M=131", .target = engine_targets[_i], .seed = 3);
+}
+END_TEST
+
+/* Knobs */
+
+static const struct {
+    const char *target, *knobs;
+} settings[] = {
+    {"sm_90", "tile_m=64,tile_n=16,pingpong=0,stages=2"},
+    {"sm_90", "tile_m=64,tile_n=256,pingpong=1,stages=3"},
+    {"sm_90", "tile_m=128,tile_n=48,pingpong=1,stages=2,band=2"},
+    {"sm_90", "tile_m=128,tile_n=256,pingpong=0"},
+    {"sm_90", "tile_m=192,tile_n=80,pingpong=0"},
+    {"sm_90", "tile_m=256,tile_n=112,pingpong=0"},
+    {"sm_90", "tile_m=64,tile_n=32,cluster_m=2,cluster_n=1,pingpong=1,band=2"},
+    {"sm_90", "tile_m=128,tile_n=64,cluster_m=1,cluster_n=2,pingpong=0,stages=2"},
+    {"sm_90", "tile_m=64,tile_n=64,cluster_m=2,cluster_n=2,pingpong=1,stages=2"},
+    {"sm_90", "tile_m=64,tile_n=64,cluster_m=4,cluster_n=1,band=1"},
+    {"sm_90", "tile_m=64,tile_n=32,cluster_m=1,cluster_n=4,band=3,stages=16"},
+    {"sm_90", "cluster_m=4"},
+    {"sm_80", "tile_m=64,tile_n=32,stages=2,band=3"},
+    {"sm_80", "tile_m=128,tile_n=128,stages=4"},
+    {"sm_80", "tile_m=192,tile_n=96"},
+    {"sm_80", "tile_m=256,tile_n=64"},
+};
+
+START_TEST(every_setting_agrees) {
+    const char *b = _i % 2 ? "f16[136,168]" : "f16[136,168] strides[1,136]";
+    ASSERT_AGREES(.graph = product("f16[264,136]", b, "f16"), .target = settings[_i].target,
+                  .knobs = settings[_i].knobs, .seed = (uint64_t)_i);
+}
+END_TEST
+
+/* A seed also orders the emulator's warps and times its asynchronous work. */
+START_TEST(pipelines_hold_under_any_schedule) {
+    const uint64_t seed = 100 + (uint64_t)_i;
+    const char *tile = "tile_m=64,tile_n=32,stages=2";
+    const char *in_turns = fw_format(test_arena(), "%s,pingpong=1", tile);
+    ASSERT_AGREES(.graph = product("f16[200,136]", "f16[136,136]", "f16"), .seed = seed, .target = "sm_90",
+                  .knobs = fw_format(test_arena(), "%s,cluster_m=2", in_turns));
+    ASSERT_AGREES(.graph = product("f16[130,132]", "f16[132,131]", "f32"), .seed = seed, .target = "sm_90",
+                  .passes = "fuse", .knobs = in_turns);
+    ASSERT_AGREES(.graph = product("f16[130,136]", "f16[136,72]", "f16"), .seed = seed, .target = "sm_80",
+                  .knobs = tile);
+}
+END_TEST
+
+static const struct {
+    const char *target, *knobs, *complaint;
+} misfits[] = {
+    {"sm_90", "tile_m=256,tile_n=256", "too many registers"},
+    {"sm_90", "tile_m=128,tile_n=256,stages=16", "shared memory"},
+    {"sm_90", "cluster_m=4,cluster_n=2", "at most 4 blocks"},
+    {"sm_90", "tile_n=16,cluster_m=4", "in eights"},
+    {"sm_90", "tile_m=100", "tile_m"},
+    {"sm_90", "cluster_m=3", "cluster_m"},
+    {"sm_80", "tile_n=48", "multiple of 32"},
+    {"sm_80", "pingpong=1", "pingpong"},
+    {"sm_86", "tile_m=128,tile_n=128,stages=4", "shared memory"},
+};
+
+START_TEST(knobs_that_do_not_fit_are_errors) {
+    fw_compile_options options = {sizeof options, "ptx", misfits[_i].target, .knobs = misfits[_i].knobs};
+    fw_plan *plan = NULL;
+    ASSERT_FAILS(fw_compile(test_graph(product("f16[512,512]", "f16[512,512] strides[1,512]", "f16")), &options, &plan),
+                 FW_INVALID, misfits[_i].complaint);
+}
+END_TEST
+
+TEST_SUITE(matmul, tests) {
+    const int engines = FW_COUNT(engine_targets);
+    tcase_add_loop_test(tests, halves_multiply_in_all_four_layouts, 0, 8);
+    tcase_add_loop_test(tests, every_target_multiplies, 0, FW_COUNT(targets));
+    tcase_add_loop_test(tests, dims_may_be_ragged_one_or_zero, 0, engines * FW_COUNT(edge_shapes));
+    tcase_add_loop_test(tests, one_plan_serves_every_size, 0, engines);
+    tcase_add_test(tests, linear_gelu_is_one_kernel);
+    tcase_add_test(tests, linear_gelu_fills_a_gpu);
+    tcase_add_loop_test(tests, batches_broadcast_and_fold, 0, engines * FW_COUNT(batched));
+    tcase_add_loop_test(tests, strides_and_alignment_pick_the_loader, 0, FW_COUNT(loaded));
+    tcase_add_loop_test(tests, every_type_multiplies, 0, engines * FW_COUNT(typed));
+    tcase_add_loop_test(tests, nan_and_infinity_stay_in_their_rows_and_columns, 0, engines);
+    tcase_add_loop_test(tests, prologues_and_epilogues_run_in_the_kernel, 0, engines * FW_COUNT(fused));
+    tcase_add_loop_test(tests, outputs_may_be_strided_split_or_in_place, 0, engines * FW_COUNT(written));
+    tcase_add_loop_test(tests, one_product_feeds_the_next, 0, engines);
+    tcase_add_loop_test(tests, every_setting_agrees, 0, FW_COUNT(settings));
+    tcase_add_loop_test(tests, pipelines_hold_under_any_schedule, 0, 4);
+    tcase_add_loop_test(tests, knobs_that_do_not_fit_are_errors, 0, FW_COUNT(misfits));
+}
