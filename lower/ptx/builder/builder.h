@@ -38,6 +38,9 @@ typedef struct {
 /* Links, optimises and translates the kernel. `llvm` may be NULL; both texts live in `arena`. */
 FW_MUST_USE fw_status kb_finish(kb *k, kb_entry entry, fw_arena *arena, const char **ptx, const char **llvm);
 
+/* The same PTX with another `least_blocks`, which it must have had. */
+const char *kb_with_least_blocks(fw_arena *arena, const char *ptx, int least_blocks);
+
 /* These append a parameter, and their values serve anywhere in the kernel. */
 kb_value kb_parameter(kb *k);
 /* The generic address of a 128-byte tensor map. */

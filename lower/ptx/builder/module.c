@@ -241,3 +241,9 @@ fw_status kb_finish(kb *k, kb_entry entry, fw_arena *arena, const char **ptx, co
     *ptx = fw_copy_chars(arena, LLVMGetBufferStart(text), LLVMGetBufferSize(text));
     return FW_OK;
 }
+
+const char *kb_with_least_blocks(fw_arena *arena, const char *ptx, int least_blocks) {
+    const char *directive = strstr(ptx, ".minnctapersm");
+    return fw_format(arena, "%.*s.minnctapersm %d%s", (int)(directive - ptx), ptx, least_blocks,
+                     strchr(directive, '\n'));
+}

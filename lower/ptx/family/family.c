@@ -2,6 +2,8 @@
 
 #include "lower/ptx/toolkit.h"
 
+enum { TOLERATED_SPILL_BYTES = 16 };
+
 fw_status fw_task_knob(fw_task *task, const fw_knob *knob, int *value) {
     return task->unit ? fw_choose_knob(task->unit->knobs, knob, value) : FW_OK;
 }
@@ -73,13 +75,18 @@ static fw_launch launch_in_plan(const fw_task *task, const fw_kernel *kernel) {
     return launch;
 }
 
-static fw_status assemble(fw_task *task, const char *name, fw_module *module) {
+static fw_status assemble(fw_task *task, const char *name, int least_blocks, fw_module *module) {
     fw_job *job = task->job;
     const char *ptxas = job->options.flags & FW_NO_ASSEMBLY ? NULL : fw_find_ptxas(task->arena);
     if (!ptxas) return FW_OK;
     fw_assembly assembly = {0};
     FW_TRY(fw_status_within(fw_assemble(job->arena, ptxas, task->target, module->ptx, &assembly), (fw_location){0},
                             "%s", name));
+    /* Spilling costs far more than fitting fewer blocks does. */
+    if (assembly.spilled_bytes > TOLERATED_SPILL_BYTES && least_blocks > 1) {
+        module->ptx = kb_with_least_blocks(job->arena, module->ptx, least_blocks - 1);
+        return assemble(task, name, least_blocks - 1, module);
+    }
     module->cubin = assembly.cubin;
     task->unit->method = fw_format(job->arena, "%s; %d registers", task->unit->method, assembly.registers);
     if (assembly.spilled_bytes)
@@ -110,7 +117,7 @@ fw_status fw_task_launch(fw_task *task, fw_kernel *kernel, const char *suffix) {
     kb_entry entry = {step->name, step->launch.threads, kernel->least_blocks};
     FW_TRY(kb_finish(kernel->k, entry, job->arena, &module.ptx, fw_job_wants(job, "llvm") ? &llvm : NULL));
     if (llvm || fw_job_wants(job, "ptx")) fw_text_add(&job->listing->text, llvm ? llvm : module.ptx);
-    FW_TRY(assemble(task, step->name, &module));
+    FW_TRY(assemble(task, step->name, kernel->least_blocks, &module));
     FW_PUSH(job->arena, job->plan.modules, module);
     return FW_OK;
 }

@@ -379,7 +379,7 @@ static bool can_split(const planner *p) {
 
 /* Left alone, ptxas takes so many registers for a loop or a long row that too few blocks fit to hide their latency. */
 static fw_status choose_occupancy(planner *p) {
-    enum { REGISTER_FILE = 65536, OTHER_REGISTERS = 20, LOOP_REGISTERS = 20 };
+    enum { REGISTER_FILE = 65536, OTHER_REGISTERS = 14, LOOP_REGISTERS = 26 };
     fw_sweep *sweep = p->sweep;
     int registers = OTHER_REGISTERS + (sweep->looped || sweep->stages ? LOOP_REGISTERS : 0) +
                     sweep->layout.count[FW_REGISTERS] * p->live_registers;
