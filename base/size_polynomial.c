@@ -123,13 +123,36 @@ static void add_product(fw_sizes *sizes, fw_polynomial *sum, fw_term term, fw_di
     }
 }
 
+static bool holds_term(const fw_polynomial *sum, fw_term term) {
+    for (int i = 0; i < sum->count; i++)
+        if (sum->terms[i].monomial == term.monomial) return sum->terms[i].coefficient / term.coefficient >= 1;
+    return false;
+}
+
+/* Rewrites c*(x % b) + c*b*(x / b) as c*x where b is a sum, so that the second part is several terms. */
+static bool rejoin_over_sum(fw_sizes *sizes, fw_polynomial *sum, fw_term low, fw_term scale, fw_size_node remainder) {
+    fw_dim quotient = fw_size_div(sizes, remainder.a, remainder.b);
+    if (!fw_size_is(sizes, quotient, FW_SIZE_DIV)) return false;
+    fw_polynomial high = {0};
+    add_product(sizes, &high, (fw_term){scale.coefficient, fw_monomial_product(sizes, scale.monomial, quotient)},
+                remainder.b);
+    if (high.overflowed) return false;
+    for (int i = 0; i < high.count; i++)
+        if (!holds_term(sum, high.terms[i])) return false;
+    fw_polynomial_add(sizes, sum, (fw_term){-low.coefficient, low.monomial});
+    for (int i = 0; i < high.count; i++)
+        fw_polynomial_add(sizes, sum, (fw_term){-high.terms[i].coefficient, high.terms[i].monomial});
+    add_product(sizes, sum, scale, remainder.a);
+    return true;
+}
+
 /* Rewrites c*(x % b) + c*b*(x / b) as c*x, and c*(x % b) + c*b*(x / b % n) as c*(x % (b*n)). This is what makes the
  * address of a contiguous tensor plain again after its index was taken apart. */
 static bool rejoin(fw_sizes *sizes, fw_polynomial *sum, fw_term low, fw_dim remainder) {
     fw_size_node node = fw_size_inspect(sizes, remainder);
-    if (fw_size_is(sizes, node.b, FW_SIZE_ADD)) return false;
-    fw_term base = term_of(sizes, node.b);
     fw_term scale = {low.coefficient, fw_monomial_quotient(sizes, low.monomial, remainder)};
+    if (fw_size_is(sizes, node.b, FW_SIZE_ADD)) return rejoin_over_sum(sizes, sum, low, scale, node);
+    fw_term base = term_of(sizes, node.b);
     int64_t high_coefficient = checked_product(scale.coefficient, base.coefficient);
     for (int i = 0; i < sum->count; i++) {
         fw_term high = sum->terms[i];
