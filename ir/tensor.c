@@ -28,7 +28,8 @@ bool fw_is_row_major(fw_sizes *sizes, const fw_tensor_data *tensor) {
 fw_dim fw_span(fw_sizes *sizes, const fw_tensor_data *tensor) {
     fw_dim span = 1;
     fw_dim has_elements = 1;
-    for (int axis = 0; axis < tensor->type.rank; axis++) {
+    /* From the last axis, so that a row-major tensor's partial sums have no more terms than its strides. */
+    for (int axis = tensor->type.rank - 1; axis >= 0; axis--) {
         fw_dim dim = tensor->type.dims[axis];
         span = fw_size_mul_add(sizes, fw_size_sub(sizes, dim, 1), tensor->strides[axis], span);
         has_elements = fw_size_mul(sizes, has_elements, fw_size_at_least(sizes, dim, 1));
