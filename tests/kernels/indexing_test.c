@@ -147,6 +147,15 @@ static const char *const gathers[] = {
 START_TEST(gathers_are_index_arithmetic) { ASSERT_AGREES(.graph = gathers[_i], .launches = 1); }
 END_TEST
 
+START_TEST(a_long_chain_of_gathers_is_cut) {
+    fw_text graph = {.arena = test_arena()};
+    fw_text_add(&graph, "graph f(t0: i32[64], p: i32[64]) {");
+    for (int i = 0; i < 9; i++) fw_text_printf(&graph, " t%d = gather(p, t%d)", i + 1, i);
+    fw_text_add(&graph, " return t9 }");
+    ASSERT_AGREES(.graph = fw_text_string(&graph), .launches = 2, .method = "too many loads");
+}
+END_TEST
+
 START_TEST(random_bits_do_not_depend_on_the_tile) {
     static const char *const knobs[] = {"elements=1", "elements=32,threads=32"};
     ASSERT_AGREES(.graph = "size N in 1..999 graph f(seed: i64[], offset: i64[] by_value) {"
@@ -166,5 +175,6 @@ TEST_SUITE(indexing, tests) {
     tcase_add_test(tests, a_scatter_in_place_may_read_what_it_overwrites);
     tcase_add_loop_test(tests, segments_reduce_rows_of_any_shape, 0, FW_COUNT(segments));
     tcase_add_loop_test(tests, gathers_are_index_arithmetic, 0, FW_COUNT(gathers));
+    tcase_add_test(tests, a_long_chain_of_gathers_is_cut);
     tcase_add_loop_test(tests, random_bits_do_not_depend_on_the_tile, 0, 2);
 }

@@ -41,6 +41,27 @@ START_TEST(sizes_may_multiply_past_64_bits_at_their_largest) {
 }
 END_TEST
 
+START_TEST(indices_stay_short_through_many_reshapes) {
+    static const char *const shapes[] = {"[2*M,3*N]", "[3*M,2*N]", "[N,6*M]"};
+    fw_text graph = {.arena = test_arena()};
+    fw_text_add(&graph, "size M in 1..50 size N in 1..50 graph f(t0: f32[M,N,6]) {");
+    for (int i = 0; i < 30; i++)
+        fw_text_printf(&graph, " r%d = reshape(t%d, shape=%s) t%d = transpose(r%d)", i, i, shapes[i % 3], i + 1, i);
+    fw_text_add(&graph, " y = pad(t30, before=[1,2], after=[2,1]) return y }");
+    ASSERT_AGREES(.graph = fw_text_string(&graph), .sizes = "M=5,N=7", .launches = 1);
+}
+END_TEST
+
+START_TEST(offsets_stay_short_when_many_dims_are_sums) {
+    const char *graph = fw_format(test_arena(),
+                                  "size A in 1..4 size B in 1..4 size C in 1..4 size D in 1..4 size E in 1..4"
+                                  " graph f(x: f32[2,A,B,C,D,E]) {"
+                                  " y = pad(x, before=[1,1,1,1,1], after=[1,0,2,1,1], mode=%s) return y }",
+                                  _i ? "edge" : "constant");
+    ASSERT_AGREES(.graph = graph, .sizes = "A=1,B=2,C=3,D=4,E=3");
+}
+END_TEST
+
 static const char *const turned[] = {
     "graph f(x: f16[96,160]) { y = transpose(x) return y }",
     "graph f(x: f32[67,131]) { y = transpose(x) return y }",
@@ -67,6 +88,8 @@ static const char *const nibbles[] = {
     "graph f(x: f32[0,1,5]) { y: i4 = cast(x) return y }",
     "size N in 8..40 graph f(x: f32[0,N + 2]) { y: i4 = cast(x) return y }",
     "size N in 1..40 graph f(x: f32[3,N]) { y: i4 = cast(x) return y }",
+    "size N in 1..40 graph f(x: f32[3,N + 1]) { y: f4e2m1 = cast(x) return y }",
+    "size N in 1..40 graph f(x: f32[N - 1,N + 1,3,N + 1]) { y: i4 = cast(x) return y }",
 };
 
 START_TEST(four_bit_rows_may_share_bytes) {
@@ -329,6 +352,8 @@ TEST_SUITE(sweep, tests) {
     tcase_add_loop_test(tests, maps_are_one_kernel, 0, FW_COUNT(maps));
     tcase_add_test(tests, one_map_serves_every_size);
     tcase_add_test(tests, sizes_may_multiply_past_64_bits_at_their_largest);
+    tcase_add_test(tests, indices_stay_short_through_many_reshapes);
+    tcase_add_loop_test(tests, offsets_stay_short_when_many_dims_are_sums, 0, 2);
     tcase_add_loop_test(tests, transposes_go_through_shared_memory, 0, FW_COUNT(turned));
     tcase_add_loop_test(tests, four_bit_rows_may_share_bytes, 0, FW_COUNT(nibbles));
     tcase_add_loop_test(tests, aligned_tensors_move_sixteen_bytes_at_a_time, 0, FW_COUNT(wide));

@@ -13,13 +13,6 @@ fw_subscript fw_broadcast_index(const fw_type *operand, const fw_subscript *inde
     return result;
 }
 
-fw_dim fw_offset_of(fw_sizes *sizes, const fw_dim *strides, const fw_subscript *index, int rank) {
-    fw_dim offset = 0;
-    for (int axis = rank - 1; axis >= 0; axis--)
-        offset = fw_size_mul_add(sizes, strides[axis], index->at[axis], offset);
-    return offset;
-}
-
 static fw_expr *constant(fw_expressions *set, fw_dtype type, fw_scalar value) {
     return fw_intern_expr(set, (fw_expr){FW_EXPR_CONSTANT, type, .constant = value});
 }
@@ -42,9 +35,9 @@ static fw_expr *load(fw_expressions *set, const fw_tensor_data *tensor, const fw
     fw_dim guard = 1;
     for (int axis = 0; axis < tensor->type.rank; axis++)
         guard = fw_size_mul(set->sizes, guard, is_within(set->sizes, index->at[axis], tensor->type.dims[axis]));
-    return fw_intern_expr(
-        set, (fw_expr){FW_EXPR_LOAD, tensor->type.dtype, .source = fw_source_of(set, tensor->self, false),
-                       .index = fw_offset_of(set->sizes, strides, index, tensor->type.rank), .guard = guard});
+    return fw_intern_expr(set,
+                          (fw_expr){FW_EXPR_LOAD, tensor->type.dtype, .source = fw_source_of(set, tensor->self, false),
+                                    .index = fw_offset_of(set, strides, index, tensor->type.rank), .guard = guard});
 }
 
 static fw_expr *operand_at(fw_expressions *set, const fw_node_data *node, size_t position, const fw_subscript *index,
@@ -174,11 +167,6 @@ static fw_expr *gathered(fw_expressions *set, const fw_node_data *node, const fw
     return choose(set, is_valid, value, zero(set, type->dtype));
 }
 
-static fw_expr *integer_of(fw_expressions *set, fw_dim index) {
-    bool is_wide = fw_size_most(set->sizes, index) >= INT32_MAX || fw_size_least(set->sizes, index) <= INT32_MIN;
-    return fw_index_expr(set, index, is_wide ? FW_I64 : FW_I32);
-}
-
 static fw_expr *computed(fw_expressions *set, const fw_tensor_data *tensor, const fw_subscript *index) {
     const fw_node_data *node = fw_node_at(set->body, tensor->producer);
     if (fw_op_has(node->op, FW_POINTWISE)) return pointwise(set, node, &tensor->type, index);
@@ -187,10 +175,10 @@ static fw_expr *computed(fw_expressions *set, const fw_tensor_data *tensor, cons
     fw_row_major_strides(set->sizes, &tensor->type, row_major);
     switch (node->op) {
     case FW_OP_GATHER: return gathered(set, node, &tensor->type, index);
-    case FW_OP_IOTA: return integer_of(set, index->at[fw_node_attr(set->body, node->self, "axis").as.integer]);
-    case FW_OP_SIZE_VALUE: return integer_of(set, fw_node_attr(set->body, node->self, "size").as.integer);
+    case FW_OP_IOTA: return fw_integer_expr(set, index->at[fw_node_attr(set->body, node->self, "axis").as.integer]);
+    case FW_OP_SIZE_VALUE: return fw_integer_expr(set, fw_node_attr(set->body, node->self, "size").as.integer);
     case FW_OP_RANDOM_BITS: {
-        fw_expr expr = {FW_EXPR_RANDOM, FW_I32, .index = fw_offset_of(set->sizes, row_major, index, tensor->type.rank)};
+        fw_expr expr = {FW_EXPR_RANDOM, FW_I32, .index = fw_offset_of(set, row_major, index, tensor->type.rank)};
         for (size_t i = 0; i < 2; i++)
             expr.operands[i] = fw_cast_expr(set, fw_element(set, node->inputs.items[i], &(fw_subscript){{0}}), FW_I64);
         return fw_intern_expr(set, expr);
@@ -224,6 +212,7 @@ fw_expr *fw_element(fw_expressions *set, fw_tensor tensor, const fw_subscript *i
     if (set->elements.count > MAX_ELEMENTS) fw_refuse(set, "it would compute too many values for each element");
     if (set->refusal || fw_size_product(set->sizes, data->type.dims, (size_t)data->type.rank) == 0)
         return zero(set, data->type.dtype);
+    for (int axis = 0; axis < data->type.rank; axis++) own.at[axis] = fw_shorten_index(set, own.at[axis]);
     switch (data->kind) {
     case FW_TENSOR_LITERAL: return constant(set, data->type.dtype, data->literal);
     case FW_TENSOR_SCALAR:

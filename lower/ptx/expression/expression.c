@@ -9,6 +9,9 @@
 /* A kernel's parameters must also hold the named sizes. */
 enum { MAX_EXPRESSIONS = 1024, MAX_SOURCES = FW_MAX_KERNEL_ARGUMENTS - FW_MAX_NAMED_SIZES - 8 };
 
+/* Nothing hides the wait for a chain of loads, and LLVM takes very long over one. */
+enum { MAX_LOAD_DEPTH = 6 };
+
 typedef struct {
     int axis;       /* of a coordinate, or -1 */
     fw_expr *value; /* of a variable that stands for data */
@@ -68,6 +71,7 @@ static void absorb_index(const fw_expressions *set, fw_dim index, fw_expr *expr)
         expr->axes |= meaning->value ? meaning->value->axes : 1U << meaning->axis;
         expr->anchors |= meaning->value ? meaning->value->anchors : 0;
         expr->is_indirect |= meaning->value != NULL;
+        expr->load_depth = (int)fw_greater(expr->load_depth, meaning->value ? meaning->value->load_depth : 0);
     }
     absorb_index(set, node.a, expr);
     absorb_index(set, node.b, expr);
@@ -131,7 +135,10 @@ fw_expr *fw_intern_expr(fw_expressions *set, fw_expr expr) {
     for (size_t i = 0; i < FW_COUNT(expr.operands) && expr.operands[i] && expr.kind != FW_EXPR_ANCHOR; i++) {
         expr.axes |= expr.operands[i]->axes;
         expr.anchors |= expr.operands[i]->anchors;
+        expr.load_depth = (int)fw_greater(expr.load_depth, expr.operands[i]->load_depth);
     }
+    expr.load_depth += expr.kind == FW_EXPR_LOAD;
+    if (expr.load_depth > MAX_LOAD_DEPTH) fw_refuse(set, "it would wait for too many loads, one after another");
     *known = FW_COPY(set->arena, fw_expr, &expr, 1);
     FW_PUSH(set->arena, set->exprs, *known);
     return *known;
@@ -148,6 +155,11 @@ fw_expr *fw_cast_expr(fw_expressions *set, fw_expr *value, fw_dtype type) {
 fw_expr *fw_index_expr(fw_expressions *set, fw_dim index, fw_dtype type) {
     if (!fw_dim_is_number(index)) return fw_intern_expr(set, (fw_expr){FW_EXPR_INDEX, type, .index = index});
     return fw_intern_expr(set, (fw_expr){FW_EXPR_CONSTANT, type, .constant.integer = index});
+}
+
+fw_expr *fw_integer_expr(fw_expressions *set, fw_dim index) {
+    bool is_wide = fw_size_most(set->sizes, index) >= INT32_MAX || fw_size_least(set->sizes, index) <= INT32_MIN;
+    return fw_index_expr(set, index, is_wide ? FW_I64 : FW_I32);
 }
 
 fw_dim fw_checked_index(fw_expressions *set, fw_expr *position, fw_dim extent, fw_expr **is_valid) {
@@ -181,8 +193,11 @@ fw_source *fw_scratch_source(fw_expressions *set, fw_buffer buffer, fw_dtype typ
 
 fw_store *fw_add_store(fw_expressions *set, fw_tensor output, const fw_subscript *index, fw_expr *value) {
     const fw_tensor_data *data = fw_tensor_at(set->body, output);
-    fw_store store = {fw_source_of(set, output, true), fw_cast_expr(set, value, data->type.dtype),
-                      fw_offset_of(set->sizes, data->strides, index, data->type.rank), 1};
+    fw_store store = {fw_source_of(set, output, true), fw_cast_expr(set, value, data->type.dtype), .guard = 1};
+    /* A sweep must prove that one thread holds both halves of each byte. */
+    store.offset = fw_dtype_bits(data->type.dtype) < 8
+                       ? fw_whole_offset_of(set->sizes, data->strides, index, data->type.rank)
+                       : fw_offset_of(set, data->strides, index, data->type.rank);
     if (store.offset == FW_NO_SIZE) fw_refuse(set, "its index arithmetic would be too long");
     for (int axis = 0; axis < data->type.rank; axis++) store.axes |= fw_axes_in(set, index->at[axis]);
     FW_PUSH(set->arena, set->stores, store);

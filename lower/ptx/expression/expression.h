@@ -52,6 +52,7 @@ typedef struct fw_expr {
     size_t id;        /* operands have lower ones */
     fw_axes axes;     /* the coordinates that it depends on */
     uint32_t anchors; /* a bit for each anchor that it depends on directly, not through another */
+    int load_depth;   /* the most loads that it waits for, one after another */
     bool is_indirect; /* its index depends on data */
     bool is_certain;  /* it is needed at every point, so its index is in range */
     fw_leeway leeway;
@@ -115,6 +116,8 @@ void fw_finish_expressions(fw_expressions *set, fw_expr *other_root, bool is_str
 fw_expr *fw_intern_expr(fw_expressions *set, fw_expr expr);
 fw_expr *fw_cast_expr(fw_expressions *set, fw_expr *value, fw_dtype type);
 fw_expr *fw_index_expr(fw_expressions *set, fw_dim index, fw_dtype type);
+/* In the narrower of i32 and i64 that holds it. */
+fw_expr *fw_integer_expr(fw_expressions *set, fw_dim index);
 fw_source *fw_source_of(fw_expressions *set, fw_tensor tensor, bool is_written);
 fw_source *fw_scratch_source(fw_expressions *set, fw_buffer buffer, fw_dtype type, fw_dim count);
 /* A variable for the value of an integer expression that lies in 0..most. */
@@ -123,7 +126,12 @@ fw_dim fw_expr_as_index(fw_expressions *set, fw_expr *value, int64_t most);
 fw_dim fw_checked_index(fw_expressions *set, fw_expr *position, fw_dim extent, fw_expr **is_valid);
 /* The subscript of an operand that is broadcast to a result of that rank. */
 fw_subscript fw_broadcast_index(const fw_type *operand, const fw_subscript *index, int rank);
-fw_dim fw_offset_of(fw_sizes *sizes, const fw_dim *strides, const fw_subscript *index, int rank);
+/* The same value. One that has grown long is computed apart and becomes a variable, so that what is built on it stays
+ * short. */
+fw_dim fw_shorten_index(fw_expressions *set, fw_dim index);
+fw_dim fw_offset_of(fw_expressions *set, const fw_dim *strides, const fw_subscript *index, int rank);
+/* With no part computed apart, so that all of it can be reasoned about. */
+fw_dim fw_whole_offset_of(fw_sizes *sizes, const fw_dim *strides, const fw_subscript *index, int rank);
 
 /* Reading indices */
 

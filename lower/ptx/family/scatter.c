@@ -27,7 +27,7 @@ static fw_source *dense_scratch(fw_expressions *set, fw_buffer buffer, const fw_
                                 fw_dim *offset) {
     fw_dim strides[FW_MAX_RANK];
     fw_row_major_strides(set->sizes, type, strides);
-    *offset = fw_offset_of(set->sizes, strides, index, type->rank);
+    *offset = fw_offset_of(set, strides, index, type->rank);
     return fw_scratch_source(set, buffer, type->dtype, fw_size_product(set->sizes, type->dims, (size_t)type->rank));
 }
 
