@@ -20,12 +20,21 @@ static double tolerance_of(fw_dtype type) {
     }
 }
 
+/* For the roundings inside an op, whatever type its results have: attention's weights take its inputs' type, and an FP8
+ * product may use the hardware's short accumulator. */
+static double inner_tolerance(const fw_schedule *schedule, const fw_task *task) {
+    if (task->op == FW_OP_ATTENTION) return tolerance_of(schedule->shapes.items[task->operands[0]].type);
+    for (size_t i = 0; i < 2 && task->op == FW_OP_MATMUL; i++) {
+        fw_dtype type = schedule->shapes.items[task->operands[i]].type;
+        if (type != FW_F8E4M3 && type != FW_F8E5M2) return 0;
+    }
+    return task->op == FW_OP_MATMUL ? tolerance_of(FW_BF16) : 0;
+}
+
 double *fw_find_tolerances(fw_arena *arena, const fw_schedule *schedule) {
     double *tolerances = FW_NEW(arena, double, schedule->shapes.count);
     FW_EACH (task, schedule->tasks) {
-        /* Attention rounds its weights to its inputs' type, whatever its results have. */
-        double inherited =
-            task->op == FW_OP_ATTENTION ? tolerance_of(schedule->shapes.items[task->operands[0]].type) : 0;
+        double inherited = inner_tolerance(schedule, task);
         for (size_t i = 0; i < task->operand_count; i++) inherited = fmax(inherited, tolerances[task->operands[i]]);
         for (size_t i = 0; i < task->result_count; i++) {
             fw_dtype type = schedule->shapes.items[task->results[i]].type;

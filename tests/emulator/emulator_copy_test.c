@@ -67,6 +67,16 @@ START_TEST(a_load_fills_what_is_outside) {
 }
 END_TEST
 
+START_TEST(a_store_may_not_end_within_16_bytes) {
+    test_launch launch = counting(EXPECT("512") LOAD_BOX("{0, 0}") WAIT
+                                  "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%map1, {0, 0}], [%s];" FINISH,
+                                  (size_t)ROWS * COLUMNS);
+    launch.maps[0] = word_map(false, COLUMNS, ROWS, 16, CU_TENSOR_MAP_SWIZZLE_64B);
+    launch.maps[1] = word_map(true, 11, 6, 16, CU_TENSOR_MAP_SWIZZLE_64B);
+    test_expect_report(launch, "not a multiple of 16 bytes");
+}
+END_TEST
+
 START_TEST(a_store_drops_what_is_outside_and_can_add) {
     test_launch launch =
         counting(EXPECT("512") LOAD_BOX("{0, 0}") WAIT
@@ -74,12 +84,12 @@ START_TEST(a_store_drops_what_is_outside_and_can_add) {
                  "cp.reduce.async.bulk.tensor.2d.global.shared::cta.add.bulk_group [%map1, {4, 1}], [%s];" FINISH,
                  (size_t)ROWS * COLUMNS);
     launch.maps[0] = word_map(false, COLUMNS, ROWS, 16, CU_TENSOR_MAP_SWIZZLE_64B);
-    launch.maps[1] = word_map(true, 11, 6, 16, CU_TENSOR_MAP_SWIZZLE_64B);
+    launch.maps[1] = word_map(true, 12, 6, 16, CU_TENSOR_MAP_SWIZZLE_64B);
     const int32_t *output = test_output(launch);
     for (int i = 0; i < ROWS * COLUMNS; i++) {
         int row = i / COLUMNS, column = i % COLUMNS;
         ck_assert_int_eq(output[i],
-                         row >= 1 && row < 6 && column >= 4 && column < 11 ? 2 * (i - COLUMNS - 4 + 1) : UNWRITTEN);
+                         row >= 1 && row < 6 && column >= 4 && column < 12 ? 2 * (i - COLUMNS - 4 + 1) : UNWRITTEN);
     }
 }
 END_TEST
@@ -153,6 +163,7 @@ TEST_SUITE(emulator_copy, tests) {
     tcase_add_test(tests, cp_async_fills_with_zeros);
     tcase_add_loop_test(tests, a_load_swizzles_its_box, CU_TENSOR_MAP_SWIZZLE_NONE, CU_TENSOR_MAP_SWIZZLE_128B + 1);
     tcase_add_test(tests, a_load_fills_what_is_outside);
+    tcase_add_test(tests, a_store_may_not_end_within_16_bytes);
     tcase_add_test(tests, a_store_drops_what_is_outside_and_can_add);
     tcase_add_test(tests, a_range_goes_from_block_to_block);
     tcase_add_loop_test(tests, reports_a_fault, 0, FW_COUNT(faults));

@@ -55,6 +55,16 @@ START_TEST(one_plan_serves_every_size) {
 }
 END_TEST
 
+/* TMA takes these rows, but must stop short of their ends: it would overwrite the padding, or the next buffer. */
+START_TEST(rows_may_end_within_a_vector) {
+    ASSERT_AGREES(.graph = "graph f(a: bf16[70,75] strides[80,1], b: bf16[75,131] strides[136,1]) {"
+                           "  y: bf16 strides[136,1] = matmul(a, b) z: f32 strides[132,1] = exp(y) return y, z }");
+    ASSERT_AGREES(
+            .graph = "size N in 8..200 graph f(a: f16[1,64], b: f16[64,N] strides[1,64]) { y = matmul(a, b) return y }",
+            .sizes = "N=8;N=9;N=121");
+}
+END_TEST
+
 static const char linear_gelu[] =
     "size M in 1..65536 graph linear_gelu(x: bf16[M,768], w: bf16[768,3072] strides[1,768], b: bf16[3072]) {"
     "  p: f32 = matmul(x, w) s = add(p, b) y: bf16 = gelu_tanh(s) return y }";
@@ -276,6 +286,7 @@ TEST_SUITE(matmul, tests) {
     tcase_add_loop_test(tests, every_target_multiplies, 0, FW_COUNT(targets));
     tcase_add_loop_test(tests, dims_may_be_ragged_one_or_zero, 0, engines * FW_COUNT(edge_shapes));
     tcase_add_loop_test(tests, one_plan_serves_every_size, 0, engines);
+    tcase_add_test(tests, rows_may_end_within_a_vector);
     tcase_add_test(tests, linear_gelu_is_one_kernel);
     tcase_add_test(tests, linear_gelu_fills_a_gpu);
     tcase_add_loop_test(tests, batches_broadcast_and_fold, 0, engines * FW_COUNT(batched));

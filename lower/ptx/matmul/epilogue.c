@@ -130,6 +130,17 @@ static void store_by_tma(const fw_epilogue *epilogue, size_t store, const fw_poi
     }
 }
 
+/* The last few columns of a row that TMA cannot finish. Writing the rest of the slice again does no harm. */
+static void store_tail(const fw_epilogue *epilogue, fw_batch *batch, size_t store, fw_dim first_column) {
+    fw_sizes *sizes = epilogue->kernel->sizes;
+    fw_dim mapped = epilogue->product->outputs[store].extents[0];
+    if (!epilogue->maps[store].ref || mapped == epilogue->product->n) return;
+    fw_dim end = fw_size_add(sizes, first_column, (int64_t)batch->count / BLOCK_REGISTERS * BLOCK_COLUMNS);
+    KB_IF (epilogue->kernel->k, fw_index(epilogue->kernel, fw_size_less(sizes, mapped, end), KB_PRED)) {
+        fw_batch_store(batch, &(const fw_store *){&batch->set->stores.items[store]}, 1);
+    }
+}
+
 static void emit_slice(const fw_epilogue *epilogue, fw_batch *batch, const fw_point *corners) {
     const fw_expressions *set = batch->set;
     bool rounds = false;
@@ -141,6 +152,7 @@ static void emit_slice(const fw_epilogue *epilogue, fw_batch *batch, const fw_po
     fw_batch_store(batch, direct.items, direct.count);
     for (size_t i = 0; i < set->stores.count; i++) {
         const kb_value *values = fw_batch_stored_values(batch, set->stores.items[i].value, &rounds);
+        store_tail(epilogue, batch, i, corners->at[0]);
         int box = staging_tile(epilogue, i).columns / BLOCK_COLUMNS * BLOCK_REGISTERS;
         for (int r = 0; r < batch->count && epilogue->maps[i].ref; r += box)
             store_by_tma(epilogue, i, &corners[r], &values[r], rounds);

@@ -200,6 +200,9 @@ static fw_strided strided_output(const fw_task *task, const fw_product *product,
     fw_to_space(axes, &point, 1);
     fw_strided strided =
         find_strided(flat, store->target, fw_index_at(product->epilogue, store->offset, &point, NULL, NULL), true);
+    /* TMA writes 16 bytes at a time, even past the end of a row, so it is given only the whole ones. */
+    int vector = FW_VECTOR_BYTES * 8 / fw_dtype_bits(store->target->array.type);
+    strided.extents[0] = fw_size_mul(task->sizes, fw_size_div(task->sizes, product->n, vector), vector);
     bool is_staged = is_whole && product->engine == FW_MMA_WARPGROUP &&
                      fw_dtype_bits(store->target->array.type) <= 32 && suits_tma(task, &strided);
     return is_staged ? strided : (fw_strided){0};

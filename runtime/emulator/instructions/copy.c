@@ -227,9 +227,14 @@ static void move_row(transfer *copy, const emu_tensor_map *map, const int64_t *c
         if (index < 0 || index > map->last_index[axis]) row_size = 0;
         address += (uint64_t)index * map->strides[axis];
     }
-    for (int64_t byte = corner[0] * element_size; byte < (corner[0] + map->box[0]) * element_size; byte += EMU_CHUNK)
-        move(copy, address + (uint64_t)byte,
-             byte < 0 ? 0 : (uint32_t)fw_greater(fw_lesser(row_size - byte, EMU_CHUNK), 0));
+    for (int64_t byte = corner[0] * element_size; byte < (corner[0] + map->box[0]) * element_size; byte += EMU_CHUNK) {
+        uint32_t size = byte < 0 ? 0 : (uint32_t)fw_greater(fw_lesser(row_size - byte, EMU_CHUNK), 0);
+        /* An H100 was seen to write past the row's end there. */
+        if (move == store_chunk && size % EMU_CHUNK)
+            emu_fault(copy->warp, copy->lane,
+                      "a store's box crosses the end of a row that is not a multiple of 16 bytes");
+        move(copy, address + (uint64_t)byte, size);
+    }
 }
 
 static void move_box(transfer *copy, unsigned map_operand, chunk_mover *move) {
