@@ -22,7 +22,7 @@ static double tolerance_of(fw_dtype type) {
 
 /* For the roundings inside an op, whatever type its results have: attention's weights take its inputs' type, and an FP8
  * product may use the hardware's short accumulator. */
-static double inner_tolerance(const fw_schedule *schedule, const fw_task *task) {
+static double inner_tolerance(const fw_schedule *schedule, const fw_scheduled_node *task) {
     if (task->op == FW_OP_ATTENTION) return tolerance_of(schedule->shapes.items[task->operands[0]].type);
     for (size_t i = 0; i < 2 && task->op == FW_OP_MATMUL; i++) {
         fw_dtype type = schedule->shapes.items[task->operands[i]].type;
