@@ -161,8 +161,8 @@ void fw_device_close(fw_device *device) {
     if (device) fw_arena_free(device->arena);
 }
 
-const char *fw_device_description(const fw_device *device) { return device->description; }
-const char *fw_device_target(const fw_device *device) { return device->target ? device->target->name : NULL; }
+const char *fw_device_description(const fw_device *device) { return device ? device->description : NULL; }
+const char *fw_device_target(const fw_device *device) { return device && device->target ? device->target->name : NULL; }
 
 /* Returns the status `call`, made with the device's context current. */
 #define RETURN_IN_CONTEXT(device, call)                                                                                \

@@ -61,8 +61,8 @@ fw_status fw_plan_write(const fw_plan *plan, const char *path) {
 }
 
 const void *fw_plan_bytes(const fw_plan *plan, size_t *size) {
-    if (size) *size = plan->bytes.size;
-    return plan->bytes.data;
+    if (size) *size = plan ? plan->bytes.size : 0;
+    return plan ? plan->bytes.data : NULL;
 }
 
 fw_plan *fw_plan_share(const fw_plan *plan) {
@@ -76,19 +76,19 @@ void fw_plan_free(fw_plan *plan) {
 }
 
 const fw_plan_data *fw_plan_contents(const fw_plan *plan) { return &plan->data; }
-const char *fw_plan_name(const fw_plan *plan) { return plan->data.name; }
-const char *fw_plan_backend(const fw_plan *plan) { return plan->data.backend; }
-bool fw_plan_is_repeatable(const fw_plan *plan) { return plan->data.is_repeatable; }
-size_t fw_plan_size_count(const fw_plan *plan) { return fw_size_variable_count(plan->data.sizes); }
-size_t fw_plan_tensor_count(const fw_plan *plan) { return plan->data.tensors.count; }
+const char *fw_plan_name(const fw_plan *plan) { return plan ? plan->data.name : NULL; }
+const char *fw_plan_backend(const fw_plan *plan) { return plan ? plan->data.backend : NULL; }
+bool fw_plan_is_repeatable(const fw_plan *plan) { return plan && plan->data.is_repeatable; }
+size_t fw_plan_size_count(const fw_plan *plan) { return plan ? fw_size_variable_count(plan->data.sizes) : 0; }
+size_t fw_plan_tensor_count(const fw_plan *plan) { return plan ? plan->data.tensors.count : 0; }
 
 const char *fw_plan_target(const fw_plan *plan) {
-    const fw_target *target = plan->data.variants.items[0].target;
+    const fw_target *target = plan ? plan->data.variants.items[0].target : NULL;
     return target ? target->name : NULL;
 }
 
 const char *fw_plan_note(const fw_plan *plan, size_t position) {
-    return position < plan->data.notes.count ? plan->data.notes.items[position] : NULL;
+    return plan && position < plan->data.notes.count ? plan->data.notes.items[position] : NULL;
 }
 
 fw_status fw_plan_size(const fw_plan *plan, size_t position, fw_size_info *info) {

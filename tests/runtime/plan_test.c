@@ -173,6 +173,15 @@ static fw_status infer(const int64_t dims[3], fw_size_values known, fw_size_valu
     return fw_plan_infer_sizes(sample_load(data), &(fw_tensor_shape){"x", 3, dims}, 1, known, found);
 }
 
+START_TEST(no_plan_and_no_device_give_empty_answers) {
+    size_t size = 1;
+    ck_assert(!fw_plan_bytes(NULL, &size) && !size && !fw_is_plan(NULL, 64));
+    ck_assert(!fw_plan_name(NULL) && !fw_plan_backend(NULL) && !fw_plan_target(NULL) && !fw_plan_note(NULL, 0));
+    ck_assert(!fw_plan_is_repeatable(NULL) && !fw_plan_size_count(NULL) && !fw_plan_tensor_count(NULL));
+    ck_assert(!fw_device_description(NULL) && !fw_device_target(NULL));
+}
+END_TEST
+
 START_TEST(sizes_are_read_off_dims) {
     fw_size_value found[4];
     fw_size_values none = {0}, p = {&(fw_size_value){"P", 6}, 1};
@@ -199,5 +208,6 @@ TEST_SUITE(plan, tests) {
     tcase_add_test(tests, contradictions_are_refused);
     tcase_add_test(tests, a_plan_survives_a_file);
     tcase_add_test(tests, a_plan_describes_itself);
+    tcase_add_test(tests, no_plan_and_no_device_give_empty_answers);
     tcase_add_test(tests, sizes_are_read_off_dims);
 }
