@@ -18,6 +18,13 @@ static fw_dim lower_bound(fw_sizes *sizes, fw_term term, int choice) {
     return FW_NO_SIZE;
 }
 
+/* What a term must be multiplied by to clear its division by a number. */
+static int64_t denominator_of(const fw_sizes *sizes, fw_term term) {
+    if (!fw_size_is(sizes, term.monomial, FW_SIZE_DIV)) return 1;
+    fw_dim divisor = fw_size_inspect(sizes, term.monomial).b;
+    return fw_dim_is_number(divisor) ? divisor / fw_gcd(divisor, term.coefficient) : 1;
+}
+
 static bool proves_not_negative(fw_sizes *sizes, fw_dim dim, int steps_left) {
     if (fw_size_least(sizes, dim) >= 0) return true;
     if (!steps_left || fw_size_most(sizes, dim) < 0) return false;
@@ -25,10 +32,14 @@ static bool proves_not_negative(fw_sizes *sizes, fw_dim dim, int steps_left) {
     fw_polynomial_of(sizes, dim, &sum);
     for (int i = 0; i < 2 * sum.count; i++) {
         fw_term term = sum.terms[i / 2];
-        fw_dim bound = lower_bound(sizes, term, i % 2);
+        int64_t scale = denominator_of(sizes, term);
+        fw_term scaled = {fw_size_mul(sizes, scale, term.coefficient), term.monomial};
+        fw_dim bound = scaled.coefficient == FW_NO_SIZE ? FW_NO_SIZE : lower_bound(sizes, scaled, i % 2);
         if (bound == FW_NO_SIZE) continue;
+        /* An integer is not negative if `scale` times it is above -scale. */
         fw_dim rest = fw_size_mul_add(sizes, -term.coefficient, term.monomial, dim);
-        if (proves_not_negative(sizes, fw_size_add(sizes, rest, bound), steps_left - 1)) return true;
+        fw_dim least = fw_size_mul_add(sizes, scale, rest, fw_size_add(sizes, bound, scale - 1));
+        if (proves_not_negative(sizes, least, steps_left - 1)) return true;
     }
     return false;
 }

@@ -40,6 +40,17 @@ START_TEST(a_vector_shares_its_quotient_and_bound) {
 }
 END_TEST
 
+START_TEST(a_part_is_no_greater_than_the_whole) {
+    fw_sizes *s = fw_sizes_new(test_arena());
+    fw_dim n = fw_size_declare(s, "N", 0, 1000, 1);
+    fw_dim half = fw_size_div(s, n, 2);
+    ck_assert_int_eq(fw_size_at_least(s, n, half), 1);
+    ck_assert_int_eq(fw_size_at_least(s, n, fw_size_ceil_div(s, n, 2)), 1);
+    ck_assert_int_eq(fw_size_at_least(s, half, fw_size_div(s, n, 3)), 1);
+    ck_assert(!fw_dim_is_number(fw_size_less(s, half, n)));
+}
+END_TEST
+
 START_TEST(overflow_is_no_size) {
     fw_sizes *s = fw_sizes_new(test_arena());
     fw_dim huge = fw_size_mul(s, INT64_C(1) << 40, INT64_C(1) << 40);
@@ -123,6 +134,7 @@ TEST_SUITE(size, tests) {
     tcase_add_test(tests, equal_forms_have_equal_handles);
     tcase_add_test(tests, an_index_taken_apart_joins_again);
     tcase_add_test(tests, a_vector_shares_its_quotient_and_bound);
+    tcase_add_test(tests, a_part_is_no_greater_than_the_whole);
     tcase_add_test(tests, overflow_is_no_size);
     tcase_add_test(tests, simplifying_keeps_values_and_bounds);
 }
