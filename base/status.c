@@ -91,7 +91,7 @@ const char *fw_version(void) { return FW_VERSION; }
 static fw_status read_struct_size(const void *theirs, const char *struct_name, size_t *size) {
     enum { LARGEST_PLAUSIBLE = 4096 };
     memcpy(size, theirs, sizeof *size);
-    if (*size < sizeof *size || *size > LARGEST_PLAUSIBLE)
+    if (!*size || *size % sizeof *size || *size > LARGEST_PLAUSIBLE)
         return FW_FAIL(FW_INVALID, "%s: struct_size is %zu; set it to sizeof(%s)", struct_name, *size, struct_name);
     return FW_OK;
 }

@@ -114,7 +114,7 @@ static fw_status add_output(fw_arena *scratch, fw_graph *graph, fw_tensor tensor
         return FW_BUILD_FAIL(graph, "%s is already an %s; return a copy made with cast(%s)", label,
                              data->is_output ? "output" : "input", label);
     }
-    if (name) data->name = fw_copy_string(graph->arena, name);
+    if (name && *name) data->name = fw_copy_string(graph->arena, name);
     fw_append_output(graph, tensor);
     *out = tensor;
     return FW_OK;

@@ -118,7 +118,12 @@ static fw_status copy_node_on(copier *c, const fw_node_data *node, const fw_tens
 
 static fw_status copy_node(copier *c, const fw_node_data *node) {
     fw_tensor *inputs = FW_NEW(c->scratch, fw_tensor, node->inputs.count);
-    for (size_t i = 0; i < node->inputs.count; i++) inputs[i] = copied_tensor(c, node->inputs.items[i]);
+    for (size_t i = 0; i < node->inputs.count; i++) {
+        inputs[i] = copied_tensor(c, node->inputs.items[i]);
+        if (node->inputs.items[i].id && !inputs[i].id)
+            return FW_FAIL_AT(FW_INVALID, node->location, "%s: it reads a tensor that is not made before it",
+                              fw_op_name(node->op));
+    }
     fw_tensor *results = FW_NEW(c->scratch, fw_tensor, node->results.count);
     if (node->op == FW_OP_FUSION && c->merges_fusions) {
         FW_TRY(inline_region(c, fw_node_attr(c->from, node->self, "body").as.region, inputs, FW_NO_TENSORS, results));
@@ -187,7 +192,9 @@ static fw_status fix_sizes(fw_arena *scratch, const fw_sizes *source, fw_size_va
 }
 
 static fw_status expect_whole(const fw_graph *graph) {
+    if (!graph) return FW_FAIL(FW_INVALID, "the graph is NULL");
     FW_TRY(fw_graph_status(graph));
+    if (graph->outer) return FW_FAIL(FW_INVALID, "%s is a region; give the graph around it", graph->name);
     FW_EACH (entry, graph->nodes) {
         const fw_node_data *node = *entry;
         if (node && node->op && !node->is_finished)
@@ -273,15 +280,13 @@ fw_graph *fw_graph_extract(fw_arena *arena, fw_graph *source, fw_nodes nodes, fw
     return graph;
 }
 
-static fw_tensors outside_results(fw_arena *arena, const fw_graph *graph, fw_nodes nodes) {
-    fw_map members = {0};
-    FW_EACH (node, nodes) fw_map_insert(arena, &members, node, sizeof *node, 0);
+static fw_tensors outside_results(fw_arena *arena, const fw_graph *graph, fw_nodes nodes, const fw_map *members) {
     tensor_list outputs = {0};
     FW_EACH (node, nodes) {
         FW_EACH (result, fw_node_at(graph, *node)->results) {
             const fw_tensor_data *data = fw_tensor_at(graph, *result);
             bool is_read_outside = data->is_output;
-            FW_EACH (user, data->users) is_read_outside |= !fw_map_find(&members, user, sizeof *user);
+            FW_EACH (user, data->users) is_read_outside |= !fw_map_find(members, user, sizeof *user);
             if (is_read_outside) FW_PUSH(arena, outputs, *result);
         }
     }
@@ -290,11 +295,18 @@ static fw_tensors outside_results(fw_arena *arena, const fw_graph *graph, fw_nod
 
 static fw_status fuse(fw_arena *scratch, fw_graph *graph, fw_nodes nodes, fw_node *out) {
     if (!nodes.count || !nodes.items) return FW_BUILD_FAIL(graph, "fw_fuse: no nodes are given");
-    FW_EACH (node, nodes)
-        if (!fw_find_node(graph, *node))
-            return FW_BUILD_FAIL(graph, "fw_fuse: handle %u is no node of this graph", node->id);
+    fw_map members = {0};
+    FW_EACH (node, nodes) {
+        FW_TRY(fw_expect_node(graph, *node, "fw_fuse"));
+        bool *is_member = fw_map_insert(scratch, &members, node, sizeof *node, sizeof(bool));
+        if (*is_member) return FW_BUILD_FAIL(graph, "fw_fuse: node %u is given twice", node->id);
+        *is_member = true;
+    }
     fw_tensors inputs = outside_inputs(scratch, graph, nodes);
-    fw_tensors outputs = outside_results(scratch, graph, nodes);
+    FW_EACH (input, inputs)
+        if (fw_map_find(&members, &fw_tensor_at(graph, *input)->producer, sizeof(fw_node)))
+            return FW_BUILD_FAIL(graph, "fw_fuse: the nodes are not given producers first");
+    fw_tensors outputs = outside_results(scratch, graph, nodes, &members);
     fw_node saved = graph->insertion_point;
     fw_insert_before(graph, nodes.items[nodes.count - 1]);
 
@@ -312,8 +324,7 @@ static fw_status fuse(fw_arena *scratch, fw_graph *graph, fw_nodes nodes, fw_nod
         fw_copy_interface(fw_tensor_at(graph, fusion->results.items[i]), fw_tensor_at(graph, outputs.items[i]));
         FW_TRY(fw_replace_tensor(scratch, graph, outputs.items[i], fusion->results.items[i]));
     }
-    FW_EACH (node, nodes)
-        if (fw_find_node(graph, *node)) fw_remove_node(graph, fw_node_at(graph, *node));
+    FW_EACH (node, nodes) fw_remove_node(graph, fw_node_at(graph, *node));
     *out = fusion->self;
     return FW_OK;
 }
@@ -327,7 +338,8 @@ fw_node fw_fuse(fw_graph *graph, fw_nodes nodes) {
 static fw_status copy_one(fw_arena *scratch, fw_graph *graph, const fw_graph *source, fw_node node, fw_tensors inputs,
                           fw_tensors *results) {
     const fw_node_data *data = fw_find_node(source, node);
-    if (!data || source->sizes != graph->sizes || inputs.count != data->inputs.count)
+    if (!data || !data->is_finished || source->sizes != graph->sizes || inputs.count != data->inputs.count ||
+        (inputs.count && !inputs.items))
         return FW_BUILD_FAIL(graph, "fw_copy_node: it needs a node of a graph with the same sizes, and all its inputs");
     for (size_t i = data->operand_count; i < inputs.count; i++)
         FW_TRY(fw_expect_tensor(graph, inputs.items[i], "fw_copy_node"));
@@ -416,8 +428,7 @@ static fw_status match_operands(copier *c, fw_dim *values, fw_tensor *operands) 
 static fw_status add_call(fw_arena *scratch, fw_graph *graph, const fw_graph *callee, fw_tensors given,
                           fw_tensors *results) {
     FW_TRY(expect_whole(callee));
-    if (callee->outer || callee == graph->root)
-        return FW_BUILD_FAIL(graph, "a graph can call neither a region nor itself");
+    if (callee == graph->root) return FW_BUILD_FAIL(graph, "a graph cannot call itself");
     if (given.count != callee->inputs.count || (given.count && !given.items))
         return FW_BUILD_FAIL(graph, "%s takes %zu operands, not %zu", callee->name, callee->inputs.count, given.count);
     FW_EACH (operand, given) FW_TRY(fw_expect_tensor(graph, *operand, callee->name));

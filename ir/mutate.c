@@ -1,7 +1,7 @@
 /* The public functions that change a built graph. */
 #include "ir/mutate.h"
 
-static fw_status expect_node(const fw_graph *graph, fw_node node, const char *function) {
+fw_status fw_expect_node(const fw_graph *graph, fw_node node, const char *function) {
     const fw_node_data *data = fw_find_node(graph, node);
     if (data && data->is_finished) return FW_OK;
     return FW_BUILD_FAIL(graph, "%s: handle %u is no finished node of this graph", function, node.id);
@@ -9,7 +9,7 @@ static fw_status expect_node(const fw_graph *graph, fw_node node, const char *fu
 
 static fw_status move_insertion_point(fw_graph *graph, fw_node node) {
     if (node.id) {
-        FW_TRY(expect_node(graph, node, "fw_insert_before"));
+        FW_TRY(fw_expect_node(graph, node, "fw_insert_before"));
         graph->next_location = fw_node_at(graph, node)->location;
     }
     graph->insertion_point = node;
@@ -79,7 +79,7 @@ void fw_replace(fw_graph *graph, fw_tensor old, fw_tensor replacement) {
 }
 
 static fw_status set_input(fw_graph *graph, fw_node node, size_t position, fw_tensor tensor) {
-    FW_TRY(expect_node(graph, node, "fw_set_input"));
+    FW_TRY(fw_expect_node(graph, node, "fw_set_input"));
     FW_TRY(fw_expect_tensor(graph, tensor, "fw_set_input"));
     fw_node_data *data = fw_node_at(graph, node);
     if (position >= data->inputs.count)
@@ -94,7 +94,7 @@ void fw_set_input(fw_graph *graph, fw_node node, size_t position, fw_tensor tens
 }
 
 static fw_status erase(fw_arena *scratch, fw_graph *graph, fw_node node) {
-    FW_TRY(expect_node(graph, node, "fw_erase"));
+    FW_TRY(fw_expect_node(graph, node, "fw_erase"));
     fw_node_data *data = fw_node_at(graph, node);
     FW_EACH (result, data->results)
         if (fw_tensor_at(graph, *result)->users.count || fw_tensor_is_output(graph, *result))

@@ -25,6 +25,7 @@
 fw_tensor_data *fw_find_tensor(const fw_graph *graph, fw_tensor tensor);
 fw_node_data *fw_find_node(const fw_graph *graph, fw_node node);
 FW_MUST_USE fw_status fw_expect_tensor(const fw_graph *graph, fw_tensor tensor, const char *function);
+FW_MUST_USE fw_status fw_expect_node(const fw_graph *graph, fw_node node, const char *function);
 FW_MUST_USE fw_status fw_check_dims(fw_arena *scratch, fw_graph *graph, const fw_type *type);
 
 fw_tensor_data *fw_make_tensor(fw_graph *graph, fw_tensor_kind kind, const fw_type *type);

@@ -112,10 +112,14 @@ static fw_status check_node(fw_arena *scratch, fw_graph *graph, fw_node_data *no
         if (attr->kind == FW_ATTR_REGION) FW_TRY(check_region(scratch, node, attr->as.region));
     fw_inference inference = {scratch, graph, graph->sizes, node, node->results.count};
     FW_TRY(fw_op_info_of(node->op)->infer(&inference));
-    for (size_t i = 0; i < node->results.count; i++)
-        if (i >= inference.results.count ||
-            !fw_dims_equal(&inference.results.items[i], fw_type_of(graph, node->results.items[i])))
+    bool has_body = node->op == FW_OP_FUSION || node->op == FW_OP_CALL;
+    for (size_t i = 0; i < node->results.count; i++) {
+        const fw_type *type = fw_type_of(graph, node->results.items[i]);
+        if (i >= inference.results.count || !fw_dims_equal(&inference.results.items[i], type))
             return FW_REJECT("result %zu no longer has the dims that its operands give", i);
+        if (has_body && inference.results.items[i].dtype != type->dtype)
+            return FW_REJECT("result %zu no longer has the type that its body gives", i);
+    }
     return FW_OK;
 }
 

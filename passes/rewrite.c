@@ -87,5 +87,6 @@ static fw_status rewrite_graph(rewriter rw) {
 }
 
 fw_status fw_rewrite(fw_pass_context *context, fw_graph *graph, const fw_rule *rules, size_t count) {
+    if (!context || (count && !rules)) return FW_FAIL(FW_INVALID, "fw_rewrite: an argument is NULL");
     FW_RETURN_GUARDED(scratch, rewrite_graph((rewriter){context, graph, rules, count}));
 }

@@ -53,7 +53,7 @@ fw_status fw_run_pipeline(fw_pass_context *context, fw_graph *graph, const char 
     return FW_OK;
 }
 
-bool fw_pass_is_strict(const fw_pass_context *context) { return context->is_strict; }
+bool fw_pass_is_strict(const fw_pass_context *context) { return context && context->is_strict; }
 
 FW_PRINTF(4, 0)
 static fw_status add_remark(fw_pass_context *context, const fw_graph *graph, fw_node node, const char *format,
@@ -72,6 +72,7 @@ static fw_status add_remark(fw_pass_context *context, const fw_graph *graph, fw_
 }
 
 void fw_remark(fw_pass_context *context, const fw_graph *graph, fw_node node, const char *format, ...) {
+    if (!context || !graph || !format) return;
     va_list arguments;
     va_start(arguments, format);
     FW_BUILD(graph->root, scratch, add_remark(context, graph, node, format, arguments));
@@ -80,10 +81,10 @@ void fw_remark(fw_pass_context *context, const fw_graph *graph, fw_node node, co
 
 static fw_status estimate(fw_arena *scratch, fw_pass_context *context, fw_graph *graph, fw_nodes nodes,
                           fw_tensors outputs, double *microseconds) {
+    if (!context || !microseconds || (nodes.count && !nodes.items) || (outputs.count && !outputs.items))
+        return FW_FAIL(FW_INVALID, "fw_estimate_fusion: an argument is NULL");
     FW_TRY(fw_graph_status(graph));
-    FW_EACH (node, nodes)
-        if (!fw_node_op(graph, *node))
-            return FW_FAIL(FW_INVALID, "fw_estimate_fusion: handle %u is no node of this graph", node->id);
+    FW_EACH (node, nodes) FW_TRY(fw_expect_node(graph, *node, "fw_estimate_fusion"));
     FW_EACH (output, outputs) FW_TRY(fw_expect_tensor(graph, *output, "fw_estimate_fusion"));
     if (!context->estimate) return FW_FAIL(FW_UNSUPPORTED, "the backend does not fuse");
     fw_graph *body = fw_graph_extract(scratch, graph, nodes, outputs, NULL);

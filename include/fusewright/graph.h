@@ -145,7 +145,7 @@ FW_API void fw_set_location(fw_graph *graph, const char *file, uint32_t line, ui
 /* Adds a node and returns its first result. FW_NO_TENSOR skips an optional operand. */
 FW_API fw_tensor fw_apply(fw_graph *graph, fw_op op, fw_tensors operands, fw_attrs attrs);
 /* Adds a node and returns its first `result_count` results, or its required ones for 0. After an error they are empty
- * handles, at least as many as were asked for. */
+ * handles, as many as were asked for, up to 256. */
 FW_API fw_tensors fw_apply_many(fw_graph *graph, fw_op op, fw_tensors operands, fw_attrs attrs, size_t result_count);
 /* Adds a call of `callee`, whose named sizes are read off the operands. The callee is copied. */
 FW_API fw_tensors fw_call(fw_graph *graph, const fw_graph *callee, fw_tensors operands);

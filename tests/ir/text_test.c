@@ -2,8 +2,8 @@
 #include "base/file.h"
 #include "frontend/safetensors.h"
 #include "ir/text/text.h"
+#include "tests/ir/graphs.h"
 #include "tests/support/golden.h"
-#include "tests/support/test.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -13,13 +13,6 @@
 
 static void free_graph(void *graph) { fw_graph_free(graph); }
 
-static fw_graph *new_graph(const char *name) {
-    fw_graph *graph = NULL;
-    ASSERT_OK(fw_graph_new(name, &graph));
-    fw_arena_defer(test_arena(), free_graph, graph);
-    return graph;
-}
-
 static fw_status try_parse(const char *text, size_t size) {
     fw_graph *graph = NULL;
     fw_status status = fw_graph_parse(text, size, NULL, &graph);
@@ -28,23 +21,9 @@ static fw_status try_parse(const char *text, size_t size) {
     return status;
 }
 
-static fw_graph *parse(const char *text, const char *path) {
-    fw_graph *graph = NULL;
-    ASSERT_OK(fw_graph_parse(text, strlen(text), path, &graph));
-    fw_arena_defer(test_arena(), free_graph, graph);
-    return graph;
-}
-
-static const char *print(const fw_graph *graph) {
-    char *text = NULL;
-    ASSERT_OK(fw_graph_print(graph, &text));
-    fw_arena_defer(test_arena(), fw_free, text);
-    return text;
-}
-
 static void assert_prints(const fw_graph *graph, const char *expected) {
-    assert_same_text("printed", expected, print(graph));
-    assert_same_text("read back", expected, print(parse(expected, NULL)));
+    assert_same_text("printed", expected, test_print_graph(graph));
+    assert_same_text("read back", expected, test_print_graph(test_parse_graph(expected, NULL)));
 }
 
 static const char *repeat(const char *text, int count) {
@@ -64,12 +43,13 @@ START_TEST(op_reference_is_current) {
 END_TEST
 
 START_TEST(line_ends_and_byte_order_mark_do_not_matter) {
-    const char *plain = print(parse("fusewright 1\ngraph f(x: f32[2]) {\n  y = neg(x) # why\n  return y\n}\n", NULL));
-    assert_prints(parse("\xEF\xBB\xBF"
-                        "fusewright 1\r\ngraph f(x: f32[2]) {\r\n\ty = neg(x) # why\r\n\treturn y\r\n}",
-                        NULL),
+    const char *plain = test_print_graph(
+        test_parse_graph("fusewright 1\ngraph f(x: f32[2]) {\n  y = neg(x) # why\n  return y\n}\n", NULL));
+    assert_prints(test_parse_graph("\xEF\xBB\xBF"
+                                   "fusewright 1\r\ngraph f(x: f32[2]) {\r\n\ty = neg(x) # why\r\n\treturn y\r\n}",
+                                   NULL),
                   plain);
-    assert_prints(parse("graph f(x: f32[2]) {\r\ty = neg(x) # caf\xE9\r\treturn y\r}", NULL), plain);
+    assert_prints(test_parse_graph("graph f(x: f32[2]) {\r\ty = neg(x) # caf\xE9\r\treturn y\r}", NULL), plain);
     ASSERT_REJECTS("\xEF\xBB\xBF\r\n\r\ngraph \xC3\xA9\xC3\xA9 ?", "<text>:3:10: expected '(', found '?'");
 }
 END_TEST
@@ -88,7 +68,7 @@ START_TEST(every_truncation_is_an_error) {
         "fusewright 1 size M in 1..8 multiple of 2 graph \"f\\x41\"(x: f32[min(M,4)*2] uid -1) {"
         "c = constant(values=f16[1e-3]) y: f16 = fusion(x) body(a) { b = add(a, c) d: f16 = relu(b, upper=6.5)"
         "yield d } return y }";
-    parse(text, NULL);
+    test_parse_graph(text, NULL);
     for (size_t size = 0; size < strlen(text); size++)
         ASSERT_FAILS(try_parse(FW_COPY(test_arena(), char, text, size), size), FW_INVALID, "<text>:1:");
 }
@@ -113,7 +93,7 @@ START_TEST(oversized_and_missing_files_are_errors) {
 END_TEST
 
 START_TEST(unnamed_and_clashing_tensors_get_unique_names) {
-    fw_graph *graph = new_graph("names");
+    fw_graph *graph = test_new_graph("names");
     fw_tensor x = fw_input(graph, "t1", FW_F32, FW_DIMS(2));
     const char *const names[] = {NULL, "y", "a", "a", "a_1", "t1", "nan", "nan"};
     for (size_t i = 0; i < FW_COUNT(names); i++) {
@@ -139,7 +119,7 @@ START_TEST(unnamed_and_clashing_tensors_get_unique_names) {
 END_TEST
 
 START_TEST(a_broken_graph_does_not_print) {
-    fw_graph *graph = new_graph("broken");
+    fw_graph *graph = test_new_graph("broken");
     fw_tensor x = fw_input(graph, "x", FW_F32, FW_DIMS(2, 3));
     char *text = NULL;
     fw_matmul(graph, x, x);
@@ -156,12 +136,12 @@ START_TEST(data_of_every_type_reads_back_exactly) {
     void *elements = FW_NEW(test_arena(), char, fw_packed_bytes(type, count));
     for (int64_t i = 0; i < count; i++)
         fw_store_element(type, elements, i, fw_decode(type, (uint64_t)i * 0x9E3779B97F4A7C15U));
-    fw_graph *graph = new_graph("data");
+    fw_graph *graph = test_new_graph("data");
     fw_attrs attrs =
         FW_ATTRS(fw_ints_attr("shape", FW_DIMS(count)), fw_data_attr("values", type, elements, (size_t)count));
     fw_output(graph, fw_apply(graph, FW_OP_CONSTANT, FW_NO_TENSORS, attrs), "y");
 
-    const fw_graph *again = parse(print(graph), NULL);
+    const fw_graph *again = test_parse_graph(test_print_graph(graph), NULL);
     fw_attr values = fw_node_attr(again, fw_first_node(again), "values");
     ck_assert_int_eq(values.data_type, type);
     ck_assert_int_eq((int64_t)values.count, count);
@@ -204,9 +184,9 @@ START_TEST(constants_load_from_a_file_beside_the_graph) {
     fw_graph *graph = NULL;
     ASSERT_OK(read_constant(path, "w = constant(file=\"w.safetensors\")", &graph));
     ck_assert_mem_eq(fw_node_attr(graph, fw_first_node(graph), "values").as.data, weights, sizeof weights);
-    const char *printed = print(graph);
+    const char *printed = test_print_graph(graph);
     ck_assert(strstr(printed, "w: f64[2,3] uid 1 = constant(shape=[2,3], file=\"w.safetensors\", key=\"w\")\n"));
-    assert_same_text("read back", printed, print(parse(printed, path)));
+    assert_same_text("read back", printed, test_print_graph(test_parse_graph(printed, path)));
 
     ASSERT_OK(read_constant(path, "w: i4 = constant(file=\"w.safetensors\", key=\"q\")", &graph));
     ck_assert_mem_eq(fw_node_attr(graph, fw_first_node(graph), "values").as.data, nibbles, sizeof nibbles);
@@ -224,7 +204,7 @@ END_TEST
 
 /* A chain of tensors that all have one name, which is the worst case for naming them. */
 static double seconds_to_print_and_parse(int length) {
-    fw_graph *graph = new_graph("chain");
+    fw_graph *graph = test_new_graph("chain");
     fw_tensor x = fw_input(graph, "x", FW_F32, FW_DIMS(2));
     fw_tensor last = x;
     for (int i = 0; i < length; i++) {
@@ -233,7 +213,7 @@ static double seconds_to_print_and_parse(int length) {
     }
     fw_output(graph, last, "y");
     clock_t start = clock();
-    parse(print(graph), NULL);
+    test_parse_graph(test_print_graph(graph), NULL);
     return (double)(clock() - start) / CLOCKS_PER_SEC;
 }
 
