@@ -281,6 +281,14 @@ START_TEST(rows_are_read_again_on_chip_in_clusters_or_in_passes) {
 }
 END_TEST
 
+/* With one exchange for each row, only that exchange keeps a block from running two rows ahead of its peer. */
+START_TEST(a_cluster_walks_many_rows) {
+    ASSERT_AGREES(.graph = "graph f(x: f32[100,192]) { m = reduce_max(x, axes=[1]) y = sub(x, m) return y }",
+                  .target = "sm_90", .knobs = "elements=1,cluster=2,stages=2", .method = "cluster of 2",
+                  .seed = (uint64_t)_i);
+}
+END_TEST
+
 START_TEST(a_row_in_place_is_written_in_the_last_pass) {
     ASSERT_AGREES(.graph = "graph f(x: f32[3,5000]) { y: f32 over x = layer_norm(x) return y }", .target = "sm_80",
                   .knobs = "row_threads=32");
@@ -361,6 +369,7 @@ TEST_SUITE(sweep, tests) {
     tcase_add_loop_test(tests, every_reduction_takes_any_axes, 0, FW_COUNT(reductions));
     tcase_add_loop_test(tests, every_reduction_splits, 0, FW_COUNT(reductions));
     tcase_add_loop_test(tests, rows_are_read_again_on_chip_in_clusters_or_in_passes, 0, FW_COUNT(rows));
+    tcase_add_loop_test(tests, a_cluster_walks_many_rows, 0, 4);
     tcase_add_test(tests, a_row_in_place_is_written_in_the_last_pass);
     tcase_add_loop_test(tests, one_norm_serves_every_size, 0, 2);
     tcase_add_test(tests, channels_last_group_norm_defers_its_inner_axis);

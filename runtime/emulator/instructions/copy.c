@@ -278,6 +278,7 @@ static void store_bulk(emu_warp *warp, const emu_instruction *instruction, emu_m
     }
 }
 
+/* The signal is a release, so whoever sees it knows all that the sender knew. */
 static void store_and_signal(emu_warp *warp, const emu_instruction *instruction, emu_mask lanes) {
     (void)instruction;
     EMU_EACH_LANE (lane, lanes) {
@@ -288,6 +289,7 @@ static void store_and_signal(emu_warp *warp, const emu_instruction *instruction,
         emu_expect_aligned(warp, lane, "address", copy.start, size);
         if (size > EMU_CHUNK) emu_fault(warp, lane, "shared memory takes at most 16 bytes at a time");
         deliver(&copy, bytes, size);
+        emu_release(warp, copy.shared[0].mbarrier->gathering);
         finish_load(&copy);
     }
 }
