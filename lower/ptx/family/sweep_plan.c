@@ -400,7 +400,9 @@ static fw_status choose_splits(planner *p) {
     /* One wave of blocks. */
     FW_TRY(choose_occupancy(p));
     double blocks = (double)p->task->target->multiprocessors * sweep->occupancy / sweep->layout.count[FW_BLOCKS];
-    double trips = (double)fw_planned(p->task, sweep->trips);
+    /* A named size may be far above its planned value, and then a lone block costs far more than a second launch. */
+    double most_trips = (double)fw_size_most(p->set->sizes, sweep->trips);
+    double trips = most_trips > 256 ? most_trips : (double)fw_planned(p->task, sweep->trips);
     int splits =
         (int)fmax(1, fmin(blocks / fmax(1, (double)fw_planned(p->task, sweep->grid_tiles)), trips > 8 ? trips / 2 : 1));
     FW_TRY(choose(p, &splits_knob, &splits));
