@@ -249,13 +249,31 @@ static void refuse_overwrite(fw_expressions *set, fw_tensor input) {
               fw_tensor_label(set->arena, set->body, input));
 }
 
+/* Whether the load reaches nothing but the value of that store. */
+static bool feeds_only(const fw_expressions *set, const fw_expr *load, const fw_store *store) {
+    bool *is_fed = FW_NEW(set->arena, bool, set->exprs.count);
+    is_fed[load->id] = true;
+    FW_EACH (entry, set->exprs) {
+        const fw_expr *expr = *entry;
+        for (size_t i = 0; i < FW_COUNT(expr->operands) && expr->operands[i]; i++)
+            is_fed[expr->id] |= is_fed[expr->operands[i]->id];
+        /* Whatever picks an index passes a range check. */
+        if (is_fed[expr->id] && (expr->kind == FW_EXPR_ANCHOR || expr->kind == FW_EXPR_IN_RANGE)) return false;
+    }
+    FW_EACH (other, set->stores)
+        if (other != store && is_fed[other->value->id]) return false;
+    return true;
+}
+
+/* Many threads load an element that spans only some axes. That is safe if just the one that writes it uses it. */
 void fw_check_overwrites(fw_expressions *set) {
     FW_EACH (store, set->stores) {
         fw_tensor old = fw_tensor_overwrites(set->body, store->target->tensor);
         FW_EACH (entry, set->exprs) {
             const fw_expr *load = *entry;
             if (!old.id || load->kind != FW_EXPR_LOAD || load->source->tensor.id != old.id) continue;
-            if (load->index != store->offset || store->axes != fw_all_axes(set)) refuse_overwrite(set, old);
+            if (load->index != store->offset || (store->axes != fw_all_axes(set) && !feeds_only(set, load, store)))
+                refuse_overwrite(set, old);
         }
     }
 }
