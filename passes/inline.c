@@ -1,15 +1,15 @@
 #include "passes/runner.h"
 
-static bool inline_call(fw_pass_context *context, fw_graph *graph, fw_node call) {
+bool fw_replace_by_body(fw_pass_context *context, fw_graph *graph, fw_node node) {
     (void)context;
     size_t first_copy = fw_tensor_id_limit(graph);
-    fw_tensors yielded = fw_inline_region(graph, call, "body", FW_NO_TENSORS);
+    fw_tensors yielded = fw_inline_region(graph, node, "body", FW_NO_TENSORS);
     for (size_t i = 0; i < yielded.count; i++) {
-        fw_tensor result = fw_node_result(graph, call, i);
+        fw_tensor result = fw_node_result(graph, node, i);
         fw_tensor copy = yielded.items[i];
-        const char *callers_name = fw_tensor_name(graph, result);
-        if (callers_name && copy.id >= first_copy && !fw_tensor_is_output(graph, copy))
-            fw_set_name(graph, copy, callers_name);
+        const char *outer_name = fw_tensor_name(graph, result);
+        if (outer_name && copy.id >= first_copy && !fw_tensor_is_output(graph, copy))
+            fw_set_name(graph, copy, outer_name);
         fw_replace(graph, result, copy);
     }
     return true;
@@ -29,7 +29,7 @@ static fw_status inline_in_fusions(fw_pass_context *context, fw_graph *graph) {
 }
 
 fw_status fw_pass_inline(fw_pass_context *context, fw_graph *graph) {
-    static const fw_rule rules[] = {{"inline-call", FW_OP_CALL, inline_call}};
+    static const fw_rule rules[] = {{"inline-call", FW_OP_CALL, fw_replace_by_body}};
     FW_TRY(fw_rewrite(context, graph, rules, FW_COUNT(rules)));
     return inline_in_fusions(context, graph);
 }

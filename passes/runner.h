@@ -31,4 +31,7 @@ FW_MUST_USE fw_status fw_run_pipeline(fw_pass_context *context, fw_graph *graph,
 #define FW_PASS(function, name, summary) fw_status fw_pass_##function(fw_pass_context *context, fw_graph *graph);
 #include "passes/passes.def"
 
+/* A rule for a call or a fusion. */
+bool fw_replace_by_body(fw_pass_context *context, fw_graph *graph, fw_node node);
+
 #endif

@@ -59,15 +59,33 @@ END_TEST
 static const char *const impossible[][2] = {
     {"p = matmul(x, x) y = matmul(p, x)", "each need a kernel of their own"},
     {"p = matmul(x, x) y = reduce_sum(p, axes=[1])", "cannot also reduce"},
+    {"s = softmax(x) y = scan(s)", "needs the pass decompose"},
     {"s = scan(x) y = exp(s)", "writes only its own results"},
     {"m = reduce_sum(x, axes=[1]) t = transpose(m) y = add(m, t)", "y = fusion"},
 };
 
-START_TEST(a_written_fusion_that_cannot_be_one_kernel_is_refused) {
+START_TEST(a_written_fusion_that_cannot_be_one_kernel_is_opened) {
     const char *graph = fw_format(
         test_arena(), "graph f(x: f16[16,16]) { y = fusion(x) body(x) { %s yield y } return y }", impossible[_i][0]);
+    ASSERT_AGREES(.graph = graph, .method = "not kept as written");
+    fw_compile_options without_split = for_sm_90;
+    without_split.passes = "fuse";
     fw_plan *plan = NULL;
-    ASSERT_FAILS(fw_compile(test_graph(graph), &for_sm_90, &plan), FW_UNSUPPORTED, impossible[_i][1]);
+    ASSERT_FAILS(fw_compile(test_graph(graph), &without_split, &plan), FW_UNSUPPORTED, impossible[_i][1]);
+}
+END_TEST
+
+START_TEST(a_running_statistic_is_updated_in_place_by_its_reduction) {
+    const char *graph = "graph f(x: f32[700,24], r: f32[1,24]) { m = reduce_mean(x, axes=[0]) s = mul(r, 0.9)"
+                        " y: f32 over r = add(s, m) return y }";
+    ASSERT_AGREES(.graph = graph, .knobs = "row_threads=4,splits=1", .launches = 1);
+    ASSERT_AGREES(.graph = graph, .knobs = "row_threads=4,splits=3", .launches = 2);
+}
+END_TEST
+
+START_TEST(a_statistic_that_every_row_reads_is_overwritten_later) {
+    ASSERT_AGREES(.graph = "graph f(x: f32[700,24], r: f32[24]) { z = add(x, r) y: f32 over r = neg(r) return y, z }",
+                  .launches = 2);
 }
 END_TEST
 
@@ -155,7 +173,9 @@ END_TEST
 TEST_SUITE(fusion, tests) {
     tcase_add_loop_test(tests, a_norm_in_primitives_is_one_kernel_that_loads_its_input_once, 0, FW_COUNT(norms));
     tcase_add_loop_test(tests, graphs_take_as_few_kernels_as_they_need, 0, FW_COUNT(counted));
-    tcase_add_loop_test(tests, a_written_fusion_that_cannot_be_one_kernel_is_refused, 0, FW_COUNT(impossible));
+    tcase_add_loop_test(tests, a_written_fusion_that_cannot_be_one_kernel_is_opened, 0, FW_COUNT(impossible));
+    tcase_add_test(tests, a_running_statistic_is_updated_in_place_by_its_reduction);
+    tcase_add_test(tests, a_statistic_that_every_row_reads_is_overwritten_later);
     tcase_add_test(tests, an_awkward_input_is_converted_once_for_all_its_readers);
     tcase_add_test(tests, a_chain_takes_turns_in_two_slots);
     tcase_add_test(tests, a_slot_lives_until_its_last_reader);
