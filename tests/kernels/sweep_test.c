@@ -247,6 +247,13 @@ START_TEST(every_reduction_splits) {
 }
 END_TEST
 
+START_TEST(results_are_written_when_an_inner_reduced_axis_is_empty) {
+    ASSERT_AGREES(.graph = "size M in 0..4096 size K in 0..7 graph f(x: f32[21,6,M,K,K]) {"
+                           " y = argmin(x, axes=[0,1,2]) s = reduce_sum(x, axes=[0,1,2]) return y, s }",
+                  .sizes = "M=0,K=2;M=3,K=2;M=3,K=0", .knobs = _i ? "splits=1" : NULL);
+}
+END_TEST
+
 START_TEST(a_sum_that_may_be_very_long_is_split) {
     ASSERT_AGREES(.graph = "size N in 0..1000000000 graph f(x: f32[N]) { y = reduce_norm1(x) return y }",
                   .sizes = "N=0;N=1;N=50001", .launches = 2);
@@ -376,6 +383,7 @@ TEST_SUITE(sweep, tests) {
     tcase_add_loop_test(tests, every_reduction_splits, 0, FW_COUNT(reductions));
     tcase_add_loop_test(tests, rows_are_read_again_on_chip_in_clusters_or_in_passes, 0, FW_COUNT(rows));
     tcase_add_loop_test(tests, a_cluster_walks_many_rows, 0, 4);
+    tcase_add_loop_test(tests, results_are_written_when_an_inner_reduced_axis_is_empty, 0, 2);
     tcase_add_test(tests, a_sum_that_may_be_very_long_is_split);
     tcase_add_test(tests, a_row_in_place_is_written_in_the_last_pass);
     tcase_add_loop_test(tests, one_norm_serves_every_size, 0, 2);

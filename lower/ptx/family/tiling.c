@@ -82,6 +82,15 @@ static bool should_merge(const fw_tiling *tiling, const fw_tile_axis *inner, con
     return true;
 }
 
+/* A result without an axis is written by the point at 0 on it, even if the axis is empty. Dividing a merged coordinate
+ * by an extent of 0 would not single that point out. */
+static bool may_lose_its_writer(const fw_tiling *tiling, const fw_tile_axis *inner) {
+    fw_axes omitted = 0;
+    FW_EACH (anchor, tiling->set->anchors) omitted |= anchor->axes;
+    FW_EACH (store, tiling->set->stores) omitted |= ~store->axes;
+    return omitted & inner->mask && fw_size_at_least(tiling->set->sizes, inner->extent, 1) != 1;
+}
+
 void fw_merge_axes(fw_tiling *tiling, const fw_axes *classes, size_t class_count, bool always) {
     int rank = 1;
     for (int axis = 1; axis < tiling->rank; axis++) {
@@ -89,7 +98,8 @@ void fw_merge_axes(fw_tiling *tiling, const fw_axes *classes, size_t class_count
         const fw_tile_axis outer = tiling->axes[axis];
         fw_dim extent = fw_size_mul(tiling->set->sizes, inner->extent, outer.extent);
         /* A point past the end must show in the outermost coordinate, which it cannot if an inner extent is 0. */
-        bool merges = (always || should_merge(tiling, inner, &outer)) && extent != FW_NO_SIZE && inner->extent != 0;
+        bool merges = (always || should_merge(tiling, inner, &outer)) && extent != FW_NO_SIZE && inner->extent != 0 &&
+                      !may_lose_its_writer(tiling, inner);
         for (size_t i = 0; i < class_count; i++) merges &= !(classes[i] & inner->mask) == !(classes[i] & outer.mask);
         if (!merges) {
             tiling->axes[rank++] = outer;
