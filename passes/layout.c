@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "passes/runner.h"
 
+#include <assert.h>
 #include <math.h>
 #include <string.h>
 
@@ -165,6 +166,7 @@ fw_status fw_pass_layout(fw_pass_context *context, fw_graph *graph) {
         FW_EACH (result, results) {
             if (!is_laid_out_freely(graph, *result)) continue;
             list_candidates(&c, *result);
+            assert(c.candidates.items);
             apply(&c, *result, c.candidates.items);
             if (c.candidates.count > 1 && !is_small(&c, *result)) FW_TRY(choose_layout(&c, *result, &(double){0}));
         }

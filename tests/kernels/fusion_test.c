@@ -17,8 +17,8 @@ static const fw_variant *variant_of(const char *graph, const char *passes) {
 
 static const char *const norms[] = {
     "s: f32 = mul(x, x) m = reduce_mean(s, axes=[1]) e = add(m, 1e-5) r = rsqrt(e) y: f16 = mul(x, r)",
-    "m: f32 = reduce_mean(x, axes=[1]) d = sub(x, m) s = mul(d, d) v = reduce_mean(s, axes=[1]) e = add(v, 1e-5)"
-    " r = sqrt(e) y: f16 = div(d, r)",
+    ("m: f32 = reduce_mean(x, axes=[1]) d = sub(x, m) s = mul(d, d) v = reduce_mean(s, axes=[1]) e = add(v, 1e-5)"
+     " r = sqrt(e) y: f16 = div(d, r)"),
     "m = reduce_max(x, axes=[1]) d: f32 = sub(x, m) e = exp(d) s = reduce_sum(e, axes=[1]) y: f16 = div(e, s)",
     "g = reshape(x, shape=[M,8,128]) a = reduce_amax(g, axes=[2]) q = div(g, a) y = reshape(q, shape=[M,1024])",
 };

@@ -3,6 +3,8 @@
 #include "base/integer.h"
 #include "lower/ptx/expression/expression.h"
 
+#include <assert.h>
+
 enum { MOST_NESTED_COORDINATES = 12, MOST_OFFSET_TERMS = 12 };
 
 /* Keeps the value, the bounds and the divisor. An index with no lower bound stays as it is. */
@@ -45,6 +47,7 @@ fw_dim fw_whole_offset_of(fw_sizes *sizes, const fw_dim *strides, const fw_subsc
 
 /* A stride such as (H + 2) * (W + 2) is held multiplied out, so it multiplies the terms of its index. */
 fw_dim fw_offset_of(fw_expressions *set, const fw_dim *strides, const fw_subscript *index, int rank) {
+    assert(rank >= 0 && rank <= FW_MAX_RANK);
     fw_sizes *sizes = set->sizes;
     int terms = 0;
     for (int axis = 0; axis < rank; axis++)
