@@ -4,6 +4,7 @@
 
 #include "base/integer.h"
 
+#include <limits.h>
 #include <string.h>
 
 enum { DATA_ALIGNMENT = 16 };
@@ -67,6 +68,9 @@ static fw_status write_input(fw_arena *scratch, const fw_harness *harness, size_
 static fw_status read_output(fw_arena *scratch, const fw_harness *harness, size_t position, void *data) {
     fw_stored image = fw_harness_new_image(scratch, harness, position);
     fw_stored dense = dense_like(&image, data);
+    if (dense_bytes(&dense) == harness->tensors[position].bytes && fw_same_layout(&image, &dense) &&
+        fw_dtype_bits(dense.type) >= CHAR_BIT) /* the spare half of a last byte stays 0 */
+        return fw_harness_read(harness, position, &dense);
     FW_TRY(fw_harness_read(harness, position, &image));
     fw_copy_stored(&dense, &image);
     return FW_OK;

@@ -7,7 +7,6 @@
 #include "runtime/plan.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -166,16 +165,6 @@ void test_assert_agrees(const kernel_test *test, const char *file, int line) {
     test_assert_ok(check_everywhere(test, check_agreement), file, line);
 }
 
-static double listed_value(const test_tensor *tensor, int64_t offset) {
-    return tensor->formula ? tensor->formula(offset) : tensor->values[(size_t)offset % tensor->count];
-}
-
-/* Not saturated, so that a test can name the infinities of f8e5m2. */
-static fw_scalar in_type(double value, fw_dtype type) {
-    if (isinf(value) && type == FW_F8E5M2) return (fw_scalar){.real = value};
-    return fw_convert((fw_scalar){.real = value}, FW_F64, type);
-}
-
 static fw_host_tensor make_input(fw_arena *arena, const trial *current, const test_tensor *given) {
     fw_tensor_info info = {.struct_size = sizeof info};
     for (size_t i = 0; !info.name || strcmp(info.name, given->name) != 0; i++)
@@ -184,28 +173,9 @@ static fw_host_tensor make_input(fw_arena *arena, const trial *current, const te
     fw_host_tensor input = {given->name, info.type, info.rank, .bytes = (size_t)fw_packed_bytes(info.type, count)};
     memcpy(input.dims, info.dims, sizeof input.dims);
     void *data = FW_NEW(arena, char, input.bytes);
-    for (int64_t i = 0; i < count; i++)
-        fw_store_element(info.type, data, i, in_type(listed_value(given, i), info.type));
+    test_fill(given, info.type, data, count);
     input.data = data;
     return input;
-}
-
-static double as_real(fw_scalar value, fw_dtype type) { return fw_convert(value, type, FW_F64).real; }
-
-static fw_status check_output(const fw_host_tensor *output, const test_tensor *expected, double tolerance) {
-    fw_dtype type = output->type;
-    int64_t count = fw_array_shape(type, (int)output->rank, output->dims).count;
-    if (!expected->formula && count % (int64_t)expected->count)
-        return FW_FAIL(FW_MISMATCH, "%s has %" PRId64 " elements, not %zu", output->name, count, expected->count);
-    for (int64_t i = 0; i < count; i++) {
-        double got = as_real(fw_load_element(type, output->data, i), type);
-        double wanted = listed_value(expected, i);
-        if (fw_is_float(type) && tolerance == 0) wanted = in_type(wanted, type).real;
-        bool is_close = isfinite(wanted) && fabs(got - wanted) <= tolerance * fabs(wanted);
-        if (got != wanted && !is_close && !(isnan(got) && isnan(wanted)))
-            return FW_FAIL(FW_MISMATCH, "element %" PRId64 " of %s is %.17g, not %.17g", i, output->name, got, wanted);
-    }
-    return FW_OK;
 }
 
 static fw_status check_values(const trial *current) {
@@ -224,7 +194,7 @@ static fw_status check_values(const trial *current) {
         size_t position = 0;
         while (position < output_count && strcmp(outputs[position].name, expected->name) != 0) position++;
         if (position == output_count) return FW_FAIL(FW_INVALID, "there is no output named %s", expected->name);
-        FW_TRY(check_output(&outputs[position], expected, test->tolerance));
+        FW_TRY(test_compare(&outputs[position], expected, test->tolerance));
     }
     fw_arena_free(arena);
     return FW_OK;

@@ -8,19 +8,9 @@
 #define FW_TESTS_SUPPORT_KERNEL_TEST_H
 
 #include "tests/support/test.h"
+#include "tests/support/values.h"
 
 #include <fusewright/fusewright.h>
-
-/* Values in logical row-major order: a list, which repeats if it is short, or a function of the offset. */
-typedef struct {
-    const char *name;
-    const double *values;
-    size_t count;
-    double (*formula)(int64_t offset);
-} test_tensor;
-
-#define VALUES(...) .values = (const double[]){__VA_ARGS__}, .count = sizeof((double[]){__VA_ARGS__}) / sizeof(double)
-#define TENSORS(...) ((const test_tensor[]){__VA_ARGS__, {0}})
 
 typedef struct {
     const char *graph;   /* its text, to which the "fusewright 1" line is added if it is missing */

@@ -1,4 +1,5 @@
-/* `fusewright_tests [SUITE...]` runs the named suites, or all of them. */
+/* `fusewright_tests [SUITE...]` runs the named suites, or all of them. FW_TEST_SHARD=i/n runs only every nth of their
+ * tests, starting at number i, which counts from 0. */
 #include "base/vec.h"
 #include "tests/support/test.h"
 
@@ -16,6 +17,10 @@ static struct {
 static size_t suite_count;
 static fw_arena *arena;
 static bool is_skipped;
+static struct {
+    long index, count;
+    long tests_seen;
+} shard = {0, 1};
 
 /* Shared with the processes that Check forks for each test. */
 static struct {
@@ -27,6 +32,22 @@ void test_register(const char *name, void (*add_tests)(TCase *)) {
     if (suite_count == FW_COUNT(suites)) abort();
     suites[suite_count].name = name;
     suites[suite_count++].add_tests = add_tests;
+}
+
+void test_add(TCase *tests, const TTest *test, int start, int end) {
+    for (int i = start; i < end; i++)
+        if (shard.tests_seen++ % shard.count == shard.index) _tcase_add_test(tests, test, 0, 0, i, i + 1);
+}
+
+static bool read_shard(void) {
+    const char *text = getenv("FW_TEST_SHARD");
+    if (!text || !*text) return true;
+    char *rest = NULL;
+    shard.index = strtol(text, &rest, 10);
+    shard.count = rest != text && *rest == '/' ? strtol(rest + 1, &rest, 10) : 0;
+    if (!*rest && shard.index >= 0 && shard.index < shard.count) return true;
+    (void)fprintf(stderr, "FW_TEST_SHARD is %s, and must be i/n with 0 <= i < n\n", text);
+    return false;
 }
 
 fw_arena *test_arena(void) { return arena; }
@@ -72,6 +93,7 @@ static bool add_suites(SRunner *runner, const char *wanted) {
 }
 
 int main(int argc, char **argv) {
+    if (!read_shard()) return EXIT_FAILURE;
     skips = mmap(NULL, sizeof *skips, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (skips == MAP_FAILED) return EXIT_FAILURE;
 

@@ -14,6 +14,14 @@
 
 void test_register(const char *name, void (*add_tests)(TCase *));
 
+/* Check's two ways to add a test, made to leave out what belongs to other shards. */
+#undef tcase_add_test
+#undef tcase_add_loop_test
+#define tcase_add_test(tests, test) test_add((tests), (test), 0, 1)
+#define tcase_add_loop_test(tests, test, start, end) test_add((tests), (test), (start), (end))
+
+void test_add(TCase *tests, const TTest *test, int start, int end);
+
 /* Freed after each test. */
 fw_arena *test_arena(void);
 
