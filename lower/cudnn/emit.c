@@ -1,15 +1,10 @@
 #include "lower/cudnn/emit.h"
 
-#include "base/integer.h"
 #include "ir/infer.h"
 #include "lower/cudnn/pointwise.h"
 
-#include <limits.h>
 #include <math.h>
 #include <string.h>
-
-/* The most that any engine gains from. */
-enum { FULL_ALIGNMENT = 16 };
 
 static const fw_dim single[FW_CUDNN_RANK] = {1, 1, 1};
 
@@ -43,13 +38,13 @@ static value begin_tensor(emitter *e, fw_dtype type, fw_cudnn_layout layout, int
 }
 
 static value virtual_tensor(emitter *e, fw_dtype type, const fw_dim *dims) {
-    value tensor = begin_tensor(e, type, fw_cudnn_packed(e->body->sizes, dims), FULL_ALIGNMENT);
+    value tensor = begin_tensor(e, type, fw_cudnn_packed(e->body->sizes, dims), FW_CUDNN_FULL_ALIGNMENT);
     fw_cudnn_set_flag(e->writer, FW_CUDNN(ATTR, TENSOR_IS_VIRTUAL));
     return tensor;
 }
 
 static value by_value_tensor(emitter *e) {
-    value tensor = begin_tensor(e, FW_F32, fw_cudnn_packed(e->body->sizes, single), FULL_ALIGNMENT);
+    value tensor = begin_tensor(e, FW_F32, fw_cudnn_packed(e->body->sizes, single), FW_CUDNN_FULL_ALIGNMENT);
     fw_cudnn_set_flag(e->writer, FW_CUDNN(ATTR, TENSOR_IS_BY_VALUE));
     return tensor;
 }
@@ -68,10 +63,8 @@ fw_cudnn_value fw_cudnn_literal(emitter *e, double number) {
 static value memory_tensor(emitter *e, const fw_cudnn_view *view, fw_cudnn_layout layout, fw_buffer buffer) {
     const fw_tensor_data *source = fw_tensor_at(e->body, view->source);
     fw_sizes *sizes = e->body->sizes;
-    fw_dim offset = fw_size_mul(sizes, view->offset, fw_dtype_bits(source->type.dtype) / CHAR_BIT);
-    buffer.offset = fw_size_add(sizes, buffer.offset, offset);
-    int64_t alignment = fw_gcd(fw_gcd((int64_t)source->alignment, FULL_ALIGNMENT), fw_size_divisor(sizes, offset));
-    value tensor = begin_tensor(e, source->type.dtype, layout, alignment);
+    buffer.offset = fw_size_add(sizes, buffer.offset, fw_cudnn_byte_offset(e->fusion, view));
+    value tensor = begin_tensor(e, source->type.dtype, layout, fw_cudnn_alignment(e->fusion, view));
     fw_dim columns = layout.dims[FW_CUDNN_COLUMNS];
     tensor.has_gapped_column = fw_size_least(sizes, columns) <= 1 && layout.strides[FW_CUDNN_ROWS] != columns;
     fw_cudnn_bind_buffer(e->writer, buffer, fw_cudnn_label(e->fusion, view->source));
@@ -229,16 +222,21 @@ static value result_tensor(emitter *e, fw_tensor result, const fw_dim *dims, fw_
     return virtual_tensor(e, fw_is_float(type) ? type : integer_type, dims);
 }
 
+static void finish_result(emitter *e, fw_tensor result, fw_cudnn_operation last) {
+    fw_dim dims[FW_CUDNN_RANK];
+    prepare(e, &last, dims);
+    e->values[result.id] = write_operation(e, &last, result_tensor(e, result, dims, FW_F32));
+}
+
 static void emit_pointwise(emitter *e, fw_node node) {
     value operands[3] = {0};
     for (size_t i = 0; i < fw_node_inputs(e->body, node).count; i++) operands[i] = operand_of(e, node, i);
     fw_cudnn_operation last = fw_cudnn_expand(e, e->body, node, operands);
     fw_tensor result = fw_node_result(e->body, node, 0);
-    if (fw_tensor_type(e->body, result) == FW_BOOL && !last.gives_truth)
-        last = fw_cudnn_is_not_zero(e, fw_cudnn_compute(e, last));
-    fw_dim dims[FW_CUDNN_RANK];
-    prepare(e, &last, dims);
-    e->values[result.id] = write_operation(e, &last, result_tensor(e, result, dims, FW_F32));
+    fw_dtype type = fw_tensor_type(e->body, result);
+    if (type == FW_BOOL && !last.gives_truth) last = fw_cudnn_is_not_zero(e, fw_cudnn_compute(e, last));
+    if (fw_cudnn_is_fp8(type)) last = fw_cudnn_saturate(e, fw_cudnn_compute(e, last), type);
+    finish_result(e, result, last);
 }
 
 /* An 8-bit operand beside a 16-bit one is widened on its way to the tensor cores. */
@@ -247,7 +245,7 @@ static value product_operand(emitter *e, size_t side) {
     fw_tensor operand = product->operands[side];
     value loaded = input_tensor(e, &e->fusion->tensors[operand.id].read, product->layouts[side]);
     if (fw_dtype_bits(fw_cudnn_source_type(e->fusion, operand)) == fw_dtype_bits(product->operand_type)) return loaded;
-    value widened = begin_tensor(e, product->operand_type, product->layouts[side], FULL_ALIGNMENT);
+    value widened = begin_tensor(e, product->operand_type, product->layouts[side], FW_CUDNN_FULL_ALIGNMENT);
     fw_cudnn_set_flag(e->writer, FW_CUDNN(ATTR, TENSOR_IS_VIRTUAL));
     fw_cudnn_operation copy = fw_cudnn_copy(loaded);
     return write_operation(e, &copy, widened);
@@ -257,7 +255,9 @@ static void emit_product(emitter *e, const fw_cudnn_product *product) {
     value left = product_operand(e, 0);
     value right = product_operand(e, 1);
     fw_tensor result = fw_node_result(e->body, product->node, 0);
-    e->values[result.id] = result_tensor(e, result, e->fusion->dims, FW_I32);
+    fw_dtype type = fw_tensor_type(e->body, result);
+    e->values[result.id] = fw_cudnn_is_fp8(type) ? virtual_tensor(e, product->compute_type, e->fusion->dims)
+                                                 : result_tensor(e, result, e->fusion->dims, FW_I32);
     e->values[result.id].follows_product = true;
     fw_cudnn_id settings = fw_cudnn_begin(e->writer, FW_CUDNN_KIND(MATMUL));
     fw_cudnn_set_type(e->writer, FW_CUDNN(ATTR, MATMUL_COMP_TYPE), product->compute_type);
@@ -266,6 +266,7 @@ static void emit_product(emitter *e, const fw_cudnn_product *product) {
     fw_cudnn_refer(e->writer, FW_CUDNN(ATTR, OPERATION_MATMUL_ADESC), left.id);
     fw_cudnn_refer(e->writer, FW_CUDNN(ATTR, OPERATION_MATMUL_BDESC), right.id);
     fw_cudnn_refer(e->writer, FW_CUDNN(ATTR, OPERATION_MATMUL_CDESC), e->values[result.id].id);
+    if (fw_cudnn_is_fp8(type)) finish_result(e, result, fw_cudnn_saturate(e, e->values[result.id], type));
 }
 
 /* Copies out a value that no operation has put in its output. */

@@ -6,6 +6,8 @@
 
 /* Shorter rows are joined where they can be. Longer ones are kept, since cuDNN spreads its work over both axes. */
 enum { SHORT_ROW = 64 };
+/* Fusion engines give an axis to the y or z of a grid, which hold no more, and find that out only at the launch. */
+enum { GRID_LIMIT = 65535 };
 /* The operands of a product come first among the accesses. Each has stride 0 along the other's own axis. */
 enum { LEFT, RIGHT };
 
@@ -13,6 +15,7 @@ enum { LEFT, RIGHT };
 typedef struct {
     fw_tensor tensor;
     fw_cudnn_layout *layout;
+    int64_t alignment;
 } access;
 
 typedef struct {
@@ -58,7 +61,7 @@ static void add_access(space *s, fw_tensor tensor, const fw_cudnn_view *view, fw
         assert(strides && "a tensor broadcasts to the space");
         strides[s->accesses.count] = type->dims[i] == 1 ? 0 : view->strides[i];
     }
-    FW_PUSH(s->fusion->arena, s->accesses, (access){view->source, layout});
+    FW_PUSH(s->fusion->arena, s->accesses, (access){view->source, layout, fw_cudnn_alignment(s->fusion, view)});
 }
 
 static void add_product(space *s) {
@@ -98,7 +101,9 @@ static bool can_merge(const space *s, int outer) {
     for (size_t i = 0; i < s->accesses.count; i++)
         if (s->axes[outer].strides[i] != fw_size_mul(s->sizes, inner->strides[i], inner->dim)) return false;
     fw_dim merged = fw_size_mul(s->sizes, s->axes[outer].dim, inner->dim);
-    return merged != FW_NO_SIZE && !(fw_dim_is_number(merged) && merged > INT32_MAX);
+    if (merged == FW_NO_SIZE) return false;
+    if (!s->fusion->product.node.id) return fw_size_most(s->sizes, merged) <= GRID_LIMIT;
+    return !(fw_dim_is_number(merged) && merged > INT32_MAX);
 }
 
 static void merge(space *s, int outer) {
@@ -130,6 +135,19 @@ static int64_t output_stride(const space *s, int position) {
     return fw_typical(s->sizes, s->axes[position].strides[s->first_pointwise]);
 }
 
+/* Cuts an axis that is too long for a grid in two, if a number always divides it. */
+static void split_long_axis(space *s, int position) {
+    fw_dim dim = s->axes[position].dim;
+    if (s->rank >= FW_CUDNN_RANK || fw_size_most(s->sizes, dim) <= GRID_LIMIT) return;
+    int64_t divisor = fw_size_divisor(s->sizes, dim), inner = GRID_LIMIT;
+    while (divisor % inner) inner--;
+    if (inner == 1) return;
+    insert_axis(s, position, fw_size_div(s->sizes, dim, inner));
+    s->axes[position + 1].dim = inner;
+    for (size_t i = 0; i < s->accesses.count; i++)
+        s->axes[position].strides[i] = fw_size_mul(s->sizes, s->axes[position + 1].strides[i], inner);
+}
+
 static void fold_pointwise(space *s) {
     drop_unit_axes(s, 0);
     for (int sorted = 1; sorted < s->rank; sorted++)
@@ -137,6 +155,7 @@ static void fold_pointwise(space *s) {
     s->fusion->is_scattered = s->rank > 0 && find_scattered(s, &s->axes[s->rank - 1]);
     if (s->fusion->is_scattered) insert_axis(s, s->rank, 1);
     merge_outer_axes(s);
+    for (int i = s->rank - 1; i >= 0; i--) split_long_axis(s, i);
     if (s->rank < 2 || s->fusion->is_scattered) return;
     bool is_short = fw_typical(s->sizes, s->axes[s->rank - 1].dim) < SHORT_ROW;
     if ((is_short || s->rank > FW_CUDNN_RANK) && can_merge(s, s->rank - 2)) merge(s, s->rank - 2);
@@ -199,6 +218,27 @@ static fw_status lay_out_operand(const space *s, int side) {
                            fw_cudnn_label(s->fusion, product->operands[side]));
 }
 
+/* The pointwise engine gives wrong results for a repeated column. It is trusted only with one row of several elements
+ * for the rows of one matrix, and with one element for one row. */
+static bool is_trusted_broadcast(const space *s, const fw_cudnn_layout *layout) {
+    if (s->axes[FW_CUDNN_BATCH].dim != 1 || layout->dims[FW_CUDNN_ROWS] != 1) return false;
+    return s->axes[FW_CUDNN_ROWS].dim == 1 || fw_size_least(s->sizes, layout->dims[FW_CUDNN_COLUMNS]) > 1;
+}
+
+static fw_status check_pointwise_broadcast(const space *s, const access *a) {
+    const fw_cudnn_fusion *fusion = s->fusion;
+    if (fusion->tensors[a->tensor.id].origin == FW_CUDNN_INDEX) return FW_OK;
+    fw_node node = fw_cudnn_node_at(fusion, a->tensor);
+    if (fw_tensor_type(fusion->body, a->tensor) == FW_U8)
+        return fw_cudnn_refuse(fusion, node, "cuDNN's kernel to broadcast %s, which is u8, does not compile",
+                               fw_cudnn_label(fusion, a->tensor));
+    if (is_trusted_broadcast(s, a->layout)) return FW_OK;
+    return fw_cudnn_refuse(
+        fusion, node, "without a product, cuDNN reliably broadcasts only a row over a matrix, not %s as %s over %s",
+        fw_cudnn_label(fusion, a->tensor), fw_size_list_text(fusion->arena, s->sizes, a->layout->dims, FW_CUDNN_RANK),
+        fw_size_list_text(fusion->arena, s->sizes, fusion->dims, FW_CUDNN_RANK));
+}
+
 static fw_status lay_out(const space *s, size_t position) {
     const access *a = &s->accesses.items[position];
     fw_cudnn_layout *layout = a->layout;
@@ -210,10 +250,7 @@ static fw_status lay_out(const space *s, size_t position) {
         layout->strides[i] = stride == 0 ? packed : stride;
         is_broadcast |= layout->dims[i] != s->axes[i].dim;
     }
-    if (is_broadcast && !s->fusion->product.node.id && fw_tensor_type(s->fusion->body, a->tensor) == FW_U8)
-        return fw_cudnn_refuse(s->fusion, fw_cudnn_node_at(s->fusion, a->tensor),
-                               "cuDNN's kernel to broadcast %s, which is u8, does not compile",
-                               fw_cudnn_label(s->fusion, a->tensor));
+    if (is_broadcast && !s->fusion->product.node.id) FW_TRY(check_pointwise_broadcast(s, a));
     fw_cudnn_layout packed = fw_cudnn_packed(s->sizes, layout->dims);
     if (!is_broadcast || !memcmp(layout, &packed, sizeof packed)) return FW_OK;
     return fw_cudnn_refuse(s->fusion, fw_cudnn_node_at(s->fusion, a->tensor),
@@ -246,6 +283,34 @@ static fw_status check_extents(const space *s, fw_node node) {
     return FW_OK;
 }
 
+/* A product that is stored at once is not the work of a fusion engine, and takes any batch. */
+static fw_status check_grid(const space *s, fw_node node) {
+    const fw_cudnn_fusion *fusion = s->fusion;
+    int limited_axes = FW_CUDNN_RANK;
+    if (fusion->product.node.id) {
+        fw_tensor product = fw_node_result(fusion->body, node, 0);
+        bool is_plain = fusion->stored.count == 1 && fusion->stored.items[0].id == product.id &&
+                        !fw_cudnn_is_fp8(fw_tensor_type(fusion->body, product));
+        limited_axes = is_plain ? 0 : FW_CUDNN_BATCH + 1;
+    }
+    for (int i = 0; i < limited_axes; i++)
+        if (fw_size_most(s->sizes, fusion->dims[i]) > GRID_LIMIT)
+            return fw_cudnn_refuse(fusion, node, "cuDNN may not launch over an axis longer than %d, and one is %s",
+                                   GRID_LIMIT, fw_size_text(fusion->arena, s->sizes, fusion->dims[i]));
+    return FW_OK;
+}
+
+/* cuDNN may hand a product to cuBLASLt, which fails at the launch on a pointer that is less aligned than its rows. */
+static fw_status check_product_alignment(const space *s) {
+    FW_EACH (a, s->accesses) {
+        if (a->alignment >= FW_CUDNN_FULL_ALIGNMENT || s->fusion->tensors[a->tensor.id].origin == FW_CUDNN_INDEX)
+            continue;
+        return fw_cudnn_refuse(s->fusion, s->fusion->product.node, "cuDNN needs %s to be aligned to %d bytes",
+                               fw_cudnn_label(s->fusion, a->tensor), FW_CUDNN_FULL_ALIGNMENT);
+    }
+    return FW_OK;
+}
+
 fw_status fw_cudnn_fold(fw_cudnn_fusion *fusion) {
     space s = gather_accesses(fusion);
     fw_node product = fusion->product.node;
@@ -253,9 +318,12 @@ fw_status fw_cudnn_fold(fw_cudnn_fusion *fusion) {
         FW_TRY(fold_product(&s));
     else
         fold_pointwise(&s);
-    FW_TRY(check_extents(&s, product.id ? product : fusion->body->last));
+    fw_node anchor = product.id ? product : fusion->body->last;
+    FW_TRY(check_extents(&s, anchor));
     while (s.rank < FW_CUDNN_RANK) insert_axis(&s, 0, 1);
     for (int i = 0; i < FW_CUDNN_RANK; i++) fusion->dims[i] = s.axes[i].dim;
+    FW_TRY(check_grid(&s, anchor));
+    if (product.id) FW_TRY(check_product_alignment(&s));
     for (int side = LEFT; product.id && side <= RIGHT; side++) FW_TRY(lay_out_operand(&s, side));
     for (size_t i = s.first_pointwise; i < s.accesses.count; i++) FW_TRY(lay_out(&s, i));
     return check_indices(fusion);

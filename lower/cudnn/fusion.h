@@ -11,6 +11,11 @@
 
 enum { FW_CUDNN_BATCH, FW_CUDNN_ROWS, FW_CUDNN_COLUMNS, FW_CUDNN_RANK };
 
+/* In bytes: the most that any engine gains from. */
+enum { FW_CUDNN_FULL_ALIGNMENT = 16 };
+
+static inline bool fw_cudnn_is_fp8(fw_dtype type) { return type == FW_F8E4M3 || type == FW_F8E5M2; }
+
 /* A dim of 1 broadcasts. */
 typedef struct {
     fw_dim dims[FW_CUDNN_RANK], strides[FW_CUDNN_RANK];
@@ -78,6 +83,9 @@ const char *fw_cudnn_label(const fw_cudnn_fusion *fusion, fw_tensor tensor);
 fw_dtype fw_cudnn_source_type(const fw_cudnn_fusion *fusion, fw_tensor tensor);
 /* Whether the node becomes operations of cuDNN, and not strides or a literal. */
 bool fw_cudnn_computes(const fw_cudnn_fusion *fusion, fw_node node);
+fw_dim fw_cudnn_byte_offset(const fw_cudnn_fusion *fusion, const fw_cudnn_view *view);
+/* Of the view's first element, up to FW_CUDNN_FULL_ALIGNMENT. */
+int64_t fw_cudnn_alignment(const fw_cudnn_fusion *fusion, const fw_cudnn_view *view);
 /* Row-major. */
 fw_cudnn_layout fw_cudnn_packed(fw_sizes *sizes, const fw_dim dims[FW_CUDNN_RANK]);
 

@@ -24,11 +24,10 @@ typedef struct {
 
 static bool is_narrow(fw_dtype type) { return fw_is_float(type) && fw_dtype_bits(type) <= 16; }
 static bool is_half(fw_dtype type) { return type == FW_F16 || type == FW_BF16; }
-static bool is_fp8(fw_dtype type) { return type == FW_F8E4M3 || type == FW_F8E5M2; }
 static const char *label(const checker *c, fw_tensor tensor) { return fw_cudnn_label(c->fusion, tensor); }
 
 static fw_status check_type(const checker *c, fw_tensor tensor, fw_dtype type) {
-    if (fw_cudnn_has_type(type) && (!is_fp8(type) || c->fusion->target->has_fp8)) return FW_OK;
+    if (fw_cudnn_has_type(type) && (!fw_cudnn_is_fp8(type) || c->fusion->target->has_fp8)) return FW_OK;
     return fw_cudnn_refuse(c->fusion, fw_cudnn_node_at(c->fusion, tensor), "%s is %s, which cuDNN does not take on %s",
                            label(c, tensor), fw_dtype_name(type), c->fusion->target->name);
 }
@@ -65,7 +64,7 @@ static fw_dtype common_type(const checker *c) {
             holds_both &= types[side] == types[i] || (fw_dtype_bits(types[side]) == 8 && types[side] != FW_BOOL);
         if (holds_both) return types[i];
     }
-    if (is_fp8(types[2]) && is_fp8(types[3])) return types[2];
+    if (fw_cudnn_is_fp8(types[2]) && fw_cudnn_is_fp8(types[3])) return types[2];
     return types[2] == FW_I8 && types[3] == FW_I8 ? FW_I8 : FW_NO_TYPE;
 }
 
@@ -112,12 +111,19 @@ static fw_status check_arithmetic(const checker *c, fw_node node, fw_dtype resul
     fw_dtype compute_type = fw_compute_type(c->body, node);
     result->magnitude = range_of(result_type);
     if (!traits) return fw_cudnn_refuse(c->fusion, node, "cuDNN has no such operation");
+    if (traits & FW_CUDNN_INACCURATE) return fw_cudnn_refuse(c->fusion, node, "cuDNN computes it too inaccurately");
+    if (traits & FW_CUDNN_UNFUSED && c->fusion->product.node.id)
+        return fw_cudnn_refuse(c->fusion, node, "cuDNN computes it wrongly in one call with a product");
     if (compute_type == FW_F64) return fw_cudnn_refuse(c->fusion, node, "cuDNN does not compute in f64");
     if (compute_type == FW_I64) return check_integers(c, node, result_type, result);
     if (fw_is_integer(result_type) && !fw_op_has(fw_node_op(c->body, node), FW_COMPARES))
         return fw_cudnn_refuse(c->fusion, node, "cuDNN rounds to integers where it should truncate");
     if (!(traits & FW_CUDNN_APPROXIMATE)) return FW_OK;
     result->approximate = node;
+    if (traits & FW_CUDNN_PERIODIC)
+        FW_PUSH(c->fusion->arena, c->fusion->notes,
+                fw_format(c->fusion->arena, "cuDNN may lose accuracy in %s where its operand is far from 0",
+                          label(c, fw_node_result(c->body, node, 0))));
     return c->fusion->is_strict ? fw_cudnn_refuse(c->fusion, node, "cuDNN may approximate it, which strict forbids")
                                 : FW_OK;
 }

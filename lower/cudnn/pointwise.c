@@ -46,6 +46,18 @@ fw_cudnn_operation fw_cudnn_is_not_zero(fw_cudnn_emitter *emitter, value number)
     return COMPARISON(CMP_NEQ, number, fw_cudnn_literal(emitter, 0));
 }
 
+static value bounded(fw_cudnn_emitter *emitter, value number, fw_cudnn_constant exceeds, double bound) {
+    value limit = fw_cudnn_literal(emitter, bound);
+    value is_beyond = fw_cudnn_compute(emitter, (operation){exceeds, {number, limit}, .gives_truth = true});
+    return fw_cudnn_compute(emitter, choice(is_beyond, limit, number));
+}
+
+fw_cudnn_operation fw_cudnn_saturate(fw_cudnn_emitter *emitter, value number, fw_dtype type) {
+    double largest = fw_convert((fw_scalar){.real = INFINITY}, FW_F64, type).real;
+    value capped = bounded(emitter, number, FW_CUDNN(POINTWISE, CMP_GT), largest);
+    return fw_cudnn_copy(bounded(emitter, capped, FW_CUDNN(POINTWISE, CMP_LT), -largest));
+}
+
 static value truth_of(const expansion *x, size_t position) {
     value operand = x->operands[position];
     return operand.is_truth ? operand : compute(x, fw_cudnn_is_not_zero(x->emitter, operand));
@@ -110,6 +122,15 @@ static operation expand_softplus(const expansion *x) {
                   curved);
 }
 
+/* After a product, cuDNN's GELU_FWD is only as close as the approximation by tanh. */
+static operation expand_gelu(const expansion *x) {
+    value scaled = compute(x, BINARY(MUL, x->operands[0], literal(x, M_SQRT1_2)));
+    value odd = compute(x, (operation){FW_CUDNN(POINTWISE, ERF), {scaled}});
+    value doubled = compute(x, BINARY(ADD, odd, literal(x, 1)));
+    value probability = compute(x, BINARY(MUL, doubled, literal(x, 0.5)));
+    return BINARY(MUL, probability, x->operands[0]);
+}
+
 enum { WHOLE = FW_CUDNN_WHOLE, STEPS = FW_CUDNN_STEPS, APPROXIMATE = FW_CUDNN_APPROXIMATE };
 
 #define MODE(name) FW_CUDNN_ENTRY(POINTWISE, name)
@@ -126,15 +147,15 @@ static const row rows[FW_OP_COUNT] = {
     [FW_OP_RECIPROCAL] = {MODE(RECIPROCAL)},
     [FW_OP_EXP] = {MODE(EXP), APPROXIMATE},
     [FW_OP_LOG] = {MODE(LOG), APPROXIMATE},
-    [FW_OP_SIN] = {MODE(SIN), APPROXIMATE},
-    [FW_OP_COS] = {MODE(COS), APPROXIMATE},
-    [FW_OP_TAN] = {MODE(TAN), APPROXIMATE | STEPS},
+    [FW_OP_SIN] = {MODE(SIN), APPROXIMATE | FW_CUDNN_PERIODIC},
+    [FW_OP_COS] = {MODE(COS), APPROXIMATE | FW_CUDNN_PERIODIC},
+    [FW_OP_TAN] = {MODE(TAN), FW_CUDNN_INACCURATE},
     [FW_OP_ERF] = {MODE(ERF), APPROXIMATE},
     [FW_OP_TANH] = {MODE(TANH_FWD), APPROXIMATE},
     [FW_OP_SIGMOID] = {MODE(SIGMOID_FWD), APPROXIMATE},
     [FW_OP_RELU] = {.expand = expand_relu},
     [FW_OP_ELU] = {MODE(ELU_FWD), APPROXIMATE, "alpha", PARAMETER(ELU_ALPHA)},
-    [FW_OP_GELU] = {MODE(GELU_FWD), APPROXIMATE},
+    [FW_OP_GELU] = {.traits = APPROXIMATE, .expand = expand_gelu},
     [FW_OP_GELU_TANH] = {MODE(GELU_APPROX_TANH_FWD), APPROXIMATE},
     [FW_OP_SOFTPLUS] = {MODE(SOFTPLUS_FWD), APPROXIMATE, "beta", PARAMETER(SOFTPLUS_BETA), expand_softplus},
     [FW_OP_SILU] = {MODE(SWISH_FWD), APPROXIMATE, "beta", PARAMETER(SWISH_BETA)},
@@ -144,7 +165,7 @@ static const row rows[FW_OP_COUNT] = {
     [FW_OP_MUL] = {MODE(MUL), WHOLE},
     [FW_OP_DIV] = {MODE(DIV)},
     [FW_OP_MOD] = {MODE(MOD), STEPS},
-    [FW_OP_POW] = {MODE(POW), APPROXIMATE},
+    [FW_OP_POW] = {MODE(POW), APPROXIMATE | FW_CUDNN_UNFUSED},
     [FW_OP_ADD_SQUARE] = {MODE(ADD_SQUARE)},
     [FW_OP_MIN] = {MODE(CMP_LT), WHOLE, .expand = expand_extreme},
     [FW_OP_MAX] = {MODE(CMP_GT), WHOLE, .expand = expand_extreme},

@@ -10,6 +10,9 @@ typedef enum {
     FW_CUDNN_STEPS = 1 << 2,       /* a small change in an operand can change the result by much */
     FW_CUDNN_APPROXIMATE = 1 << 3, /* cuDNN states no bound on its error */
     FW_CUDNN_BUILT = 1 << 4,       /* it takes several operations */
+    FW_CUDNN_INACCURATE = 1 << 5,  /* its error is known to be too large */
+    FW_CUDNN_UNFUSED = 1 << 6,     /* only the pointwise engine computes it rightly */
+    FW_CUDNN_PERIODIC = 1 << 7,    /* an approximation's error grows with the operand */
 } fw_cudnn_trait;
 
 unsigned fw_cudnn_traits(fw_op op);
@@ -18,6 +21,8 @@ unsigned fw_cudnn_traits(fw_op op);
 fw_cudnn_operation fw_cudnn_expand(fw_cudnn_emitter *emitter, const fw_graph *body, fw_node node,
                                    const fw_cudnn_value operands[3]);
 fw_cudnn_operation fw_cudnn_copy(fw_cudnn_value source);
+/* Clamps to the finite range of an FP8 type, which cuDNN's own conversion does not. NaN passes. */
+fw_cudnn_operation fw_cudnn_saturate(fw_cudnn_emitter *emitter, fw_cudnn_value number, fw_dtype type);
 fw_cudnn_operation fw_cudnn_is_not_zero(fw_cudnn_emitter *emitter, fw_cudnn_value number);
 
 #endif

@@ -1,9 +1,11 @@
 /* cuDNN has no views, so they become the strides and offsets with which tensors are read and written. */
 #include "lower/cudnn/fusion.h"
 
+#include "base/integer.h"
 #include "ir/infer.h"
 #include "lower/cudnn/pointwise.h"
 
+#include <limits.h>
 #include <string.h>
 
 /* cuDNN takes more, but can then spend minutes on compiling a kernel. After a product the first two are halved. */
@@ -33,6 +35,16 @@ fw_dtype fw_cudnn_source_type(const fw_cudnn_fusion *fusion, fw_tensor tensor) {
 
 bool fw_cudnn_computes(const fw_cudnn_fusion *fusion, fw_node node) {
     return fusion->tensors[fw_node_result(fusion->body, node, 0).id].origin == FW_CUDNN_COMPUTED;
+}
+
+fw_dim fw_cudnn_byte_offset(const fw_cudnn_fusion *fusion, const fw_cudnn_view *view) {
+    fw_dtype type = fw_tensor_at(fusion->body, view->source)->type.dtype;
+    return fw_size_mul(fusion->body->sizes, view->offset, fw_dtype_bits(type) / CHAR_BIT);
+}
+
+int64_t fw_cudnn_alignment(const fw_cudnn_fusion *fusion, const fw_cudnn_view *view) {
+    int64_t declared = fw_gcd((int64_t)fw_tensor_at(fusion->body, view->source)->alignment, FW_CUDNN_FULL_ALIGNMENT);
+    return fw_gcd(declared, fw_size_divisor(fusion->body->sizes, fw_cudnn_byte_offset(fusion, view)));
 }
 
 /* Carves the dims of `to` out of the contiguous runs of `from`, innermost first. False if one would span two runs. */
@@ -236,7 +248,10 @@ static fw_status check_size(const fw_cudnn_fusion *fusion) {
     size_t operations = 0, loads = 0, share = fusion->product.node.id ? 2 : 1;
     FW_EACH_NODE (node, fusion->body) {
         bool is_built = fw_cudnn_traits(fw_node_op(fusion->body, node)) & FW_CUDNN_BUILT;
-        if (fw_cudnn_computes(fusion, node)) operations += is_built ? OPERATIONS_OF_BUILT_OP : 1;
+        if (!fw_cudnn_computes(fusion, node)) continue;
+        operations += is_built ? OPERATIONS_OF_BUILT_OP : 1;
+        if (fw_cudnn_is_fp8(fw_tensor_type(fusion->body, fw_node_result(fusion->body, node, 0))))
+            operations += OPERATIONS_OF_BUILT_OP;
     }
     for (size_t id = 1; id < fusion->body->tensors.count; id++)
         loads += fusion->tensors[id].is_loaded && fusion->tensors[id].origin != FW_CUDNN_LITERAL;

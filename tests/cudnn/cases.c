@@ -22,8 +22,8 @@ const cudnn_case cudnn_cases[] = {
      "p: f32 = matmul(a, b)\n y: f16 = add(p, c)\n return y }", 1, "M=1,N=1,K=1;M=40,N=1,K=7;M=1,N=24,K=64;M=72,N=48,K=1"},
     {"graph vectors(a: f16[1,64], b: f16[64,1]) { y = matmul(a, b)\n return y }", 1},
     {"graph outer(a: f16[40,1], b: f16[1,24]) { y = matmul(a, b)\n return y }", 1},
-    {"graph padded(a: f16[40,32] strides[48,1] align 2, b: f16[32,24] strides[1,35]) {\n"
-     "y: f16 strides[27,1] align 2 = matmul(a, b)\n return y }", 1},
+    {"graph padded(a: f16[40,32] strides[48,1], b: f16[32,24] strides[1,35]) {\n"
+     "y: f16 strides[27,1] = matmul(a, b)\n return y }", 1},
     {"graph by_columns(a: f16[40,32], b: f16[32,24], c: f16[24]) {\n"
      "p: f32 = matmul(a, b)\n y: f16 strides[1,40] = add(p, c)\n return y }", 1},
     {"graph batched(a: bf16[2,3,40,32], b: bf16[2,3,32,24], c: f32[2,3,1,24]) {\n"
@@ -54,6 +54,9 @@ const cudnn_case cudnn_cases[] = {
      "row = iota(shape=[64,1], axis=0)\n column = iota(shape=[48])\n seen = ge(row, column)\n"
      "y = select(seen, p, 0.0)\n return y }", 1},
     {"graph quantized(a: f16[64,32], b: f16[32,48]) { p: f32 = matmul(a, b)\n y: f8e4m3 = mul(p, 90.0)\n return y }", 1},
+    {"graph quantized_product(a: f16[64,32], b: f16[32,48]) { y: f8e5m2 = matmul(a, b)\n return y }", 1},
+    {"graph exact_gelu(a: f16[40,8], b: f16[8,24]) { p: f32 = matmul(a, b)\n y = gelu(p)\n return y }", 1},
+    {"graph cubed(a: f16[40,8], b: f16[8,24]) { p: f32 = matmul(a, b)\n y = pow(p, 3)\n return y }", 2},
     {"graph rounded_first(a: bf16[64,32], b: bf16[32,48]) { p = matmul(a, b)\n y: f32 = add(p, 0.5)\n return y }", 2},
     {"graph layers(x: bf16[64,32], u: bf16[32,96], v: bf16[96,32]) {\n"
      "p: f32 = matmul(x, u)\n h: bf16 = silu(p)\n y = matmul(h, v)\n return y }", 2},
@@ -67,7 +70,7 @@ const cudnn_case cudnn_cases[] = {
     /* Views */
     {"graph viewed(a: f16[4,10,48], b: f16[24,32]) {\n flat = reshape(a, shape=[40,48])\n"
      "part = slice(flat, axis=1, start=4, stop=36)\n t = transpose(b)\n p = matmul(part, t)\n"
-     "y = reshape(p, shape=[4,10,24])\n return y }", 1},
+     "y = reshape(p, shape=[4,10,24])\n return y }", 2},
     {"graph heads(q: f16[40,3,16], k: f16[24,3,16]) {\n a = transpose(q, order=[1,0,2])\n"
      "b = transpose(k, order=[1,2,0])\n p = matmul(a, b)\n y = transpose(p, order=[1,0,2])\n return y }", 1},
     {"graph stepped(a: f16[40,64], b: f16[32,24]) { even = slice(a, step=2)\n y = matmul(even, b)\n return y }", 2},
@@ -79,15 +82,15 @@ const cudnn_case cudnn_cases[] = {
     {"graph repeated(x: f32[24]) { y = broadcast(x, shape=[5,24])\n return y }", 1},
 
     /* Pointwise work */
-    {"size N in 0..100000000\n graph flat(x: f16[N] align 2) { y: f16 align 2 = add(x, 1)\n return y }", 1,
-     "N=1;N=1001;N=0", "N=20000000"},
+    {"size N in 0..65535\n graph flat(x: f16[N] align 2) { y: f16 align 2 = add(x, 1)\n return y }", 1,
+     "N=1;N=1001;N=0", "N=65535"},
+    {"size N in 1..65535\n graph tall(x: f16[N,72], c: f16[72]) { y = add(x, c)\n return y }", 1, "N=1;N=3", "N=65535"},
+    {"size N in 1..65535\n graph deep(x: f16[N,3,16]) { s = slice(x, stop=8)\n t = slice(s, axis=1, stop=2)\n"
+     "y = add(t, 1)\n return y }", 1, "N=1;N=3", "N=65535"},
+    {"graph long_row(x: f16[200000]) { y = add(x, 1)\n return y }", 1},
     {"graph single(x: f32[], s: i32 by_value) { y = mul(x, s)\n return y }", 1},
-    {"graph channels(x: f16[2,6,5,7], scale: f32[6,1,1], shift: f32[6,1,1]) {\n"
-     "m = mul(x, scale)\n s = add(m, shift)\n y: f16 = relu(s)\n return y }", 1},
     {"graph channels_last(x: f16[2,8,5,7] strides[280,1,56,8], shift: f16[8,1,1]) {\n"
      "y: f16 strides[280,1,56,8] = add(x, shift)\n return y }", 1},
-    {"graph many_planes(x: f32[70000,3,8], c: f32[3,1]) { y = add(x, c)\n return y }", 1},
-    {"graph outer_sum(a: f32[33,1], b: f32[20]) { y = add(a, b)\n return y }", 1},
     {"graph side_work(x: f32[33,20], g: f32[20], s: f32 by_value) {\n"
      "h = sub(1.0, s)\n k = mul(g, h)\n y = div(x, k)\n return y }", 1},
     {"graph constants(x: f32[5,4]) {\n c = constant(shape=[4], values=[1.0,2.0,3.0,4.0])\n"
@@ -97,7 +100,6 @@ const cudnn_case cudnn_cases[] = {
      "both = logical_and(low, keep)\n y = logical_or(both, big)\n z: bool = cast(a)\n return y, z }", 1},
     {"graph from_bytes(a: u8[9,20], b: i32[9,20], c: f8e5m2[9,20]) {\n"
      "m = mul(a, c)\n y: bf16 = add(m, b)\n return y }", 1},
-    {"graph chosen_by_row(keep: bool[9,1], a: f32[9,20], b: f32[20]) { y = select(keep, b, a)\n return y }", 1},
     {"graph crossed(a: f32[9,20] strides[1,9], b: f32[9,20]) { y = sub(a, b)\n return y }", 1},
     {"graph scaled_gradient(x: f32[9,24], dy: f32 by_value) { y = tanh_backward(dy, x)\n return y }", 1},
     {"graph round_trip(x: f32[9,20]) { n: bf16 = cast(x)\n y: f32 = cast(n)\n return y }", 2},
@@ -106,7 +108,7 @@ const cudnn_case cudnn_cases[] = {
 
 const char *const cudnn_ops[] = {
     "cast(a)", "abs(a)", "neg(a)", "ceil(a)", "floor(a)", "sqrt(a)", "rsqrt(a)", "reciprocal(a)", "exp(a)", "log(a)",
-    "sin(a)", "cos(a)", "tan(a)", "erf(a)", "tanh(a)", "sigmoid(a)", "relu(a)",
+    "sin(a)", "cos(a)", "erf(a)", "tanh(a)", "sigmoid(a)", "relu(a)",
     "relu(a, lower=-0.5, upper=0.75, slope=0.1)", "elu(a, alpha=0.5)", "gelu(a)", "gelu_tanh(a)",
     "softplus(a, beta=2.0)", "silu(a, beta=1.5)", "logical_not(a)", "add(a, b)", "sub(a, b)", "mul(a, b)", "div(a, b)",
     "mod(a, b)", "pow(a, b)", "pow(a, 3)", "add_square(a, b)", "min(a, b)", "max(a, b)", "max(a, 0.25)", "eq(a, b)",

@@ -72,9 +72,13 @@ END_TEST
 
 START_TEST(fp8_saturates) {
     if (!gpu_with_cudnn()) return;
-    ASSERT_COMPUTES(.graph = "graph f(x: f32[16]) { y: f8e4m3 = cast(x)\n return y }", .backend = "cudnn",
-                    .inputs = TENSORS({"x", VALUES(1000, -INFINITY, NAN, 17)}),
-                    .outputs = TENSORS({"y", VALUES(448, -448, NAN, 16)}));
+    const char *type = _i % 2 ? "f8e5m2" : "f8e4m3";
+    double largest = _i % 2 ? 57344 : 448;
+    const char *graph = fw_format(test_arena(), "graph f(x: %s[16,1], one: bf16[1,1]) { y: %s = %s\n return y }",
+                                  _i / 2 ? "bf16" : "f32", type, _i / 2 ? "matmul(x, one)" : "cast(x)");
+    ASSERT_COMPUTES(.graph = graph, .backend = "cudnn",
+                    .inputs = TENSORS({"x", VALUES(1e5, -INFINITY, NAN, 17)}, {"one", VALUES(1)}),
+                    .outputs = TENSORS({"y", VALUES(largest, -largest, NAN, 16)}));
 }
 END_TEST
 
@@ -91,6 +95,6 @@ TEST_SUITE(cudnn_gpu, tests) {
     tcase_add_test(tests, every_configuration_agrees_with_the_reference);
     tcase_add_loop_test(tests, nan_and_infinity_pass_through_clipping, 0, 2);
     tcase_add_test(tests, a_rounding_is_kept);
-    tcase_add_test(tests, fp8_saturates);
+    tcase_add_loop_test(tests, fp8_saturates, 0, 4);
     tcase_add_test(tests, softplus_does_not_overflow);
 }

@@ -39,11 +39,19 @@ START_TEST(a_case_agrees_with_the_reference) {
 END_TEST
 
 START_TEST(ops_that_take_several_modes_agree_at_the_edges) {
-    static const char *const built[] = {"relu", "min", "max", "logical", "select", "softplus(", "tanh_backward"};
+    static const char *const built[] = {"relu",   "min",       "max",   "logical",
+                                        "select", "softplus(", "gelu(", "tanh_backward"};
     for (int i = 0; i < cudnn_op_count; i++)
         for (size_t j = 0; j < FW_COUNT(built); j++)
             if (!strncmp(cudnn_ops[i], built[j], strlen(built[j])))
                 assert_agrees(cudnn_op_graph(cudnn_ops[i], false), NULL, FW_VERIFY_SPECIAL_VALUES);
+}
+END_TEST
+
+START_TEST(fp8_results_are_clamped) {
+    assert_agrees("graph f(x: f32[40,24]) { y: f8e4m3 = cast(x)\n z: f8e5m2 = mul(x, 1e5)\n return y, z }", NULL,
+                  FW_VERIFY_SPECIAL_VALUES);
+    assert_agrees("graph f(a: i8[16,32], b: i8[32,16]) { y: f8e4m3 = matmul(a, b)\n return y }", NULL, 0);
 }
 END_TEST
 
@@ -157,6 +165,7 @@ END_TEST
 TEST_SUITE(cudnn_host, tests) {
     tcase_add_loop_test(tests, a_case_agrees_with_the_reference, 0, cudnn_case_count);
     tcase_add_test(tests, ops_that_take_several_modes_agree_at_the_edges);
+    tcase_add_test(tests, fp8_results_are_clamped);
     tcase_add_loop_test(tests, the_first_admitted_configuration_that_builds_is_taken, 0, 4);
     tcase_add_test(tests, the_cache_is_bounded_and_keeps_what_is_used);
     tcase_add_test(tests, threads_share_a_program_but_no_handle);

@@ -40,7 +40,7 @@ static const char *case_named(const char *name) {
 START_TEST(the_listing_is_as_expected) {
     static const char *const names[] = {"linear_gelu",   "by_columns", "shared_right", "batch_bias",
                                         "mixed",         "viewed",     "heads",        "transposed",
-                                        "channels_last", "outer_sum",  "masked",       "accumulate"};
+                                        "channels_last", "repeated",   "masked",       "accumulate"};
     fw_compile_options options = {sizeof options, "cudnn", "sm_90"};
     fw_text listings = {.arena = test_arena()};
     for (size_t i = 0; i < FW_COUNT(names); i++) {
@@ -66,9 +66,18 @@ static const struct {
     {"x: f16[8,8] strides[32,2]", "y = matmul(x, x)", "needs x to have contiguous rows or columns"},
     {"x: f16[8,8]", "y: f16 strides[32,2] = matmul(x, x)", "needs the rows of y to be contiguous"},
     {"a: f16[2,1,8,8], b: f16[3,8,8]", "y = matmul(a, b)", "takes three axes, and these strides and broadcasts need 4"},
-    {"x: f32[8,8], c: f32[8,1] strides[3,1]", "y = add(x, c)", "only packed tensors to broadcast, and c is not"},
+    {"x: f32[8,8], c: f32[8,1] strides[3,1]", "y = add(x, c)", "only a row over a matrix, not c"},
+    {"x: f16[2,6,5,7], c: f32[6,1,1]", "y = mul(x, c)", "only a row over a matrix, not c as [1,6,1] over [2,6,35]"},
+    {"a: f32[33,1], b: f32[20]", "y = add(a, b)", "only a row over a matrix, not a as [1,33,1] over [1,33,20]"},
+    {"keep: bool[9,1], a: f32[9,20], b: f32[20]", "y = select(keep, b, a)", "only a row over a matrix, not keep"},
+    {"x: f32[4,9,20], c: f32[9,20], d: f32[4,1,20]", "y = select(x, c, d)", "only a row over a matrix"},
+    {"x: f32[70000,3,8], c: f32[3,1]", "y = add(x, c)", "over an axis longer than 65535, and one is 70000"},
+    {"x: f16[65537]", "y = neg(x)", "over an axis longer than 65535, and one is 65537"},
+    {"a: f16[40,32] align 8, b: f16[32,24]", "y = matmul(a, b)", "y = matmul: cuDNN needs a to be aligned to 16 bytes"},
+    {"x: f16[8,8]", "y: f16 align 2 = matmul(x, x)", "needs y to be aligned to 16 bytes"},
+    {"x: f32[40,24]", "y = tan(x)", "y = tan: cuDNN computes it too inaccurately"},
     {"x: f32[8,8], c: u8[8]", "y = add(x, c)", "to broadcast c, which is u8"},
-    {"x: f16[3000000000]", "y = neg(x)", "no axis longer than"},
+    {"a: f16[3000000000,8], b: f16[8,8]", "y = matmul(a, b)", "no axis longer than"},
     {"x: f64[8]", "y = neg(x)", "x is f64"},
     {"x: i32[8]", "y = add(x, 1)", "not exact for these integers"},
     {"x: i32[8,8]", "y = transpose(x)", "copies through f32"},
@@ -84,6 +93,13 @@ START_TEST(a_refusal_names_the_node_and_the_reason) {
 }
 END_TEST
 
+START_TEST(a_named_size_is_held_to_the_grid_by_its_range) {
+    ASSERT_FAILS(try_compiling("size N in 0..100000000\n graph f(x: f16[N]) { y = add(x, 1)\n return y }",
+                               (fw_compile_options){0}),
+                 FW_UNSUPPORTED, "y = add: cuDNN may not launch over an axis longer than 65535, and one is N");
+}
+END_TEST
+
 START_TEST(fp8_needs_a_card_that_has_it) {
     ASSERT_FAILS(try_compiling(case_named("eight_bit_floats"), (fw_compile_options){.target = "sm_80"}), FW_UNSUPPORTED,
                  "does not take on sm_80");
@@ -96,6 +112,8 @@ START_TEST(doubtful_numerics_are_noted_and_strict_avoids_them) {
                      "cuDNN may compute y without rounding p to bf16 first");
     ck_assert_str_eq(fw_plan_note(cudnn_plan(cudnn_op_graph("tanh(a)", false)), 0),
                      "cuDNN may approximate tanh, and no rounding to 16 bits hides that in y");
+    ck_assert_str_eq(fw_plan_note(cudnn_plan("graph f(x: f16[8]) { y = sin(x)\n return y }"), 0),
+                     "cuDNN may lose accuracy in y where its operand is far from 0");
 
     fw_compile_options strict = {.backend = "cudnn", .target = "sm_90", .flags = FW_STRICT};
     const fw_plan *cut = test_plan(test_graph(case_named("residual")), strict);
@@ -132,6 +150,7 @@ TEST_SUITE(cudnn, tests) {
     tcase_add_loop_test(tests, graphs_are_cut_into_calls_and_nothing_else, 0, cudnn_case_count);
     tcase_add_test(tests, the_listing_is_as_expected);
     tcase_add_loop_test(tests, a_refusal_names_the_node_and_the_reason, 0, FW_COUNT(refusals));
+    tcase_add_test(tests, a_named_size_is_held_to_the_grid_by_its_range);
     tcase_add_test(tests, fp8_needs_a_card_that_has_it);
     tcase_add_test(tests, doubtful_numerics_are_noted_and_strict_avoids_them);
     tcase_add_test(tests, a_rounding_that_a_comparison_sees_goes_through_memory);

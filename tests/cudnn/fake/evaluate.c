@@ -82,8 +82,11 @@ static void store(const descriptor *tensor, const descriptor *pack) {
     if (GET(tensor, TENSOR_IS_VIRTUAL)->integer) return;
     void *data = data_of(tensor, pack);
     fw_dtype type = type_of(tensor);
-    for (int64_t i = 0, count = element_count(tensor); i < count; i++)
-        fw_store_element(type, data, offset_of(tensor, i), fw_convert((fw_scalar){tensor->values[i]}, FW_F64, type));
+    double largest = fw_is_float(type) ? fw_convert((fw_scalar){INFINITY}, FW_F64, type).real : INFINITY;
+    for (int64_t i = 0, count = element_count(tensor); i < count; i++) {
+        double value = fabs(tensor->values[i]) > largest ? NAN : tensor->values[i]; /* FP8 does not saturate */
+        fw_store_element(type, data, offset_of(tensor, i), fw_convert((fw_scalar){value}, FW_F64, type));
+    }
 }
 
 static void multiply(const descriptor *operation, const descriptor *pack) {
@@ -121,6 +124,8 @@ static double apply(const descriptor *settings, position p, double x, double b, 
     case CUDNN_POINTWISE_CMP_GE: return x >= b;
     case CUDNN_POINTWISE_BINARY_SELECT: return t != 0 ? x : b;
     case CUDNN_POINTWISE_GEN_INDEX: return (double)p.at[GET(settings, POINTWISE_AXIS)->integer];
+    case CUDNN_POINTWISE_ERF: return erf(x);
+    case CUDNN_POINTWISE_POW: return pow(x, b);
     case CUDNN_POINTWISE_GELU_APPROX_TANH_FWD: return x * (1 + tanh(sqrt(M_2_PI) * (x + 0.044715 * x * x * x))) / 2;
     case CUDNN_POINTWISE_SWISH_FWD: return x / (1 + exp(-GET(settings, POINTWISE_SWISH_BETA)->real * x));
     case CUDNN_POINTWISE_SOFTPLUS_FWD: return log1pf(expf((float)(softplus_beta * x))) / softplus_beta;
