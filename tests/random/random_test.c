@@ -108,6 +108,10 @@ static const char *describe_failure(fw_arena *arena, const worker *self, const r
                    test->verify_flags ? ", with special values" : "");
     for (char *rest = fw_copy_string(arena, self->failure.message); rest;)
         fw_text_printf(&text, "# %s\n", strsep(&rest, "\n"));
+    for (const recipe_size *size = test->sizes; size < test->sizes + MAX_SIZES; size++)
+        if (size->name)
+            fw_text_printf(&text, "# %s is %" PRId64 ", then %" PRId64 ".\n", size->name, size->values[0],
+                           size->values[1]);
     fw_text_add(&text, recipe_text(arena, test));
     return fw_text_string(&text);
 }
