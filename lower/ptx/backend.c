@@ -7,10 +7,10 @@ enum { MAX_FUSED_NODES = 96 };
 static const fw_family *const families[] = {&fw_matmul_family, &fw_scan_family, &fw_top_k_family, &fw_scatter_family,
                                             &fw_segment_family};
 
-static fw_status find_family(fw_task *task, const fw_family **out) {
+static fw_status find_family(fw_task *task) {
     fw_graph *body = task->body;
     size_t count = 0;
-    *out = &fw_sweep_family;
+    task->family = &fw_sweep_family;
     FW_EACH_NODE (node, body) {
         fw_op op = fw_node_op(body, node);
         if (++count > MAX_FUSED_NODES)
@@ -20,11 +20,11 @@ static fw_status find_family(fw_task *task, const fw_family **out) {
                            op == FW_OP_CALL ? "inline" : "decompose");
         for (size_t i = 0; i < FW_COUNT(families); i++) {
             if (families[i]->op != op) continue;
-            if (task->chief.id)
+            if (task->chief.id && (op != FW_OP_MATMUL || task->family != families[i]))
                 return FW_FAIL(FW_UNSUPPORTED, "%s and %s each need a kernel of their own",
                                fw_node_label(task->arena, body, task->chief), fw_node_label(task->arena, body, node));
             task->chief = node;
-            *out = families[i];
+            task->family = families[i];
         }
     }
     FW_EACH_NODE (node, body)
@@ -45,18 +45,16 @@ static fw_task new_task(fw_arena *arena, fw_job *job, fw_graph *body, fw_unit *u
 
 static fw_status estimate(fw_job *job, fw_arena *scratch, fw_graph *body, double *microseconds) {
     fw_task task = new_task(scratch, job, body, NULL);
-    const fw_family *family = NULL;
-    FW_TRY(find_family(&task, &family));
-    FW_TRY(family->analyse(&task));
+    FW_TRY(find_family(&task));
+    FW_TRY(task.family->analyse(&task));
     *microseconds = task.microseconds;
     return FW_OK;
 }
 
 static fw_status lower_task(fw_task *task) {
-    const fw_family *family = NULL;
-    FW_TRY(find_family(task, &family));
-    FW_TRY(family->analyse(task));
-    return family->emit(task);
+    FW_TRY(find_family(task));
+    FW_TRY(task->family->analyse(task));
+    return task->family->emit(task);
 }
 
 static fw_status lower(fw_job *job, fw_unit *unit) {

@@ -171,6 +171,8 @@ static fw_expr *computed(fw_expressions *set, const fw_tensor_data *tensor, cons
     const fw_node_data *node = fw_node_at(set->body, tensor->producer);
     if (fw_op_has(node->op, FW_POINTWISE)) return pointwise(set, node, &tensor->type, index);
     if (fw_op_has(node->op, FW_VIEW)) return viewed(set, node, &tensor->type, index);
+    if (node->op == FW_OP_MATMUL && set->product_type)
+        return fw_add_anchor(set, tensor->self, index, set->product_type, NULL)->result;
     fw_dim row_major[FW_MAX_RANK];
     fw_row_major_strides(set->sizes, &tensor->type, row_major);
     switch (node->op) {
@@ -229,8 +231,9 @@ fw_anchor *fw_add_anchor(fw_expressions *set, fw_tensor tensor, const fw_subscri
     if (set->anchors.count == FW_MAX_ANCHORS) fw_refuse(set, "it would hold more than %d reductions", FW_MAX_ANCHORS);
     fw_expr anchor = {
         FW_EXPR_ANCHOR, type, {operand}, data->producer, .anchors = 1U << set->anchors.count % FW_MAX_ANCHORS};
+    anchor.constant.integer = (int64_t)set->anchors.count; /* one node may be several anchors */
     for (int axis = 0; axis < data->type.rank; axis++) anchor.axes |= fw_axes_in(set, index->at[axis]);
-    FW_PUSH(set->arena, set->anchors, (fw_anchor){fw_intern_expr(set, anchor)});
+    FW_PUSH(set->arena, set->anchors, (fw_anchor){fw_intern_expr(set, anchor), *index});
     *element_entry(set, data, index) = fw_cast_expr(set, FW_LAST(set->anchors).result, data->type.dtype);
     return &FW_LAST(set->anchors);
 }

@@ -83,6 +83,12 @@ fw_axes fw_axes_in(const fw_expressions *set, fw_dim index) {
     return facts.axes;
 }
 
+bool fw_is_indirect(const fw_expressions *set, fw_dim index) {
+    fw_expr facts = {0};
+    absorb_index(set, index, &facts);
+    return facts.is_indirect;
+}
+
 fw_dim fw_index_at(const fw_expressions *set, fw_dim index, const fw_point *point, fw_data_resolver *resolve,
                    void *context) {
     if (fw_dim_is_number(index) || index == FW_NO_SIZE) return index;
@@ -97,8 +103,6 @@ fw_dim fw_index_at(const fw_expressions *set, fw_dim index, const fw_point *poin
 }
 
 bool fw_is_affine(const fw_expressions *set, fw_dim index, fw_dim *base, fw_dim strides[FW_MAX_AXES]) {
-    fw_expr facts = {0};
-    absorb_index(set, index, &facts);
     fw_point point = {{0}};
     fw_dim rebuilt = *base = fw_index_at(set, index, &point, NULL, NULL);
     for (int axis = 0; axis < set->rank; axis++) {
@@ -107,7 +111,7 @@ bool fw_is_affine(const fw_expressions *set, fw_dim index, fw_dim *base, fw_dim 
         rebuilt = fw_size_mul_add(set->sizes, strides[axis], set->coordinates[axis], rebuilt);
         point.at[axis] = 0;
     }
-    return !facts.is_indirect && rebuilt == index && index != FW_NO_SIZE;
+    return !fw_is_indirect(set, index) && rebuilt == index && index != FW_NO_SIZE;
 }
 
 fw_expr *fw_intern_expr(fw_expressions *set, fw_expr expr) {

@@ -66,10 +66,15 @@ typedef struct {
     const char *atomic; /* "add" or "max"; NULL for a plain store */
 } fw_store;
 
+typedef struct {
+    fw_dim at[FW_MAX_RANK];
+} fw_subscript;
+
 enum { FW_MAX_ANCHORS = 32 };
 
 typedef struct {
     fw_expr *result;
+    fw_subscript index;
     /* For a reduction */
     fw_reducer reducer;
     fw_axes axes;
@@ -86,13 +91,10 @@ typedef struct {
     FW_VEC(fw_source *) sources;
     FW_VEC(fw_store) stores;
     FW_VEC(fw_anchor) anchors;
-    const char *refusal; /* why these cannot be one kernel; once it is set, results are meaningless but safe */
+    fw_dtype product_type; /* if set, a matmul becomes an anchor of that type at each index where it is read */
+    const char *refusal;   /* why these cannot be one kernel; once it is set, results are meaningless but safe */
     fw_map elements, interned, variables;
 } fw_expressions;
-
-typedef struct {
-    fw_dim at[FW_MAX_RANK];
-} fw_subscript;
 
 fw_expressions *fw_expressions_new(fw_arena *arena, fw_sizes *sizes, fw_graph *body);
 /* Returns the new axis's coordinate. */
@@ -136,6 +138,8 @@ fw_dim fw_whole_offset_of(fw_sizes *sizes, const fw_dim *strides, const fw_subsc
 /* Reading indices */
 
 fw_axes fw_axes_in(const fw_expressions *set, fw_dim index);
+/* Whether it depends on data. */
+bool fw_is_indirect(const fw_expressions *set, fw_dim index);
 typedef fw_dim fw_data_resolver(void *context, fw_expr *value, int64_t most);
 /* An index at a point. `resolve` gives the variables that stand for data; without it they stay as they are. */
 fw_dim fw_index_at(const fw_expressions *set, fw_dim index, const fw_point *point, fw_data_resolver *resolve,

@@ -1,6 +1,7 @@
 #include "lower/ptx/expression/space.h"
 
 #include "ir/infer.h"
+#include "lower/backend.h"
 #include "lower/ptx/expression/reshape.h"
 
 #include <stdio.h>
@@ -123,7 +124,28 @@ static void carry_across(fw_space *space, const fw_node_data *node) {
     }
 }
 
-fw_space *fw_space_new(fw_expressions *set, fw_tensor leader) {
+static double planned_elements(const fw_expressions *set, fw_tensor tensor) {
+    double elements = 1;
+    fw_dims dims = fw_tensor_dims(set->body, tensor);
+    FW_EACH (dim, dims)
+        elements *= *dim == 1 ? 1 : (double)fw_typical(set->sizes, *dim) + 0.5; /* an empty axis is still an axis */
+    return elements;
+}
+
+static fw_tensor find_leader(const fw_expressions *set) {
+    FW_VEC(fw_tensor) candidates = {0};
+    FW_EACH_NODE (node, set->body)
+        if (fw_op_has(fw_node_op(set->body, node), FW_REDUCTION))
+            FW_PUSH(set->arena, candidates, fw_node_input(set->body, node, 0));
+    fw_tensors list = candidates.count ? (fw_tensors){candidates.items, candidates.count} : fw_graph_outputs(set->body);
+    fw_tensor leader = list.items[0];
+    FW_EACH (candidate, list)
+        if (planned_elements(set, *candidate) > planned_elements(set, leader)) leader = *candidate;
+    return leader;
+}
+
+fw_space *fw_space_new(fw_expressions *set) {
+    fw_tensor leader = find_leader(set);
     const fw_graph *body = set->body;
     fw_space *space = FW_NEW(set->arena, fw_space, 1);
     *space =

@@ -10,8 +10,8 @@
 
 typedef struct fw_space fw_space;
 
-/* Gives the empty set its axes. */
-fw_space *fw_space_new(fw_expressions *set, fw_tensor leader);
+/* Gives the empty set its axes. The leader is the largest tensor that is reduced, or else the largest output. */
+fw_space *fw_space_new(fw_expressions *set);
 /* An index that reaches each of the tensor's elements from one combination of the coordinates in it. */
 fw_subscript fw_space_index(fw_space *space, fw_tensor tensor);
 /* Adds the body's reductions as anchors, and a store for each output. */

@@ -14,16 +14,17 @@ typedef struct {
     fw_arena *arena;
     fw_job *job;
     fw_graph *body;
-    fw_unit *unit;   /* NULL while the passes are only asking */
-    fw_node chief;   /* the node that picked the family, if any */
-    fw_sizes *sizes; /* extends the plan's pool with the kernels' variables */
+    fw_unit *unit;                  /* NULL while the passes are only asking */
+    const struct fw_family *family; /* its analysis may hand the body to another */
+    fw_node chief;                  /* the node that picked the family, if any */
+    fw_sizes *sizes;                /* extends the plan's pool with the kernels' variables */
     const fw_target *target;
     bool is_strict;
     double microseconds;
     void *analysis;
 } fw_task;
 
-typedef struct {
+typedef struct fw_family {
     fw_op op; /* a body with this op belongs to the family */
     /* Sets `microseconds` and `analysis`, or refuses with FW_UNSUPPORTED. */
     fw_status (*analyse)(fw_task *task);

@@ -288,31 +288,9 @@ fw_status fw_run_sweep(fw_task *task, fw_expressions *set, fw_axes serial, const
     return fw_emit_sweep(task, sweep, suffix);
 }
 
-static double planned_elements(const fw_task *task, fw_tensor tensor) {
-    double elements = 1;
-    fw_dims dims = fw_tensor_dims(task->body, tensor);
-    FW_EACH (dim, dims)
-        elements *= *dim == 1 ? 1 : (double)fw_planned(task, *dim) + 0.5; /* an empty axis is still an axis */
-    return elements;
-}
-
-/* The largest tensor that is reduced, or else the largest output. */
-static fw_tensor find_leader(const fw_task *task) {
-    FW_VEC(fw_tensor) candidates = {0};
-    FW_EACH_NODE (node, task->body)
-        if (fw_op_has(fw_node_op(task->body, node), FW_REDUCTION))
-            FW_PUSH(task->arena, candidates, fw_node_input(task->body, node, 0));
-    fw_tensors list =
-        candidates.count ? (fw_tensors){candidates.items, candidates.count} : fw_graph_outputs(task->body);
-    fw_tensor leader = list.items[0];
-    FW_EACH (candidate, list)
-        if (planned_elements(task, *candidate) > planned_elements(task, leader)) leader = *candidate;
-    return leader;
-}
-
 static fw_status analyse(fw_task *task) {
     fw_expressions *set = fw_expressions_new(task->arena, task->sizes, task->body);
-    fw_space_add_roots(fw_space_new(set, find_leader(task)));
+    fw_space_add_roots(fw_space_new(set));
     fw_finish_expressions(set, NULL, task->is_strict);
     fw_check_overwrites(set);
     fw_sweep *sweep = task->analysis = FW_NEW(task->arena, fw_sweep, 1);

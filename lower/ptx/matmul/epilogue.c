@@ -68,7 +68,7 @@ static fw_batch *batch_of(const fw_epilogue *epilogue, const fw_point *points, i
 void fw_preload_epilogue(const fw_epilogue *epilogue, const fw_point *origin) {
     fw_kernel *kernel = epilogue->kernel;
     int count = epilogue->mma->layout.count[FW_REGISTERS];
-    int spare = epilogue->shape->consumer_registers - count * fw_dtype_bits(epilogue->product->accumulator->type) / 32 -
+    int spare = epilogue->shape->consumer_registers - fw_accumulator_registers(epilogue->product, epilogue->shape) -
                 WORKING_REGISTERS;
     fw_batch *batch = batch_of(epilogue, space_points(epilogue, origin), count);
     FW_EACH (entry, batch->set->exprs) {
@@ -170,7 +170,9 @@ void fw_emit_epilogue(const fw_epilogue *epilogue, const fw_point *origin, const
             int first = (row * mma->column_blocks + column) * BLOCK_REGISTERS;
             fw_batch *batch = batch_of(epilogue, &points[first],
                                        (int)fw_lesser(SLICE_BLOCKS, mma->column_blocks - column) * BLOCK_REGISTERS);
-            fw_batch_bind(batch, epilogue->product->accumulator, &accumulators[first]);
+            for (int i = 0; i < mma->groups; i++)
+                fw_batch_bind(batch, batch->set->anchors.items[i].result,
+                              &accumulators[i * mma->layout.count[FW_REGISTERS] + first]);
             emit_slice(epilogue, batch, &corners[first]);
         }
     }

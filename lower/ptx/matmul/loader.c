@@ -6,10 +6,11 @@
 enum { COMPUTED_ELEMENTS = 32 };
 
 /* `place` is the block's position in its cluster, whose ranks run along M first. */
-fw_operand_loader fw_start_loader(fw_kernel *kernel, const fw_product *product, const fw_matmul_shape *shape, int side,
-                                  const fw_dim place[2]) {
+fw_operand_loader fw_start_loader(fw_kernel *kernel, const fw_product *product, const fw_matmul_shape *shape,
+                                  int number, const fw_dim place[2]) {
+    int side = number > 0;
     kb *k = kernel->k;
-    fw_operand_loader loader = {&product->operands[side], fw_operand_tile(product, shape, side),
+    fw_operand_loader loader = {&product->operands[number], fw_operand_tile(product, shape, number),
                                 .sharers = shape->cluster[1 - side], .slice = place[1 - side]};
     if (loader.operand->loader != FW_LOAD_BY_TMA) return loader;
     const fw_shared_tile *tile = &loader.destination.tile;

@@ -14,8 +14,8 @@ typedef struct {
     kb_value recipients;
 } fw_operand_loader;
 
-fw_operand_loader fw_start_loader(fw_kernel *kernel, const fw_product *product, const fw_matmul_shape *shape, int side,
-                                  const fw_dim place[2]);
+fw_operand_loader fw_start_loader(fw_kernel *kernel, const fw_product *product, const fw_matmul_shape *shape,
+                                  int number, const fw_dim place[2]);
 /* `origin` is on the operand's axes. By TMA one thread calls it; otherwise the whole team does. Past the end of K the
  * tile holds zeros. */
 void fw_load_operand(fw_kernel *kernel, const fw_team *team, const fw_operand_loader *loader, const fw_point *origin,

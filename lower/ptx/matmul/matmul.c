@@ -1,6 +1,7 @@
 /* The matmul kernel, for every target and type. Blocks are persistent. One warpgroup produces: it fills a ring of
  * stages with the operands' loaders. The others consume: they multiply each stage and run the epilogue on each finished
  * tile. */
+#include "lower/ptx/family/sweep.h"
 #include "lower/ptx/matmul/epilogue.h"
 #include "lower/ptx/matmul/loader.h"
 #include "lower/ptx/tile/ring.h"
@@ -23,10 +24,6 @@ typedef struct {
     kb_value first_work, work_stride;
     fw_dim warp, lane;
 } emitter;
-
-static int count_loaders(const fw_product *product, fw_loader loader) {
-    return (product->operands[0].loader == loader) + (product->operands[1].loader == loader);
-}
 
 static int cluster_size(const fw_matmul_shape *shape) { return shape->cluster[0] * shape->cluster[1]; }
 
@@ -61,45 +58,47 @@ static fw_point locate(const emitter *e, kb_value work) {
     return origin;
 }
 
-static kb_value operand_buffer(const emitter *e, const fw_cursor *cursor, int side) {
-    const fw_mma_operand first = fw_operand_tile(e->product, e->shape, 0);
+static kb_value operand_buffer(const emitter *e, const fw_cursor *cursor, int number) {
     return kb_with(e->kernel->k, kb_add, fw_stage_buffer(e->kernel, cursor),
-                   side ? fw_shared_tile_bytes(&first.tile) : 0);
+                   fw_operand_offset(e->product, e->shape, number));
 }
 
-static void load_operands(const emitter *e, const fw_operand_loader loaders[2], fw_loader kind, const fw_cursor *cursor,
+static void load_operands(const emitter *e, const fw_operand_loader *loaders, fw_loader kind, const fw_cursor *cursor,
                           const fw_point *origin, fw_dim step) {
     const fw_team team = {fw_size_mod(e->kernel->sizes, e->kernel->thread, PTX_WARPGROUP), .threads = PTX_WARPGROUP};
-    for (int side = 0; side < 2; side++) {
-        if (loaders[side].operand->loader != kind) continue;
+    fw_sizes *sizes = e->kernel->sizes;
+    if (e->product->splits > 1)
+        step = fw_size_mul_add(sizes, origin->at[FW_FIRST_BATCH + e->product->batch_rank - 1], e->steps, step);
+    for (int i = 0; i <= e->product->count; i++) {
+        if (loaders[i].operand->loader != kind) continue;
         fw_point own = *origin;
-        own.at[FW_OUTER] = origin->at[1 - side];
-        own.at[FW_DEPTH] = fw_size_mul(e->kernel->sizes, step, e->shape->depth);
-        kb_value buffer = operand_buffer(e, cursor, side);
-        fw_load_operand(e->kernel, &team, &loaders[side], &own, buffer, fw_full_barrier(e->kernel, cursor));
+        own.at[FW_OUTER] = origin->at[i == 0];
+        own.at[FW_DEPTH] = fw_size_mul(sizes, step, e->shape->depth);
+        kb_value buffer = operand_buffer(e, cursor, i);
+        fw_load_operand(e->kernel, &team, &loaders[i], &own, buffer, fw_full_barrier(e->kernel, cursor));
     }
 }
 
 /* Each kind of loader arrives at the full barrier in its own way; fill_arrivals counts them. */
-static void fill_stage(const emitter *e, const fw_operand_loader loaders[2], const fw_cursor *cursor,
+static void fill_stage(const emitter *e, const fw_operand_loader *loaders, const fw_cursor *cursor,
                        const fw_point *origin, fw_dim step, kb_value is_leader) {
     fw_kernel *kernel = e->kernel;
     kb *k = kernel->k;
     kb_value full = fw_full_barrier(kernel, cursor);
     int tma_bytes = 0;
-    for (int side = 0; side < 2; side++)
-        if (loaders[side].map.ref) tma_bytes += fw_shared_tile_bytes(&loaders[side].destination.tile);
+    for (int i = 0; i <= e->product->count; i++)
+        if (loaders[i].map.ref) tma_bytes += fw_shared_tile_bytes(&loaders[i].destination.tile);
     if (tma_bytes) {
         KB_IF (k, is_leader) {
             ptx_mbarrier_arrive_expecting(k, full, tma_bytes);
             load_operands(e, loaders, FW_LOAD_BY_TMA, cursor, origin, step);
         }
     }
-    if (count_loaders(e->product, FW_LOAD_BY_COPY)) {
+    if (fw_count_loaders(e->product, FW_LOAD_BY_COPY)) {
         load_operands(e, loaders, FW_LOAD_BY_COPY, cursor, origin, step);
         ptx_copy_arrive(k, full);
     }
-    if (count_loaders(e->product, FW_LOAD_BY_COMPUTING)) {
+    if (fw_count_loaders(e->product, FW_LOAD_BY_COMPUTING)) {
         load_operands(e, loaders, FW_LOAD_BY_COMPUTING, cursor, origin, step);
         if (e->product->engine == FW_MMA_WARPGROUP) ptx_fence_proxy(k);
         ptx_mbarrier_arrive(k, ptx_shared(full, 0), kb_true(k));
@@ -107,22 +106,22 @@ static void fill_stage(const emitter *e, const fw_operand_loader loaders[2], con
 }
 
 static int fill_arrivals(const fw_product *product) {
-    return (count_loaders(product, FW_LOAD_BY_TMA) > 0) +
-           PTX_WARPGROUP *
-               ((count_loaders(product, FW_LOAD_BY_COPY) > 0) + (count_loaders(product, FW_LOAD_BY_COMPUTING) > 0));
+    return (fw_count_loaders(product, FW_LOAD_BY_TMA) > 0) +
+           PTX_WARPGROUP * ((fw_count_loaders(product, FW_LOAD_BY_COPY) > 0) +
+                            (fw_count_loaders(product, FW_LOAD_BY_COMPUTING) > 0));
 }
 
 static kb_value work_limit(const emitter *e) { return fw_index(e->kernel, e->work, e->first_work.type); }
 
-static void produce(const emitter *e, const fw_operand_loader loaders[2]) {
+static void produce(const emitter *e, const fw_operand_loader *loaders) {
     fw_kernel *kernel = e->kernel;
     kb *k = kernel->k;
     kb_value is_leader = kb_true(k);
-    if (count_loaders(e->product, FW_LOAD_BY_TMA)) {
+    if (fw_count_loaders(e->product, FW_LOAD_BY_TMA)) {
         kb_value is_elected = ptx_elect(k);
         is_leader = kb_and(k, is_elected, fw_index(kernel, fw_size_less(kernel->sizes, e->warp, 1), KB_PRED));
     }
-    bool works_alone = count_loaders(e->product, FW_LOAD_BY_TMA) == 2;
+    bool works_alone = fw_count_loaders(e->product, FW_LOAD_BY_TMA) == 1 + e->product->count;
     KB_IF (k, works_alone ? is_leader : kb_true(k)) {
         const fw_cursor cursor = fw_cursor_new(kernel, &e->ring);
         KB_FOR (k, work, e->first_work, work_limit(e), e->work_stride) {
@@ -135,7 +134,7 @@ static void produce(const emitter *e, const fw_operand_loader loaders[2]) {
             }
         }
         /* Nor may a thread exit before its asynchronous copies arrive. */
-        if (cluster_size(e->shape) > 1 || count_loaders(e->product, FW_LOAD_BY_COPY)) fw_drain(kernel, &cursor);
+        if (cluster_size(e->shape) > 1 || fw_count_loaders(e->product, FW_LOAD_BY_COPY)) fw_drain(kernel, &cursor);
     }
 }
 
@@ -170,14 +169,14 @@ static kb_value multiply_tile(const emitter *e, const fw_mma *mma, const fw_curs
     fw_mma_clear(kernel, mma, fw_size_least(kernel->sizes, e->steps) > 0);
     kb_variable in_use = kb_variable_new(k, kb_i32(k, 0));
     KB_FOR (k, step, kb_i32(k, 0), fw_index(kernel, e->steps, KB_I32), kb_i32(k, 1)) {
-        fw_mma_operand tiles[2];
-        for (int side = 0; side < 2; side++) {
-            tiles[side] = fw_operand_tile(e->product, e->shape, side);
-            tiles[side].tile.base = operand_buffer(e, cursor, side);
+        fw_mma_operand tiles[1 + FW_MOST_PRODUCTS];
+        for (int i = 0; i <= e->product->count; i++) {
+            tiles[i] = fw_operand_tile(e->product, e->shape, i);
+            tiles[i].tile.base = operand_buffer(e, cursor, i);
         }
         kb_value is_later = kb_with(k, kb_gt, step, 0);
         fw_wait_full(kernel, cursor);
-        if (fw_mma_lags(mma) && count_loaders(e->product, FW_LOAD_BY_COPY)) ptx_fence_proxy(k);
+        if (fw_mma_lags(mma) && fw_count_loaders(e->product, FW_LOAD_BY_COPY)) ptx_fence_proxy(k);
         fw_mma_issue(kernel, mma, &tiles[0], &tiles[1], is_later);
         if (fw_mma_lags(mma)) {
             KB_IF (k, is_later) {
@@ -222,8 +221,9 @@ static void consume(const emitter *e) {
     fw_dim thread = fw_size_mul_add(sizes, warp, PTX_WARP, e->lane);
     fw_dim team_number = fw_size_div(sizes, thread, shape->team_threads);
     const fw_team team = {fw_size_mod(sizes, thread, shape->team_threads), .threads = shape->team_threads};
-    const fw_mma mma = fw_mma_new(kernel, &team, e->product->operands[0].value->type,
-                                  e->product->operands[1].value->type, shape->tile[0], shape->tile[1]);
+    const fw_mma mma =
+        fw_mma_new(kernel, &team, e->product->operands[0].value->type, e->product->operands[1].value->type,
+                   shape->tile[0], shape->tile[1], e->product->count);
     const fw_epilogue epilogue = fw_start_epilogue(kernel, e->product, shape, &mma, warp);
     const fw_cursor cursor = fw_cursor_new(kernel, &e->ring);
     if (shape->pingpong) fw_skip(kernel, &cursor, fw_index(kernel, fw_size_mul(sizes, team_number, e->steps), KB_I32));
@@ -274,27 +274,26 @@ static const char *describe(fw_arena *arena, const fw_product *product, const fw
     static const char *const engines[] = {"wgmma", "mma.sync",
                                           "plain arithmetic, the general way for types that tensor cores do not take"};
     static const char *const loaders[] = {"TMA", "cp.async", "computing each element (the general way)"};
-    return fw_format(arena, "matmul in %dx%dx%d tiles by %s; A by %s, B by %s", shape->tile[0], shape->tile[1],
-                     shape->depth, engines[product->engine], loaders[product->operands[0].loader],
-                     loaders[product->operands[1].loader]);
+    const char *side_by_side = product->count > 1 ? fw_format(arena, " of %d products", product->count) : "";
+    const char *split =
+        shape->splits > 1 ? fw_format(arena, "; K split %d ways and summed by a second launch", shape->splits) : "";
+    return fw_format(arena, "matmul%s in %dx%dx%d tiles by %s; A by %s, B by %s%s", side_by_side, shape->tile[0],
+                     shape->tile[1], shape->depth, engines[product->engine], loaders[product->operands[0].loader],
+                     loaders[product->operands[1].loader], split);
 }
 
-static fw_status emit(fw_task *task) {
-    const analysis *found = task->analysis;
-    const fw_product *product = &found->product;
-    const fw_matmul_shape *shape = &found->shape;
+static fw_status emit_kernel(fw_task *task, const fw_product *product, const fw_matmul_shape *shape) {
     fw_sizes *sizes = task->sizes;
     emitter e = {.product = product,
                  .shape = shape,
-                 .steps = fw_size_ceil_div(sizes, product->k, shape->depth),
+                 .steps = fw_size_ceil_div(sizes, product->k, (int64_t)shape->depth * product->splits),
                  .work = product->batches};
     for (int side = 0; side < 2; side++) {
         e.counts[side] =
             fw_size_ceil_div(sizes, side ? product->n : product->m, (int64_t)shape->tile[side] * shape->cluster[side]);
         e.work = fw_size_mul(sizes, e.work, e.counts[side]);
-        fw_look_up_buffers(task, product->operands[side].set);
     }
-    task->unit->method = describe(task->job->arena, product, shape);
+    for (int i = 0; i <= product->count; i++) fw_look_up_buffers(task, product->operands[i].set);
     if (e.work == 0) return FW_OK;
     fw_kernel *kernel = e.kernel = fw_task_kernel(task, product->epilogue, (1 + shape->consumers) * PTX_WARPGROUP,
                                                   fw_size_mul(sizes, e.work, cluster_size(shape)));
@@ -303,11 +302,11 @@ static fw_status emit(fw_task *task) {
     kernel->launch.is_persistent = true;
     kernel->least_blocks = 1;
     set_up(&e);
-    fw_operand_loader loaders[2];
-    for (int side = 0; side < 2; side++) loaders[side] = fw_start_loader(kernel, product, shape, side, e.place);
+    fw_operand_loader loaders[1 + FW_MOST_PRODUCTS];
+    for (int i = 0; i <= product->count; i++) loaders[i] = fw_start_loader(kernel, product, shape, i, e.place);
     KB_IF (k, fw_index(kernel, fw_size_less(sizes, kernel->thread, 1), KB_PRED)) {
-        for (int side = 0; side < 2; side++)
-            if (loaders[side].map.ref) ptx_prefetch_map(k, loaders[side].map);
+        for (int i = 0; i <= product->count; i++)
+            if (loaders[i].map.ref) ptx_prefetch_map(k, loaders[i].map);
     }
     const fw_team block = fw_whole_block(kernel);
     if (cluster_size(shape) > 1)
@@ -326,9 +325,25 @@ static fw_status emit(fw_task *task) {
     return fw_task_launch(task, kernel, NULL);
 }
 
+static fw_status emit(fw_task *task) {
+    analysis *found = task->analysis;
+    task->unit->method = describe(task->job->arena, &found->product, &found->shape);
+    fw_expressions *finish =
+        found->shape.splits > 1 ? fw_split_product(task, &found->product, found->shape.splits) : NULL;
+    FW_TRY(emit_kernel(task, &found->product, &found->shape));
+    if (!finish) return FW_OK;
+    fw_sweep sweep;
+    FW_TRY(fw_plan_sweep(task, finish, 0, false, &sweep));
+    return fw_emit_sweep(task, &sweep, "sum");
+}
+
 static fw_status analyse(fw_task *task) {
     analysis *found = task->analysis = FW_NEW(task->arena, analysis, 1);
     FW_TRY(fw_find_product(task, &found->product));
+    if (!found->product.count) {
+        task->family = &fw_sweep_family;
+        return task->family->analyse(task);
+    }
     FW_TRY(fw_choose_matmul_shape(task, &found->product, &found->shape));
     task->microseconds = found->shape.microseconds;
     return FW_OK;

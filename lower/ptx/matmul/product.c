@@ -13,12 +13,20 @@ static bool is_fp8(fw_dtype type) { return type == FW_F8E4M3 || type == FW_F8E5M
 /* Whether f16 and bf16 both hold every value. */
 static bool fits_half(fw_dtype type) { return fw_dtype_bits(type) <= 8 && type != FW_F8E8M0; }
 
+static const fw_type *operand_type(const fw_task *task, fw_node matmul, size_t side) {
+    return fw_type_of(task->body, fw_node_input(task->body, matmul, side));
+}
+static fw_dim depth_of(const fw_task *task, fw_node matmul) {
+    return operand_type(task, matmul, 0)->dims[operand_type(task, matmul, 0)->rank - 1];
+}
+
 /* Tensor cores are used only where they multiply the operands' exact values. */
-static void choose_types(const fw_task *task, fw_dim depth, fw_dtype types[2]) {
-    fw_dtype a = types[0];
-    fw_dtype b = types[1];
-    fw_dtype common = fw_compute_type(task->body, task->chief);
-    fw_dtype result = fw_tensor_type(task->body, fw_node_result(task->body, task->chief, 0));
+static void choose_types(const fw_task *task, fw_node matmul, fw_dtype types[2]) {
+    fw_dtype a = types[0] = operand_type(task, matmul, 0)->dtype;
+    fw_dtype b = types[1] = operand_type(task, matmul, 1)->dtype;
+    fw_dim depth = depth_of(task, matmul);
+    fw_dtype common = fw_compute_type(task->body, matmul);
+    fw_dtype result = fw_tensor_type(task->body, fw_node_result(task->body, matmul, 0));
     if (common == FW_I64) {
         bool wraps_early = fw_is_integer(result) && result != FW_I64;
         if (is_byte(a) && is_byte(b) &&
@@ -33,97 +41,65 @@ static void choose_types(const fw_task *task, fw_dim depth, fw_dtype types[2]) {
     types[0] = types[1] = common;
 }
 
-/* The set's first two axes are the matrix's. Either may be the contiguous one, or with `keeps_order` only the first. */
-static fw_strided find_strided(const fw_expressions *set, const fw_source *source, fw_dim offset, bool keeps_order) {
-    fw_sizes *sizes = set->sizes;
-    fw_strided strided = {0};
-    fw_dim strides[FW_MAX_AXES];
-    int bits = fw_dtype_bits(source->array.type);
-    if (!fw_is_affine(set, offset, &strided.base, strides) || bits < 8) return strided;
-    int inner = strides[0] == 1 || keeps_order || (set->extents[0] == 1 && strides[1] != 1) ? 0 : 1;
-    if (strides[inner] != 1 && set->extents[inner] != 1) return strided;
-    int64_t alignment = fw_gcd(fw_gcd(FW_VECTOR_BYTES, source->array.alignment),
-                               fw_size_divisor(sizes, strided.base) % 16 * (bits / 8));
-    for (int i = 0; i < set->rank; i++) {
-        int axis = i < 2 ? i ^ inner : i;
-        if (i >= 2 && strides[axis] == 0) continue;
-        fw_dim stride = i && set->extents[axis] == 1 ? FW_VECTOR_BYTES : strides[axis];
-        if (i && (stride == 0 || fw_size_least(sizes, stride) < 0)) return strided;
-        if (i) alignment = fw_gcd(alignment, fw_size_divisor(sizes, stride) % 16 * (bits / 8));
-        strided.axes[strided.rank] = axis;
-        strided.extents[strided.rank] = set->extents[axis];
-        strided.strides[strided.rank++] = i ? stride : 1;
-    }
-    strided.source = source;
-    strided.alignment = (int)alignment;
-    return strided;
-}
-
-static bool suits_tma(const fw_task *task, const fw_strided *strided) {
-    if (!task->target->has_wgmma || !strided->source || strided->alignment < FW_VECTOR_BYTES ||
-        strided->rank > FW_MAX_MAP_RANK)
-        return false;
-    for (int i = 0; i < strided->rank; i++) {
-        /* An empty tensor may be bound to NULL, which a map cannot name. */
-        if (fw_size_most(task->sizes, strided->extents[i]) > INT32_MAX / 2 || strided->extents[i] == 0) return false;
-        if (strided->axes[i] == FW_DEPTH && fw_size_least(task->sizes, strided->extents[i]) < 1) return false;
-        if (fw_dim_is_number(strided->strides[i]) && strided->strides[i] >= INT64_C(1) << 36) return false;
-    }
-    return true;
-}
-
-kb_value fw_strided_map(fw_kernel *kernel, const fw_strided *strided, int box_columns, int box_rows, int swizzle) {
-    const fw_array *array = &strided->source->array;
-    int bytes = fw_dtype_bits(array->type) / 8;
-    fw_tensor_map map = {array->type, strided->rank, .swizzle_bytes = swizzle, .l2_promotion_bytes = 128};
-    for (int i = 0; i < strided->rank; i++) {
-        map.dims[i] = strided->extents[i];
-        map.strides[i] = fw_size_mul(kernel->sizes, strided->strides[i], bytes);
-        map.box[i] = i == 0 ? box_columns : i == 1 ? box_rows : 1;
-    }
-    fw_buffer buffer = array->buffer;
-    buffer.offset = fw_size_mul_add(kernel->sizes, strided->base, bytes, buffer.offset);
-    return fw_map_argument(kernel, buffer, &map);
-}
-
-void fw_map_coordinates(fw_kernel *kernel, const fw_strided *strided, const fw_point *point,
-                        kb_value coordinates[FW_MAX_MAP_RANK]) {
-    for (int i = 0; i < strided->rank; i++) coordinates[i] = fw_index(kernel, point->at[strided->axes[i]], KB_I32);
-}
-
 static int total_weight(const fw_expressions *set) {
     int weight = 0;
     FW_EACH (expr, set->exprs) weight += fw_expr_weight(set, *expr);
     return weight;
 }
 
-/* `folded` of the result's innermost batch axes count as part of M. */
-static fw_operand_plan read_operand(const fw_task *task, const fw_product *product, size_t side, int folded,
-                                    fw_dtype type) {
-    fw_tensor tensor = fw_node_input(task->body, task->chief, side);
-    const fw_type *result = fw_type_of(task->body, fw_node_result(task->body, task->chief, 0));
-    fw_expressions *set = fw_expressions_new(task->arena, task->sizes, task->body);
-    fw_dim depth = fw_add_axis(set, product->k);
-    fw_dim outer = fw_add_axis(set, side ? product->n : product->m);
-    fw_subscript index = {{0}};
-    fw_dim rest = side ? 0 : outer;
-    for (int axis = result->rank - 2, last = axis - folded; axis >= 0; axis--) {
-        if (axis < last && result->dims[axis] != 1) index.at[axis] = fw_add_axis(set, result->dims[axis]);
-        if (axis >= last) index.at[axis] = axis == last ? rest : fw_size_mod(task->sizes, rest, result->dims[axis]);
-        rest = fw_size_div(task->sizes, rest, result->dims[axis]);
-    }
-    index.at[result->rank - 1 - side] = depth;
-    if (side) index.at[result->rank - 1] = outer;
-    index = fw_broadcast_index(fw_type_of(task->body, tensor), &index, result->rank);
+static int rank_of(const fw_task *task, const fw_anchor *anchor) {
+    return fw_type_of(task->body, fw_node_result(task->body, anchor->result->node, 0))->rank;
+}
 
-    fw_operand_plan operand = {set, fw_cast_expr(set, fw_element(set, tensor, &index), type),
-                               .loader = FW_LOAD_BY_COMPUTING};
+/* Where one side of a product is read, in the epilogue's coordinates and `depth`. */
+static fw_subscript operand_index(const fw_task *task, const fw_anchor *anchor, size_t side, fw_dim depth) {
+    int rank = rank_of(task, anchor);
+    fw_subscript index = anchor->index;
+    index.at[rank - 1 - side] = depth;
+    return fw_broadcast_index(fw_type_of(task->body, fw_node_input(task->body, anchor->result->node, side)), &index,
+                              rank);
+}
+
+static fw_axes axes_of_side(const fw_task *task, const fw_product *product, size_t side) {
+    fw_axes axes = 0;
+    FW_EACH (anchor, product->epilogue->anchors) {
+        const fw_subscript index = operand_index(task, anchor, side, 0);
+        for (int axis = 0; axis < FW_MAX_RANK; axis++) axes |= fw_axes_in(product->epilogue, index.at[axis]);
+    }
+    return axes;
+}
+
+static fw_expr *operand_element(const fw_task *task, const fw_product *product, fw_expressions *set,
+                                const fw_anchor *anchor, size_t side) {
+    fw_point point = {{0}};
+    point.at[1 - side] = set->coordinates[FW_OUTER];
+    for (int axis = FW_FIRST_BATCH; axis < set->rank; axis++) point.at[axis] = set->coordinates[axis];
+    fw_to_space(&product->result_axes, &point, 1);
+    fw_subscript index = operand_index(task, anchor, side, set->coordinates[FW_DEPTH]);
+    for (int axis = 0; axis < FW_MAX_RANK; axis++)
+        index.at[axis] = fw_index_at(product->epilogue, index.at[axis], &point, NULL, NULL);
+    return fw_element(set, fw_node_input(task->body, anchor->result->node, side), &index);
+}
+
+/* Operand 0 is A, and the others are each product's B. */
+static fw_operand_plan read_operand(const fw_task *task, const fw_product *product, int number, fw_dtype type) {
+    const fw_anchor *anchors = product->epilogue->anchors.items;
+    fw_expressions *set = fw_expressions_new(task->arena, task->sizes, task->body);
+    fw_add_axis(set, product->k);
+    fw_add_axis(set, number ? product->n : product->m);
+    for (int i = 0; i < product->batch_rank; i++) fw_add_axis(set, product->batch_extents[i]);
+    fw_expr *element = operand_element(task, product, set, &anchors[number ? number - 1 : 0], number > 0);
+    for (int i = 1; i < product->count && !number; i++)
+        if (operand_element(task, product, set, &anchors[i], 0) != element)
+            fw_refuse(set, "its products do not share their left operand");
+
+    fw_operand_plan operand = {set, fw_cast_expr(set, element, type), .loader = FW_LOAD_BY_COMPUTING};
     fw_finish_expressions(set, operand.value, task->is_strict);
     fw_forbid_overwritten_loads(set);
     if (total_weight(set) > MOST_PROLOGUE_WEIGHT)
         fw_refuse(set, "its operand takes too long to compute for every tile");
     if (operand.value->kind == FW_EXPR_LOAD)
-        operand.strided = find_strided(set, operand.value->source, operand.value->index, false);
+        operand.strided = fw_find_strided(set, operand.value->source, operand.value->index, false);
 
     const fw_tiling order = fw_order_axes(task, set);
     FW_EACH (access, order.accesses)
@@ -132,130 +108,132 @@ static fw_operand_plan read_operand(const fw_task *task, const fw_product *produ
     if (operand.strided.source) operand.runs_along_outer = operand.strided.axes[0] == FW_OUTER;
     operand.is_transposed = operand.runs_along_outer && fw_mma_can_transpose(type);
     if (operand.strided.source && operand.is_transposed == operand.runs_along_outer && operand.strided.alignment >= 4)
-        operand.loader = suits_tma(task, &operand.strided) ? FW_LOAD_BY_TMA : FW_LOAD_BY_COPY;
+        operand.loader = fw_suits_tma(task, &operand.strided) ? FW_LOAD_BY_TMA : FW_LOAD_BY_COPY;
     return operand;
 }
 
-static void read_operands(const fw_task *task, fw_product *product, int folded, const fw_dtype types[2]) {
-    const fw_type *result = fw_type_of(task->body, fw_node_result(task->body, task->chief, 0));
-    product->m = fw_size_product(task->sizes, &result->dims[result->rank - 2 - folded], (size_t)folded + 1);
-    for (size_t side = 0; side < 2; side++)
-        product->operands[side] = read_operand(task, product, side, folded, types[side]);
-    const fw_expressions *set = product->operands[0].set;
-    product->batch_rank = set->rank - FW_FIRST_BATCH;
-    for (int i = 0; i < product->batch_rank; i++) product->batch_extents[i] = set->extents[FW_FIRST_BATCH + i];
-    product->batches = fw_size_product(task->sizes, product->batch_extents, (size_t)product->batch_rank);
-}
-
-/* Batches that share B are one taller product, which fills tiles better, if A's rows stay evenly spaced. */
-static int fold_batches(const fw_task *task, fw_product *product, const fw_dtype types[2]) {
-    const fw_type *b = fw_type_of(task->body, fw_node_input(task->body, task->chief, 1));
-    int rank = fw_type_of(task->body, fw_node_result(task->body, task->chief, 0))->rank;
-    int folded = 0;
-    while (folded < rank - 2 && (folded >= b->rank - 2 || b->dims[b->rank - 3 - folded] == 1)) folded++;
-    read_operands(task, product, 0, types);
-    for (fw_product taller = *product; folded; folded--) {
-        read_operands(task, &taller, folded, types);
-        if (taller.operands[0].loader > product->operands[0].loader || taller.m == 0) continue;
-        *product = taller;
-        break;
+/* Merges axes of the epilogue's space into one of the result, in the order that the first product's result has them. */
+static fw_tile_axis merged_axis(const fw_task *task, const fw_product *product, fw_axes axes) {
+    const fw_expressions *set = product->epilogue;
+    const fw_anchor *first = set->anchors.items;
+    const fw_type *result = fw_type_of(task->body, fw_node_result(task->body, first->result->node, 0));
+    fw_dim row_major[FW_MAX_RANK];
+    fw_dim strides[FW_MAX_AXES] = {0};
+    fw_row_major_strides(task->sizes, result, row_major);
+    fw_is_affine(set, fw_offset_of(product->epilogue, row_major, &first->index, result->rank), &(fw_dim){0}, strides);
+    fw_tile_axis merged = {.mask = axes, .extent = 1};
+    while (axes) {
+        int next = __builtin_ctz(axes);
+        FW_EACH_AXIS (axis, axes)
+            if (fw_planned(task, strides[axis]) <= fw_planned(task, strides[next])) next = axis;
+        merged.members[merged.member_count++] = next;
+        merged.extent = fw_size_mul(task->sizes, merged.extent, set->extents[next]);
+        axes &= ~(1U << next);
     }
-    return folded;
+    return merged;
 }
 
-/* The epilogue's axes that make up one index of the result, innermost first. */
-static void add_members(const fw_expressions *set, fw_dim index, fw_tile_axis *axis) {
-    fw_dim base = 0;
-    fw_dim strides[FW_MAX_AXES];
-    fw_is_affine(set, index, &base, strides);
-    fw_dim step = 1;
-    for (fw_axes left = fw_axes_in(set, index); left;) {
-        int next = __builtin_ctz(left);
-        FW_EACH_AXIS (candidate, left)
-            if (strides[candidate] == step) next = candidate;
-        axis->members[axis->member_count++] = next;
-        axis->mask |= 1U << next;
-        step = fw_size_mul(set->sizes, step, set->extents[next]);
-        left &= ~(1U << next);
-    }
-}
-
-/* A unit M or N has no axis in the space, but a tile still needs one to tell its padding by. */
-static void complete_axis(fw_expressions *set, fw_tile_axis *axis) {
-    if (axis->member_count) return;
-    fw_add_axis(set, 1);
-    *axis = (fw_tile_axis){{set->rank - 1}, 1, 1U << (set->rank - 1)};
-}
-
-static fw_strided strided_output(const fw_task *task, const fw_product *product, const fw_store *store) {
-    const fw_tiling *axes = &product->result_axes;
-    fw_expressions *flat = fw_expressions_new(task->arena, task->sizes, task->body);
-    fw_point point = {{0}};
-    bool is_whole = true;
-    for (int axis = 0; axis < axes->rank; axis++) {
-        fw_dim extent = axis == 0 ? product->n : axis == 1 ? product->m : product->batch_extents[axis - 2];
-        point.at[axis] = fw_add_axis(flat, extent);
-        is_whole &= extent == 1 || !(axes->axes[axis].mask & ~store->axes);
-    }
-    fw_to_space(axes, &point, 1);
-    fw_strided strided =
-        find_strided(flat, store->target, fw_index_at(product->epilogue, store->offset, &point, NULL, NULL), true);
-    /* TMA writes 16 bytes at a time, even past the end of a row, so it is given only the whole ones. */
-    int vector = FW_VECTOR_BYTES * 8 / fw_dtype_bits(store->target->array.type);
-    strided.extents[0] = fw_size_mul(task->sizes, fw_size_div(task->sizes, product->n, vector), vector);
-    bool is_staged = is_whole && product->engine == FW_MMA_WARPGROUP &&
-                     fw_dtype_bits(store->target->array.type) <= 32 && suits_tma(task, &strided);
-    return is_staged ? strided : (fw_strided){0};
-}
-
-static void read_epilogue(const fw_task *task, fw_product *product, int folded) {
-    fw_tensor y = fw_node_result(task->body, task->chief, 0);
-    const fw_type *result = fw_type_of(task->body, y);
-    fw_expressions *set = product->epilogue = fw_expressions_new(task->arena, task->sizes, task->body);
-    fw_space *space = fw_space_new(set, y);
-    fw_subscript index = fw_space_index(space, y);
-    product->accumulator =
-        fw_add_anchor(set, y, &index, fw_accumulator_type(product->operands[0].value->type), NULL)->result;
-    fw_space_add_roots(space);
-    fw_finish_expressions(set, NULL, task->is_strict);
-    fw_check_overwrites(set);
-    if (total_weight(set) > MOST_EPILOGUE_WEIGHT) fw_refuse(set, "its epilogue would be too long");
-
+static void arrange(const fw_task *task, fw_product *product, fw_axes m_axes, fw_axes n_axes, const fw_dtype types[2]) {
     fw_tiling *axes = &product->result_axes;
-    *axes = (fw_tiling){set, .rank = 2};
-    for (int axis = result->rank - 1; axis >= 0; axis--) {
-        bool is_batch = axis < result->rank - 2 - folded;
-        if (result->dims[axis] != 1)
-            add_members(set, index.at[axis], &axes->axes[is_batch ? axes->rank++ : axis < result->rank - 1]);
+    *axes = (fw_tiling){product->epilogue, .rank = 2,
+                        .axes = {merged_axis(task, product, n_axes), merged_axis(task, product, m_axes)}};
+    product->n = axes->axes[0].extent;
+    product->m = axes->axes[1].extent;
+    const fw_tile_axis batch = merged_axis(task, product, fw_all_axes(product->epilogue) & ~m_axes & ~n_axes);
+    product->batch_rank = batch.member_count;
+    product->batches = batch.extent;
+    for (int i = 0; i < batch.member_count; i++) {
+        axes->axes[axes->rank++] = merged_axis(task, product, 1U << batch.members[i]);
+        product->batch_extents[i] = product->epilogue->extents[batch.members[i]];
     }
-    complete_axis(set, &axes->axes[0]);
-    complete_axis(set, &axes->axes[1]);
-    product->outputs = FW_NEW(task->arena, fw_strided, set->stores.count);
-    for (size_t i = 0; i < set->stores.count && !set->refusal; i++) {
-        const fw_store *store = &set->stores.items[i];
+    for (int i = 0; i <= product->count; i++) product->operands[i] = read_operand(task, product, i, types[i > 0]);
+}
+
+/* A tile needs an axis to tell its padding by, even where M or N is 1. */
+static fw_axes or_unit_axis(fw_expressions *set, fw_axes axes) {
+    if (!axes) fw_add_axis(set, 1);
+    return axes ? axes : 1U << (set->rank - 1);
+}
+
+/* M and N are the axes that only A, or only B, depends on. Batch axes that share B also join M, which fills tiles
+ * better, as long as A's rows stay evenly spaced. */
+static void choose_axes(const fw_task *task, fw_product *product, const fw_dtype types[2]) {
+    fw_expressions *set = product->epilogue;
+    const fw_anchor *first = set->anchors.items;
+    fw_axes a_axes = axes_of_side(task, product, 0);
+    fw_axes b_axes = axes_of_side(task, product, 1);
+    fw_axes own_rows = fw_axes_in(set, first->index.at[rank_of(task, first) - 2]) & ~b_axes;
+    const fw_tile_axis foldable = merged_axis(task, product, a_axes & ~b_axes & ~own_rows);
+    fw_axes m_axes = or_unit_axis(set, own_rows);
+    fw_axes n_axes = or_unit_axis(set, fw_axes_in(set, first->index.at[rank_of(task, first) - 1]) & ~a_axes);
+    arrange(task, product, m_axes, n_axes, types);
+    for (int i = 0; i < foldable.member_count; i++) {
+        fw_product taller = *product;
+        arrange(task, &taller, m_axes |= 1U << foldable.members[i], n_axes, types);
+        if (taller.operands[0].loader > product->operands[0].loader || taller.m == 0) break;
+        *product = taller;
+    }
+}
+
+static void check_epilogue(const fw_task *task, const fw_product *product, const fw_dtype types[2]) {
+    enum { ADDED_AXES = 3 }; /* a unit M and N, and the splits */
+    fw_expressions *set = product->epilogue;
+    fw_check_overwrites(set);
+    if (total_weight(set) > MOST_EPILOGUE_WEIGHT || set->rank > FW_MAX_AXES - ADDED_AXES - 1)
+        fw_refuse(set, "its epilogue would be too long");
+    if (product->count > FW_MOST_PRODUCTS)
+        fw_refuse(set, "a matmul kernel holds at most %d products", FW_MOST_PRODUCTS);
+    FW_EACH (anchor, set->anchors) {
+        fw_node node = anchor->result->node;
+        fw_dtype own[2];
+        choose_types(task, node, own);
+        if (own[0] != types[0] || own[1] != types[1] || depth_of(task, node) != product->k)
+            fw_refuse(set, "its products differ in type or in inner size");
+        bool is_direct = anchor->result->is_certain;
+        for (int axis = 0; axis < FW_MAX_RANK; axis++) is_direct &= !fw_is_indirect(set, anchor->index.at[axis]);
+        if (!is_direct) fw_refuse(set, "a product would be read under a condition, or at an index that is data");
+    }
+    FW_EACH (store, set->stores) {
         if (fw_dtype_bits(store->target->array.type) < 8)
             fw_refuse(set, "a matmul kernel cannot write four-bit elements");
         FW_EACH_AXIS (axis, fw_all_axes(set) & ~store->axes)
             if (fw_size_least(set->sizes, set->extents[axis]) < 1)
                 fw_refuse(set, "an output must be written even when the product is empty");
-        product->outputs[i] = strided_output(task, product, store);
     }
 }
 
 fw_status fw_find_product(fw_task *task, fw_product *product) {
-    const fw_type *a = fw_type_of(task->body, fw_node_input(task->body, task->chief, 0));
-    const fw_type *b = fw_type_of(task->body, fw_node_input(task->body, task->chief, 1));
-    *product = (fw_product){.n = b->dims[b->rank - 1], .k = a->dims[a->rank - 1]};
-    fw_dtype types[] = {a->dtype, b->dtype};
-    choose_types(task, product->k, types);
-    product->engine = fw_mma_engine_for(task->target, types[0], types[1]);
-    int folded = fold_batches(task, product, types);
-    FW_TRY(fw_refusal_of(product->operands[0].set));
-    FW_TRY(fw_refusal_of(product->operands[1].set));
-    read_epilogue(task, product, folded);
-    size_t sources = product->epilogue->sources.count + product->operands[0].set->sources.count +
-                     product->operands[1].set->sources.count;
+    fw_dtype types[2];
+    choose_types(task, task->chief, types);
+    fw_expressions *set = fw_expressions_new(task->arena, task->sizes, task->body);
+    set->product_type = fw_accumulator_type(types[0]);
+    fw_space_add_roots(fw_space_new(set));
+    fw_finish_expressions(set, NULL, task->is_strict);
+    *product = (fw_product){.k = depth_of(task, task->chief),
+                            .splits = 1,
+                            .count = (int)set->anchors.count,
+                            .engine = fw_mma_engine_for(task->target, types[0], types[1]),
+                            .epilogue = set};
+    if (!product->count) return fw_refusal_of(set);
+    check_epilogue(task, product, types);
+    FW_TRY(fw_refusal_of(set));
+
+    choose_axes(task, product, types);
+    size_t sources = set->sources.count;
+    for (int i = 0; i <= product->count; i++) {
+        FW_TRY(fw_refusal_of(product->operands[i].set));
+        sources += product->operands[i].set->sources.count;
+        if (i && product->operands[i].is_transposed != product->operands[1].is_transposed)
+            fw_refuse(set, "its right operands are laid out differently");
+    }
     if (sources > FW_MOST_MATMUL_TENSORS)
-        fw_refuse(product->epilogue, "a matmul kernel takes at most %d tensors", FW_MOST_MATMUL_TENSORS);
-    return fw_refusal_of(product->epilogue);
+        fw_refuse(set, "a matmul kernel takes at most %d tensors", FW_MOST_MATMUL_TENSORS);
+    fw_find_outputs(task, product);
+    return fw_refusal_of(set);
+}
+
+int fw_count_loaders(const fw_product *product, fw_loader loader) {
+    int count = 0;
+    for (int i = 0; i <= product->count; i++) count += product->operands[i].loader == loader;
+    return count;
 }

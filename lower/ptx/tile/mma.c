@@ -18,12 +18,21 @@ fw_mma_engine fw_mma_engine_for(const fw_target *target, fw_dtype a, fw_dtype b)
 fw_dtype fw_accumulator_type(fw_dtype operand) { return fw_type_of_register(fw_register_type(operand)); }
 bool fw_mma_can_transpose(fw_dtype operand) { return operand == FW_F16 || operand == FW_BF16; }
 
-fw_mma fw_mma_new(fw_kernel *kernel, const fw_team *team, fw_dtype a, fw_dtype b, int rows, int columns) {
+static int accumulator_count(const fw_mma *mma) { return mma->groups * mma->layout.count[FW_REGISTERS]; }
+
+/* Where a group's register lies among the accumulators. */
+static int position_of(const fw_mma *mma, int group, int r) {
+    int row = 4 * mma->column_blocks;
+    return (r / row * mma->groups + group) * row + r % row;
+}
+
+fw_mma fw_mma_new(fw_kernel *kernel, const fw_team *team, fw_dtype a, fw_dtype b, int rows, int columns, int groups) {
     fw_mma mma = {fw_mma_engine_for(kernel->target, a, b),
                   {fw_is_float(a) ? "f32" : "s32", instruction_type(a), instruction_type(b),
                    STEP_BYTES * 8 / fw_dtype_bits(a), fw_mma_can_transpose(a)},
                   *team,
-                  fw_layout_new(2)};
+                  fw_layout_new(2),
+                  groups};
     /* A warpgroup's warps are stacked; otherwise squarer shares read less shared memory. */
     int warps = team->threads / PTX_WARP;
     int warp_columns = mma.engine == FW_MMA_WARPGROUP ? 1 : warps > 4 && columns > rows && columns % 64 == 0 ? 4 : 2;
@@ -42,15 +51,15 @@ fw_mma fw_mma_new(fw_kernel *kernel, const fw_team *team, fw_dtype a, fw_dtype b
     fw_layout_append(layout, FW_THREADS, FW_ROW, warps / warp_columns / stacked);
     fw_layout_append(layout, FW_THREADS, FW_COLUMN, warp_columns);
 
-    mma.accumulators = FW_NEW(kernel->arena, kb_variable, layout->count[FW_REGISTERS]);
-    for (int r = 0; r < layout->count[FW_REGISTERS]; r++)
+    mma.accumulators = FW_NEW(kernel->arena, kb_variable, accumulator_count(&mma));
+    for (int r = 0; r < accumulator_count(&mma); r++)
         mma.accumulators[r] = kb_variable_new(kernel->k, kb_undefined(kernel->k, fw_register_type(a)));
     return mma;
 }
 
 static kb_value *read_accumulators(fw_kernel *kernel, const fw_mma *mma) {
-    kb_value *values = FW_NEW(kernel->arena, kb_value, mma->layout.count[FW_REGISTERS]);
-    for (int r = 0; r < mma->layout.count[FW_REGISTERS]; r++) values[r] = kb_get(kernel->k, mma->accumulators[r]);
+    kb_value *values = FW_NEW(kernel->arena, kb_value, accumulator_count(mma));
+    for (int r = 0; r < accumulator_count(mma); r++) values[r] = kb_get(kernel->k, mma->accumulators[r]);
     return values;
 }
 
@@ -58,7 +67,7 @@ void fw_mma_clear(fw_kernel *kernel, const fw_mma *mma, bool will_overwrite) {
     kb_type type = mma->accumulators->type;
     kb_value initial =
         will_overwrite && fw_mma_lags(mma) ? kb_undefined(kernel->k, type) : kb_number(kernel->k, type, 0);
-    for (int r = 0; r < mma->layout.count[FW_REGISTERS]; r++) kb_set(kernel->k, mma->accumulators[r], initial);
+    for (int r = 0; r < accumulator_count(mma); r++) kb_set(kernel->k, mma->accumulators[r], initial);
 }
 
 /* The first row and column of the share of the threads from a multiple of `threads` on. */
@@ -94,9 +103,9 @@ static int depth_of(const fw_mma_operand *operand) {
 static void multiply_by_warpgroup(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *a,
                                   const fw_mma_operand *b, kb_value accumulates, kb_value *c) {
     kb *k = kernel->k;
-    size_t count = 4 * (size_t)mma->column_blocks;
+    size_t count = 4 * (size_t)mma->column_blocks * (size_t)mma->groups;
     fw_dim first_row = origin_of(kernel, mma, PTX_WARPGROUP).at[FW_ROW];
-    ptx_wgmma_fence(k, c, (size_t)mma->layout.count[FW_REGISTERS]);
+    ptx_wgmma_fence(k, c, (size_t)accumulator_count(mma));
     for (int depth = 0; depth < depth_of(a); depth += mma->kind.depth) {
         ptx_wgmma_operand right = describe(kernel, b, 0, depth);
         for (int block = 0; block < mma->row_blocks; block++) {
@@ -128,16 +137,18 @@ static void load_fragments(fw_kernel *kernel, const fw_mma *mma, const fw_mma_op
 static void multiply_by_warp(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *a, const fw_mma_operand *b,
                              kb_value *c) {
     const fw_point origin = origin_of(kernel, mma, PTX_WARP);
-    kb_value *right = FW_NEW(kernel->arena, kb_value, 2 * mma->column_blocks);
+    ptrdiff_t blocks = (ptrdiff_t)mma->groups * mma->column_blocks;
+    kb_value *right = FW_NEW(kernel->arena, kb_value, 2 * blocks);
     for (int depth = 0; depth < depth_of(a); depth += mma->kind.depth) {
-        for (ptrdiff_t j = 0; j < mma->column_blocks; j += 2)
-            load_fragments(kernel, mma, b, fw_size_add(kernel->sizes, origin.at[FW_COLUMN], 8 * j), depth, false,
+        for (ptrdiff_t j = 0; j < blocks; j += 2)
+            load_fragments(kernel, mma, &b[j / mma->column_blocks],
+                           fw_size_add(kernel->sizes, origin.at[FW_COLUMN], 8 * (j % mma->column_blocks)), depth, false,
                            &right[2 * j]);
         for (ptrdiff_t i = 0; i < mma->row_blocks; i++) {
             kb_value left[4];
             load_fragments(kernel, mma, a, fw_size_add(kernel->sizes, origin.at[FW_ROW], 16 * i), depth, true, left);
-            for (ptrdiff_t j = 0; j < mma->column_blocks; j++)
-                ptx_mma(kernel->k, &mma->kind, &c[4 * (i * mma->column_blocks + j)], left, &right[2 * j]);
+            for (ptrdiff_t j = 0; j < blocks; j++)
+                ptx_mma(kernel->k, &mma->kind, &c[4 * (i * blocks + j)], left, &right[2 * j]);
         }
     }
 }
@@ -150,7 +161,8 @@ static const kb_value *vector_at(fw_kernel *kernel, fw_map *loaded, const fw_sha
     return words;
 }
 
-static void multiply_by_thread(fw_kernel *kernel, const fw_mma *mma, const fw_shared_tile *a, const fw_shared_tile *b) {
+static void multiply_by_thread(fw_kernel *kernel, const fw_mma *mma, const fw_shared_tile *a, const fw_shared_tile *b,
+                               int group) {
     kb *k = kernel->k;
     const fw_point *points = fw_layout_points(kernel->arena, kernel->sizes, &mma->layout, &mma->team, NULL);
     int width = 128 / fw_dtype_bits(a->type);
@@ -161,12 +173,13 @@ static void multiply_by_thread(fw_kernel *kernel, const fw_mma *mma, const fw_sh
         for (int r = 0; r < mma->layout.count[FW_REGISTERS]; r++) {
             const kb_value *left = vector_at(kernel, &rows, a, points[r].at[FW_ROW], depth);
             const kb_value *right = vector_at(kernel, &columns, b, points[r].at[FW_COLUMN], depth);
-            kb_value sum = kb_get(k, mma->accumulators[r]);
+            kb_variable accumulator = mma->accumulators[position_of(mma, group, r)];
+            kb_value sum = kb_get(k, accumulator);
             for (int i = 0; i < width; i++) {
                 kb_value factor = fw_unpack(kernel, a->type, left, i);
                 sum = kb_mul_add(k, factor, fw_unpack(kernel, b->type, right, i), sum);
             }
-            kb_set(k, mma->accumulators[r], sum);
+            kb_set(k, accumulator, sum);
         }
     }
 }
@@ -174,7 +187,8 @@ static void multiply_by_thread(fw_kernel *kernel, const fw_mma *mma, const fw_sh
 void fw_mma_issue(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *a, const fw_mma_operand *b,
                   kb_value accumulates) {
     if (mma->engine == FW_MMA_SCALAR) {
-        multiply_by_thread(kernel, mma, &a->tile, &b->tile);
+        for (int group = 0; group < mma->groups; group++)
+            multiply_by_thread(kernel, mma, &a->tile, &b[group].tile, group);
         return;
     }
     kb_value *c = read_accumulators(kernel, mma);
@@ -182,11 +196,14 @@ void fw_mma_issue(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *a,
         multiply_by_warpgroup(kernel, mma, a, b, accumulates, c);
     else
         multiply_by_warp(kernel, mma, a, b, c);
-    for (int r = 0; r < mma->layout.count[FW_REGISTERS]; r++) kb_set(kernel->k, mma->accumulators[r], c[r]);
+    for (int r = 0; r < accumulator_count(mma); r++) kb_set(kernel->k, mma->accumulators[r], c[r]);
 }
 
 const kb_value *fw_mma_result(fw_kernel *kernel, const fw_mma *mma) {
     kb_value *c = read_accumulators(kernel, mma);
-    if (fw_mma_lags(mma)) ptx_wgmma_wait(kernel->k, 0, c, (size_t)mma->layout.count[FW_REGISTERS]);
-    return c;
+    if (fw_mma_lags(mma)) ptx_wgmma_wait(kernel->k, 0, c, (size_t)accumulator_count(mma));
+    kb_value *ordered = FW_NEW(kernel->arena, kb_value, accumulator_count(mma));
+    int each = mma->layout.count[FW_REGISTERS];
+    for (int i = 0; i < accumulator_count(mma); i++) ordered[i] = c[position_of(mma, i / each, i % each)];
+    return ordered;
 }

@@ -21,6 +21,7 @@ typedef struct {
     ptx_mma_kind kind;
     fw_team team;
     fw_layout layout;
+    int groups;                    /* of accumulators with that layout, one for each B */
     int row_blocks, column_blocks; /* of 16 rows and 8 columns, in each warp */
     kb_variable *accumulators;
 } fw_mma;
@@ -31,16 +32,18 @@ fw_dtype fw_accumulator_type(fw_dtype operand);
 /* Whether the engine reads transposed tiles of that type. */
 bool fw_mma_can_transpose(fw_dtype operand);
 
-/* Within a thread, registers run through a block's 2x2, then the column blocks, then the row blocks. The rows must be a
- * multiple of 64 for each warpgroup, and the columns a multiple of 8, or of 32 without wgmma. */
-fw_mma fw_mma_new(fw_kernel *kernel, const fw_team *team, fw_dtype a, fw_dtype b, int rows, int columns);
+/* Within a thread, registers run through a block's 2x2, then the column blocks, the groups and the row blocks. The rows
+ * must be a multiple of 64 for each warpgroup, and the columns a multiple of 8, or of 32 without wgmma. */
+fw_mma fw_mma_new(fw_kernel *kernel, const fw_team *team, fw_dtype a, fw_dtype b, int rows, int columns, int groups);
 
 /* With `will_overwrite`, the first product promises not to accumulate, which spares wgmma the zeros. */
 void fw_mma_clear(fw_kernel *kernel, const fw_mma *mma, bool will_overwrite);
+/* `b` has a tile for each group. They lie one after another, so that wgmma takes them as one. */
 void fw_mma_issue(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *a, const fw_mma_operand *b,
                   kb_value accumulates);
 /* Whether a product may still read its operands after fw_mma_issue, until the next is issued or the result is taken. */
 static inline bool fw_mma_lags(const fw_mma *mma) { return mma->engine == FW_MMA_WARPGROUP; }
+/* Each group's values in the layout's order, group after group. */
 const kb_value *fw_mma_result(fw_kernel *kernel, const fw_mma *mma);
 
 #endif
