@@ -35,7 +35,8 @@ typedef struct {
 typedef struct {
     const char *name;
     int64_t least, most, multiple_of;
-    fw_dim value; /* the expression that stands for it */
+    fw_dim value;    /* the expression that stands for it */
+    int64_t typical; /* for heuristics; 0 if none was noted */
 } fw_size_variable;
 
 fw_sizes *fw_sizes_new(fw_arena *arena);
@@ -49,6 +50,8 @@ fw_sizes *fw_sizes_copy(fw_arena *arena, const fw_sizes *source);
 fw_dim fw_size_declare(fw_sizes *sizes, const char *name, int64_t least, int64_t most, int64_t multiple_of);
 size_t fw_size_variable_count(const fw_sizes *sizes);
 const fw_size_variable *fw_size_variable_at(const fw_sizes *sizes, size_t number);
+/* Of a variable that this pool itself declared. */
+void fw_size_set_typical(fw_sizes *sizes, size_t number, int64_t value);
 /* The variable's number, or -1. */
 int fw_size_find(const fw_sizes *sizes, const char *name);
 

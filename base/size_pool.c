@@ -22,7 +22,7 @@ struct fw_sizes {
     const fw_sizes *parent;
     size_t inherited_entries, inherited_variables;
     FW_VEC(entry) entries;
-    FW_VEC(const fw_size_variable *) variables;
+    FW_VEC(fw_size_variable *) variables;
     fw_map handles;
 };
 
@@ -207,6 +207,10 @@ size_t fw_size_variable_count(const fw_sizes *sizes) { return sizes->inherited_v
 const fw_size_variable *fw_size_variable_at(const fw_sizes *sizes, size_t number) {
     while (number < sizes->inherited_variables) sizes = sizes->parent;
     return sizes->variables.items[number - sizes->inherited_variables];
+}
+
+void fw_size_set_typical(fw_sizes *sizes, size_t number, int64_t value) {
+    sizes->variables.items[number - sizes->inherited_variables]->typical = value;
 }
 
 int fw_size_find(const fw_sizes *sizes, const char *name) {

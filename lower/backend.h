@@ -81,5 +81,7 @@ fw_dim fw_count_bytes(fw_graph *graph);
 fw_dim fw_count_tensor_bytes(fw_sizes *sizes, const fw_tensor_data *tensor);
 /* The value that heuristics plan for when a size is named. */
 int64_t fw_typical(const fw_sizes *sizes, fw_dim dim);
+/* Raises that value, within its range, for a size whose tensors would otherwise be too small to fill a card. */
+void fw_note_typical_sizes(fw_graph *graph);
 
 #endif

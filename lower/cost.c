@@ -3,18 +3,41 @@
 #include "lower/backend.h"
 
 /* Large enough to fill a card, and small enough that overheads still count. */
-enum { TYPICAL_SIZE = 4096 };
+enum { TYPICAL_SIZE = 4096, TYPICAL_ELEMENTS = 1 << 22 };
 
 int64_t fw_typical(const fw_sizes *sizes, fw_dim dim) {
     if (fw_dim_is_number(dim)) return dim;
     int64_t values[FW_MAX_NAMED_SIZES] = {0};
     for (size_t i = 0; i < fw_size_variable_count(sizes) && i < FW_MAX_NAMED_SIZES; i++) {
         const fw_size_variable *size = fw_size_variable_at(sizes, i);
-        int64_t value = fw_round_up(fw_greater(size->least, TYPICAL_SIZE), size->multiple_of);
+        int64_t value =
+            fw_round_up(fw_greater(fw_greater(size->least, size->typical), TYPICAL_SIZE), size->multiple_of);
         values[i] = fw_lesser(value, size->most / size->multiple_of * size->multiple_of);
     }
     int64_t value = fw_size_evaluate(sizes, dim, values);
     return value == FW_NO_SIZE ? INT64_C(1) << 60 : value;
+}
+
+/* The elements of the largest tensor that grows with a named size; 0 if none does. */
+static int64_t largest_with(fw_graph *graph, size_t number) {
+    const fw_sizes *sizes = graph->sizes;
+    int64_t others[FW_MAX_NAMED_SIZES];
+    for (size_t i = 0; i < fw_size_variable_count(sizes); i++)
+        others[i] = i == number ? FW_NO_SIZE : fw_size_variable_at(sizes, i)->multiple_of;
+    int64_t largest = 0;
+    for (fw_tensor tensor = {1}; tensor.id < fw_tensor_id_limit(graph); tensor.id++) {
+        fw_dim count = fw_element_count(graph, tensor);
+        if (fw_size_evaluate(sizes, count, others) == FW_NO_SIZE)
+            largest = fw_greater(largest, fw_typical(sizes, count));
+    }
+    return largest;
+}
+
+void fw_note_typical_sizes(fw_graph *graph) {
+    for (size_t i = 0; i < fw_size_variable_count(graph->sizes); i++) {
+        int64_t largest = largest_with(graph, i);
+        if (largest) fw_size_set_typical(graph->sizes, i, TYPICAL_SIZE * fw_divide_up(TYPICAL_ELEMENTS, largest));
+    }
 }
 
 /* Totals are for reports, so a term that does not fit is left out. */

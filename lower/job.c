@@ -16,6 +16,7 @@ fw_status fw_job_start(fw_arena *arena, const fw_graph *graph, const fw_compile_
     *job = (fw_job){arena, backend, target, *options};
     FW_TRY(fw_graph_clone(arena, graph, options->sizes, &job->graph));
     FW_TRY(fw_verify_ir(arena, job->graph));
+    fw_note_typical_sizes(job->graph);
     job->passes = FW_NEW(arena, fw_pass_context, 1);
     *job->passes = (fw_pass_context){.arena = arena,
                                      .is_strict = options->flags & FW_STRICT,

@@ -57,7 +57,7 @@ START_TEST(graphs_take_as_few_kernels_as_they_need) {
 END_TEST
 
 static const char *const impossible[][2] = {
-    {"p = matmul(x, x) y = matmul(p, x)", "each need a kernel of their own"},
+    {"p = matmul(x, x) y = matmul(p, x)", "needed at other places"},
     {"p = matmul(x, x) y = reduce_sum(p, axes=[1])", "cannot also reduce"},
     {"s = softmax(x) y = scan(s)", "needs the pass decompose"},
     {"s = scan(x) y = exp(s)", "writes only its own results"},

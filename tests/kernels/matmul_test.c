@@ -65,6 +65,28 @@ START_TEST(rows_may_end_within_a_vector) {
 }
 END_TEST
 
+static const char *const split_graphs[] = {
+    "graph f(a: bf16[5,1000], b: bf16[1000,131] strides[1,1000], c: bf16[131]) { p: f32 = matmul(a, b) y: bf16 = "
+    "add(p, c) return y }",
+    "graph f(a: f16[2,70,200], b: f16[2,200,96], r: f16[2,70,96]) { p = matmul(a, b) y: f16 over r = add(p, r) return "
+    "y }",
+    "graph f(a: i8[9,700], b: i8[700,40]) { y = matmul(a, b) return y }",
+    "graph f(a: f64[1,99], b: f64[99,1]) { y = matmul(a, b) return y }",
+    "graph f(a: f16[8,512], b: f16[512,128]) { p: f32 = matmul(a, b) g = slice(p, stop=64) u = slice(p, start=64) y: "
+    "f16 = mul(g, u) return y }",
+};
+
+START_TEST(k_may_be_split) {
+    ASSERT_AGREES(.graph = split_graphs[_i / 2], .target = engine_targets[_i % 2], .knobs = "splits=3", .launches = 2);
+}
+END_TEST
+
+START_TEST(few_tiles_of_a_long_product_are_split) {
+    ASSERT_AGREES(.graph = "graph f(a: f16[16,16384], b: f16[16384,64]) { y = matmul(a, b) return y }",
+                  .method = "K split");
+}
+END_TEST
+
 static const char linear_gelu[] =
     "size M in 1..65536 graph linear_gelu(x: bf16[M,768], w: bf16[768,3072] strides[1,768], b: bf16[3072]) {"
     "  p: f32 = matmul(x, w) s = add(p, b) y: bf16 = gelu_tanh(s) return y }";
@@ -175,6 +197,14 @@ static const struct {
     {"", "p = matmul(a, b) y = transpose(p)", "y"},
     {"", "p = matmul(a, b) r = reshape(p, shape=[2,35,3,16]) y = transpose(r, order=[0,2,1,3])", "y"},
     {"", "p = matmul(a, b) y = reshape(p, shape=[-1])", "y"},
+    {"", "p = matmul(a, b) r = slice(p, axis=0, start=3, step=2) y = slice(r, start=8, stop=40)", "y"},
+    {", c: f16[3,1,1]", "p = matmul(a, b) y = mul(p, c)", "y"},
+    /* Several products of one A */
+    {"", "p: f32 = matmul(a, b) g = slice(p, stop=24) u = slice(p, start=24) s = silu(g) y: f16 = mul(s, u)", "y"},
+    {"", "p = matmul(a, b) g = slice(p, step=2) u = slice(p, start=1, step=2) y = mul(g, u)", "y"},
+    {", c: f16[72,48]", "g = matmul(a, b) u = matmul(a, c) s = gelu(g) y = mul(s, u)", "y, u"},
+    {", c: f16[72,144] strides[1,72]",
+     "p = matmul(a, c) q = slice(p, stop=48) k = slice(p, start=48, stop=96) v = slice(p, start=96)", "q, k, v"},
 };
 
 START_TEST(prologues_and_epilogues_run_in_the_kernel) {
@@ -287,6 +317,8 @@ TEST_SUITE(matmul, tests) {
     tcase_add_loop_test(tests, dims_may_be_ragged_one_or_zero, 0, engines * FW_COUNT(edge_shapes));
     tcase_add_loop_test(tests, one_plan_serves_every_size, 0, engines);
     tcase_add_test(tests, rows_may_end_within_a_vector);
+    tcase_add_loop_test(tests, k_may_be_split, 0, 2 * FW_COUNT(split_graphs));
+    tcase_add_test(tests, few_tiles_of_a_long_product_are_split);
     tcase_add_test(tests, linear_gelu_is_one_kernel);
     tcase_add_test(tests, linear_gelu_fills_a_gpu);
     tcase_add_loop_test(tests, batches_broadcast_and_fold, 0, engines * FW_COUNT(batched));

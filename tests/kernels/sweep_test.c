@@ -254,6 +254,12 @@ START_TEST(results_are_written_when_an_inner_reduced_axis_is_empty) {
 }
 END_TEST
 
+START_TEST(a_vector_that_may_be_very_long_is_not_left_to_one_block) {
+    ASSERT_AGREES(.graph = "size N in 1..1000000000 graph f(g: f32[N]) { n = reduce_norm2(g) y = div(g, n) return y }",
+                  .sizes = "N=1;N=50001", .launches = 3);
+}
+END_TEST
+
 START_TEST(a_sum_that_may_be_very_long_is_split) {
     ASSERT_AGREES(.graph = "size N in 0..1000000000 graph f(x: f32[N]) { y = reduce_norm1(x) return y }",
                   .sizes = "N=0;N=1;N=50001", .launches = 2);
@@ -385,6 +391,7 @@ TEST_SUITE(sweep, tests) {
     tcase_add_loop_test(tests, a_cluster_walks_many_rows, 0, 4);
     tcase_add_loop_test(tests, results_are_written_when_an_inner_reduced_axis_is_empty, 0, 2);
     tcase_add_test(tests, a_sum_that_may_be_very_long_is_split);
+    tcase_add_test(tests, a_vector_that_may_be_very_long_is_not_left_to_one_block);
     tcase_add_test(tests, a_row_in_place_is_written_in_the_last_pass);
     tcase_add_loop_test(tests, one_norm_serves_every_size, 0, 2);
     tcase_add_test(tests, channels_last_group_norm_defers_its_inner_axis);

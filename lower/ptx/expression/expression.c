@@ -253,9 +253,10 @@ void fw_finish_expressions(fw_expressions *set, fw_expr *other_root, bool is_str
         for (size_t i = 0; i < FW_COUNT(expr->operands) && expr->operands[i]; i++) {
             fw_expr *operand = expr->operands[i];
             bool is_choice = expr->kind == FW_EXPR_CHOOSE;
+            bool may_stray = is_choice && !expr->node.id; /* a pad, concat or gather, rather than a select */
             fw_leeway leeway = is_choice && i == 0 ? FW_EXACT : leeway_of_operands(set, expr);
             if (leeway < operand->leeway) operand->leeway = leeway;
-            operand->is_certain |= expr->kind == FW_EXPR_ANCHOR || (expr->is_certain && (!is_choice || i == 0));
+            operand->is_certain |= expr->kind == FW_EXPR_ANCHOR || (expr->is_certain && (!may_stray || i == 0));
         }
         if (expr->kind != FW_EXPR_LOAD || !expr->is_certain || !expr->source->tensor.id) continue;
         /* A kernel may still run, for another output's sake, when this input is empty. */
