@@ -102,7 +102,7 @@ static void finish_group(fw_kernel *kernel, const fw_parts *parts, const group *
         for (int i = 0; i < count; i++) {
             const fw_state *states = load_states(kernel, parts, g, members[i], points);
             fw_add_to_running(kernel, &running[i],
-                          fw_fold_registers(kernel, &g->layout, 1U << PART, &running[i].reducer, states).states);
+                              fw_fold_registers(kernel, &g->layout, 1U << PART, &running[i].reducer, states).states);
         }
     }
     fw_partial partials[FW_MAX_ANCHORS];
