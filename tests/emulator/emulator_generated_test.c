@@ -1,10 +1,11 @@
 /* Faults planted in the PTX that the backend generates. Each must end in a report or a mismatch with the reference. */
 #include "runtime/plan.h"
 #include "tests/support/kernel_test.h"
+#include "tests/support/timing.h"
 
+#include <math.h>
 #include <regex.h>
 #include <string.h>
-#include <time.h>
 
 enum { SEEDS = 3, GROUPS = 5 };
 
@@ -147,15 +148,19 @@ START_TEST(emulates_a_matmul_in_under_a_second) {
     for (size_t i = 0; i < count; i++) ones[i] = 0x3F80;
     fw_host_tensor inputs[] = {{"a", FW_BF16, 2, {256, 256}, ones, 2 * count},
                                {"b", FW_BF16, 2, {256, 256}, ones, 2 * count}};
-    fw_host_tensor *outputs = NULL;
-    size_t output_count = 0;
+    fw_run_options options = {sizeof options, inputs, 2};
 
-    clock_t start = clock();
-    ASSERT_OK(fw_run(plan, test_device("emulator"), &(fw_run_options){sizeof(fw_run_options), inputs, 2}, &outputs,
-                     &output_count));
-    ck_assert_double_lt((double)(clock() - start) / CLOCKS_PER_SEC, 1);
-    fw_arena_defer(test_arena(), fw_free, outputs);
-    ck_assert_uint_eq(((const uint16_t *)outputs->data)[count - 1], 0x4380); /* 256 */
+    double seconds = INFINITY;
+    for (int attempt = 0; attempt < TEST_TIMING_ATTEMPTS && seconds >= 1; attempt++) {
+        fw_host_tensor *outputs = NULL;
+        size_t output_count = 0;
+        double start = test_seconds();
+        ASSERT_OK(fw_run(plan, test_device("emulator"), &options, &outputs, &output_count));
+        seconds = test_seconds() - start;
+        fw_arena_defer(test_arena(), fw_free, outputs);
+        ck_assert_uint_eq(((const uint16_t *)outputs->data)[count - 1], 0x4380); /* 256 */
+    }
+    ck_assert_double_lt(seconds, 1);
 }
 END_TEST
 

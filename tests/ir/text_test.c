@@ -4,12 +4,12 @@
 #include "ir/text/text.h"
 #include "tests/ir/graphs.h"
 #include "tests/support/golden.h"
+#include "tests/support/timing.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 static void free_graph(void *graph) { fw_graph_free(graph); }
 
@@ -203,7 +203,8 @@ START_TEST(constants_load_from_a_file_beside_the_graph) {
 END_TEST
 
 /* A chain of tensors that all have one name, which is the worst case for naming them. */
-static double seconds_to_print_and_parse(int length) {
+static double seconds_to_print_and_parse(int kind, int length) {
+    (void)kind;
     fw_graph *graph = test_new_graph("chain");
     fw_tensor x = fw_input(graph, "x", FW_F32, FW_DIMS(2));
     fw_tensor last = x;
@@ -212,14 +213,14 @@ static double seconds_to_print_and_parse(int length) {
         fw_set_name(graph, last, "same");
     }
     fw_output(graph, last, "y");
-    clock_t start = clock();
+    double start = test_seconds();
     test_parse_graph(test_print_graph(graph), NULL);
-    return (double)(clock() - start) / CLOCKS_PER_SEC;
+    return test_seconds() - start;
 }
 
 START_TEST(time_grows_linearly) {
-    double small = seconds_to_print_and_parse(2000);
-    ck_assert_double_lt(seconds_to_print_and_parse(40000), 100 * small); /* quadratic would be 400 times */
+    /* Quadratic would be 400 times. */
+    test_assert_growth((test_growth){.seconds_for = seconds_to_print_and_parse, .size = 2000, .factor = 20}, 100);
 }
 END_TEST
 

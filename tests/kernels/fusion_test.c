@@ -3,9 +3,7 @@
 #include "ir/graph.h"
 #include "runtime/plan.h"
 #include "tests/support/kernel_test.h"
-
-#include <math.h>
-#include <time.h>
+#include "tests/support/timing.h"
 
 static const fw_compile_options for_sm_90 = {sizeof for_sm_90, "ptx", "sm_90", FW_NO_ASSEMBLY};
 
@@ -152,21 +150,13 @@ static double seconds_for(int kind, int nodes) {
     for (int i = 2; i < nodes; i++) made[i] = growers[kind](graph, made, i);
     for (int i = 2; i < nodes; i++)
         if (!fw_tensor_users(graph, made[i]).count) fw_output(graph, made[i], fw_format(test_arena(), "y%d", i));
-    clock_t start = clock();
+    double start = test_seconds();
     ASSERT_OK(fw_run_passes(graph, &for_sm_90));
-    return (double)(clock() - start) / CLOCKS_PER_SEC;
+    return test_seconds() - start;
 }
 
-/* A busy machine only ever adds time, so the best of a few attempts counts. */
 START_TEST(ten_times_the_nodes_take_at_most_fifteen_times_as_long) {
-    enum { NODES = 500, ATTEMPTS = 4 };
-    double small = INFINITY;
-    double large = INFINITY;
-    for (int attempt = 0; attempt < ATTEMPTS && (!attempt || large > 15 * small); attempt++) {
-        small = fmin(small, seconds_for(_i, NODES));
-        large = fmin(large, seconds_for(_i, 10 * NODES));
-    }
-    ck_assert_double_le(large, 15 * small);
+    test_assert_growth((test_growth){seconds_for, _i, .size = 500, .factor = 10}, 15);
 }
 END_TEST
 

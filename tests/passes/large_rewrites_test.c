@@ -1,9 +1,9 @@
 /* `fold` and `simplify` on graphs that are too large for the files under tests/files. */
 #include "passes/runner.h"
 #include "tests/support/test.h"
+#include "tests/support/timing.h"
 
 #include <string.h>
-#include <time.h>
 
 static fw_graph *new_graph(void) { return fw_graph_create(test_arena(), fw_sizes_new(test_arena()), "large"); }
 
@@ -95,15 +95,15 @@ static double seconds_to_collapse(int kind, int length) {
     fw_tensor x = fw_input(graph, "x", FW_F32, FW_DIMS(2, 3));
     fw_tensor chain = x;
     for (int i = 0; i < length; i++) chain = growers[kind](graph, chain, x);
-    clock_t start = clock();
+    double start = test_seconds();
     run(graph, chain, "simplify");
     ck_assert_uint_eq(node_count(graph), 1);
-    return (double)(clock() - start) / CLOCKS_PER_SEC;
+    return test_seconds() - start;
 }
 
 START_TEST(chains_collapse_in_linear_time) {
-    double small = seconds_to_collapse(_i, 1000);
-    ck_assert_double_lt(seconds_to_collapse(_i, 20000), 100 * small); /* quadratic would be 400 times */
+    /* Quadratic would be 400 times. */
+    test_assert_growth((test_growth){seconds_to_collapse, _i, .size = 1000, .factor = 20}, 100);
 }
 END_TEST
 
