@@ -31,12 +31,11 @@ const char *fw_find_libdevice(fw_arena *arena) {
 
 const char *fw_find_ptxas(fw_arena *arena) {
     const char *found = find_part(arena, "FUSEWRIGHT_PTXAS", "bin/ptxas", FW_BUILD_PTXAS, X_OK);
-    const char *path = getenv("FUSEWRIGHT_PTXAS") ? NULL : getenv("PATH");
-    while (!found && path && *path) {
-        size_t length = strcspn(path, ":");
-        const char *candidate = fw_format(arena, "%.*s/ptxas", (int)length, path);
-        if (*path == '/' && access(candidate, X_OK) == 0) found = candidate;
-        path += length + (path[length] == ':');
+    char *rest = getenv("FUSEWRIGHT_PTXAS") ? NULL : fw_copy_string(arena, getenv("PATH"));
+    while (!found && rest) {
+        const char *folder = strsep(&rest, ":");
+        const char *candidate = fw_format(arena, "%s/ptxas", folder);
+        if (*folder == '/' && access(candidate, X_OK) == 0) found = candidate;
     }
     return found;
 }

@@ -7,6 +7,7 @@
 #include "passes/fuse/groups.h"
 #include "passes/runner.h"
 
+#include <assert.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -105,6 +106,7 @@ static fw_status sink(fuser *f, fw_group *producer) {
 }
 
 static const char **refusal_of(fuser *f, const fw_group *a, const fw_group *b) {
+    assert(a && b);
     const size_t key[] = {a->id < b->id ? a->id : b->id, a->id < b->id ? b->id : a->id};
     return (const char **)fw_map_insert(f->context->scratch, &f->refusals, key, sizeof key, sizeof(char *));
 }

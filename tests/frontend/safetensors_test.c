@@ -53,7 +53,7 @@ START_TEST(ignores_metadata_and_foreign_tensors) {
                                 "\"z\":{\"dtype\":\"U16\",\"shape\":[1],\"data_offsets\":[0,2]},"
                                 "\"x\":{\"dtype\":\"U8\",\"shape\":[1],\"data_offsets\":[2,3]}}",
                                 "abc", 3);
-    fw_stored_tensor tensor;
+    fw_stored_tensor tensor = {0};
     ASSERT_OK(fetch(contents, "x", FW_NO_TYPE, &tensor));
     ck_assert(tensor.type == FW_U8 && *(const char *)tensor.data.data == 'c');
     ASSERT_FAILS(fetch(contents, "z", FW_NO_TYPE, &tensor), FW_INVALID, "no type for U16");

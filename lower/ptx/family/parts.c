@@ -147,7 +147,7 @@ static group plan_group(const fw_task *task, const fw_parts *parts, uint32_t lef
     fw_layout_append(&g.layout, FW_THREADS, PART, (int)along);
     fw_layout_append(
         &g.layout, FW_REGISTERS, PART,
-        (int)fw_lesser(fw_divide_up(fw_greater(fw_planned(task, g.parts), 1), along), 2 * PARTS_PER_THREAD));
+        (int)fw_lesser(fw_divide_up(fw_greater(fw_planned(task, g.parts), 1), along), (int64_t)2 * PARTS_PER_THREAD));
     g.end_block = fw_size_add(set->sizes, first_block, fw_size_ceil_div(set->sizes, g.results, g.layout.shape[RESULT]));
     return g;
 }

@@ -3,6 +3,7 @@
 #include "lower/ptx/family/sweep.h"
 #include "lower/ptx/tile/reduce.h"
 
+#include <assert.h>
 #include <math.h>
 
 enum {
@@ -426,6 +427,7 @@ static fw_status choose_stages(planner *p) {
     FW_EACH (load, sweep->streamed)
         tile_bytes += fw_packed_bytes((*load)->type,
                                       (int64_t)sweep->layout.count[FW_THREADS] * sweep->layout.count[FW_REGISTERS]);
+    assert(tile_bytes > 0);
     int blocks = (int)fw_greater(sweep->occupancy, THREADS_TO_FILL / sweep->layout.count[FW_THREADS]);
     sweep->stages =
         is_starved
@@ -459,23 +461,28 @@ static bool can_store(const planner *p) {
     return true;
 }
 
+static void suggest_reread_row(const planner *p, int elements, int threads) {
+    fw_knobs *knobs = p->task->unit->knobs;
+    double row_blocks = planned_points(p, p->row) / elements / threads;
+    int cluster = (int)fw_power_of_two_above((int64_t)ceil(row_blocks));
+    if (cluster > (p->task->target->has_clusters ? 16 : 1) || (row_blocks <= 0.5 && threads > 256)) return;
+    const char *tile = fw_format(p->set->arena, "elements=%d,threads=%d", elements, threads);
+    if (row_blocks > 0.5) tile = fw_format(p->set->arena, "%s,row_threads=%d", tile, threads);
+    if (p->task->target->has_clusters) tile = fw_format(p->set->arena, "%s,cluster=%d", tile, cluster);
+    if (!p->sweep->streamed.count) fw_suggest_knobs(knobs, "%s", tile);
+    for (int stages = 0; stages <= 2 && p->sweep->streamed.count; stages += 2)
+        fw_suggest_knobs(knobs, "%s,stages=%d", tile, stages);
+}
+
 static void suggest_settings(const planner *p) {
     fw_knobs *knobs = p->task->unit->knobs;
     const fw_sweep *sweep = p->sweep;
     for (int elements = 8; elements <= 64 && !sweep->turned.count; elements *= 2) {
         for (int threads = 128; threads <= 512; threads *= 2) {
-            if (!p->row_is_reread) fw_suggest_knobs(knobs, "elements=%d,threads=%d", elements, threads);
-            double row_blocks = planned_points(p, p->row) / elements / threads;
-            int cluster = (int)fw_power_of_two_above((int64_t)ceil(row_blocks));
-            if (!p->row_is_reread || cluster > (p->task->target->has_clusters ? 16 : 1) ||
-                (row_blocks <= 0.5 && threads > 256))
-                continue;
-            const char *tile = fw_format(p->set->arena, "elements=%d,threads=%d", elements, threads);
-            if (row_blocks > 0.5) tile = fw_format(p->set->arena, "%s,row_threads=%d", tile, threads);
-            if (p->task->target->has_clusters) tile = fw_format(p->set->arena, "%s,cluster=%d", tile, cluster);
-            if (!sweep->streamed.count) fw_suggest_knobs(knobs, "%s", tile);
-            for (int stages = 0; stages <= 2 && sweep->streamed.count; stages += 2)
-                fw_suggest_knobs(knobs, "%s,stages=%d", tile, stages);
+            if (p->row_is_reread)
+                suggest_reread_row(p, elements, threads);
+            else
+                fw_suggest_knobs(knobs, "elements=%d,threads=%d", elements, threads);
         }
     }
     for (int more = -1; more <= 1 && sweep->occupancy; more += 2)

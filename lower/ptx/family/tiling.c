@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 
+#include <assert.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -156,6 +157,7 @@ int fw_fastest_axis(const fw_tiling *tiling, const fw_access *access) {
 }
 
 int fw_vector_width(const fw_tiling *tiling, const fw_access *access, int axis) {
+    assert(axis >= 0);
     fw_sizes *sizes = tiling->set->sizes;
     const fw_array *array = &access->source->array;
     int64_t width = fw_lesser(array->alignment, FW_VECTOR_BYTES) * 8 / fw_dtype_bits(array->type);

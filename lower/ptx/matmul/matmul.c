@@ -302,7 +302,7 @@ static fw_status emit_kernel(fw_task *task, const fw_product *product, const fw_
     kernel->launch.is_persistent = true;
     kernel->least_blocks = 1;
     set_up(&e);
-    fw_operand_loader loaders[1 + FW_MOST_PRODUCTS];
+    fw_operand_loader *loaders = FW_NEW(kernel->arena, fw_operand_loader, 1 + product->count);
     for (int i = 0; i <= product->count; i++) loaders[i] = fw_start_loader(kernel, product, shape, i, e.place);
     KB_IF (k, fw_index(kernel, fw_size_less(sizes, kernel->thread, 1), KB_PRED)) {
         for (int i = 0; i <= product->count; i++)

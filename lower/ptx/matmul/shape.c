@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 
+#include <assert.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -74,7 +75,9 @@ static void derive(const fw_task *task, const fw_product *product, fw_matmul_sha
     bool trades = is_wgmma && shape->consumers == 2;
     shape->producer_registers = trades ? (uses_only_tma(product) ? 24 : 104) : 0;
     shape->consumer_registers = trades ? (3 * 168 - shape->producer_registers) / 2 : shape->consumers == 2 ? 168 : 255;
-    shape->stages = (int)fw_lesser(MOST_STAGES, shared_room(task, shape) / fw_stage_bytes(product, shape));
+    int stage_bytes = fw_stage_bytes(product, shape);
+    assert(stage_bytes > 0);
+    shape->stages = (int)fw_lesser(MOST_STAGES, shared_room(task, shape) / stage_bytes);
 }
 
 /* NULL if the shape can be built. */

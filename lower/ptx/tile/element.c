@@ -98,7 +98,7 @@ kb_value fw_unpack(fw_kernel *kernel, fw_dtype type, const kb_value *words, int 
     default: break;
     }
     if (type == FW_F8E4M3 && kernel->target->has_fp8)
-        return ptx_widen_f16(k, ptx_widen_e4m3_pair(k, kb_with(k, kb_shift_right_unsigned, *word, first / 16 * 16)),
+        return ptx_widen_f16(k, ptx_widen_e4m3_pair(k, kb_with(k, kb_shift_right_unsigned, *word, first - first % 16)),
                              position % 2);
     if (fw_is_float(type))
         return decode_small_float(k, fw_float_format_of(type), bit_field(k, *word, first, bits, false));
@@ -147,8 +147,8 @@ void fw_cast_values(fw_kernel *kernel, fw_dtype type, kb_value *values, int coun
     if (fw_dtype_bits(type) >= 32 || type == FW_BOOL) return;
     for (int i = 0, step = pair_type(kernel, type) ? 2 : 1; i < count; i += step) {
         int together = i + step <= count ? step : 1;
-        kb_value word = {0};
-        fw_pack(kernel, type, &values[i], together, true, &word);
-        for (int j = 0; j < together; j++) values[i + j] = fw_unpack(kernel, type, &word, j);
+        kb_value words[2] = {0};
+        fw_pack(kernel, type, &values[i], together, true, words);
+        for (int j = 0; j < together; j++) values[i + j] = fw_unpack(kernel, type, words, j);
     }
 }

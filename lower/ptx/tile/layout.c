@@ -77,6 +77,7 @@ kb_value fw_load_register(fw_kernel *kernel, ptx_address from, kb_type type) {
 
 /* Rows are an odd number of words long, so that a warp spreads over the banks whichever axis it runs along. */
 static fw_dim padded_position(fw_sizes *sizes, const fw_layout *layout, const fw_point *point) {
+    assert(layout->rank >= 0 && layout->rank <= FW_MAX_AXES);
     fw_dim position = 0;
     for (int axis = layout->rank - 1; axis >= 0; axis--)
         position = fw_size_mul_add(sizes, position, layout->shape[axis] | (axis == 0), point->at[axis]);

@@ -15,7 +15,7 @@ typedef unsigned fw_axes;
 static inline bool fw_has_axis(fw_axes axes, int axis) { return axes >> axis & 1; }
 
 #define FW_EACH_AXIS(axis, axes)                                                                                       \
-    for (int axis = 0; (axes) >> (axis); (axis)++)                                                                     \
+    for (int(axis) = 0; (axes) >> (axis); (axis)++)                                                                    \
         if (fw_has_axis(axes, axis))
 
 typedef enum { FW_REGISTERS, FW_THREADS, FW_BLOCKS, FW_HOLDER_KINDS } fw_holder;

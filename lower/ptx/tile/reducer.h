@@ -20,7 +20,8 @@ typedef struct {
     kb_value fields[FW_MAX_FIELDS];
 } fw_state;
 
-#define FW_EACH_FIELD(field, state) for (int field = 0; (field) < FW_MAX_FIELDS && (state).fields[field].ref; (field)++)
+#define FW_EACH_FIELD(field, state)                                                                                    \
+    for (int(field) = 0; (field) < FW_MAX_FIELDS && (state).fields[field].ref; (field)++)
 
 static inline bool fw_finds_position(const fw_reducer *reducer) {
     return reducer->op == FW_OP_ARGMAX || reducer->op == FW_OP_ARGMIN;

@@ -289,7 +289,7 @@ static void store_and_signal(emu_warp *warp, const emu_instruction *instruction,
         emu_expect_aligned(warp, lane, "address", copy.start, size);
         if (size > EMU_CHUNK) emu_fault(warp, lane, "shared memory takes at most 16 bytes at a time");
         deliver(&copy, bytes, size);
-        emu_release(warp, copy.shared[0].mbarrier->gathering);
+        for (unsigned i = 0; i < copy.block_count; i++) emu_release(warp, copy.shared[i].mbarrier->gathering);
         finish_load(&copy);
     }
 }
