@@ -63,6 +63,13 @@ static fw_status lower(fw_job *job, fw_unit *unit) {
     fw_status status = lower_task(&task);
     fw_arena_free(scratch);
     if (fw_status_code(status) != FW_UNSUPPORTED) return status;
+    /* The passes accepted this unit under the heuristic's knobs, so the fault is the setting's and not the graph's. */
+    FW_EACH (value, unit->knobs->values) {
+        if (!value->is_pinned) continue;
+        fw_status misfit = FW_FAIL(FW_INVALID, "%s: with these knobs, %s", unit->name, fw_status_message(status));
+        fw_status_free(status);
+        return misfit;
+    }
     return fw_status_within(status, fw_node_at(job->graph, unit->node)->location, "%s",
                             fw_node_label(job->arena, job->graph, unit->node));
 }

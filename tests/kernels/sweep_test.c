@@ -260,6 +260,15 @@ START_TEST(a_vector_that_may_be_very_long_is_not_left_to_one_block) {
 }
 END_TEST
 
+START_TEST(knobs_that_undo_a_fusion_are_an_error_and_not_a_refusal) {
+    const char *graph =
+        "graph f(x: f32[4096,1024]) { m = reduce_max(x, axes=[1]) e = sub(x, m) y = reduce_sum(e, axes=[0]) return y }";
+    fw_compile_options options = {sizeof options, "ptx", "sm_90", FW_NO_ASSEMBLY, .knobs = "row_threads=1"};
+    fw_plan *plan = NULL;
+    ASSERT_FAILS(fw_compile(test_graph(graph), &options, &plan), FW_INVALID, "with these knobs");
+}
+END_TEST
+
 START_TEST(a_sum_that_may_be_very_long_is_split) {
     ASSERT_AGREES(.graph = "size N in 0..1000000000 graph f(x: f32[N]) { y = reduce_norm1(x) return y }",
                   .sizes = "N=0;N=1;N=50001", .launches = 2);
@@ -391,6 +400,7 @@ TEST_SUITE(sweep, tests) {
     tcase_add_loop_test(tests, a_cluster_walks_many_rows, 0, 4);
     tcase_add_loop_test(tests, results_are_written_when_an_inner_reduced_axis_is_empty, 0, 2);
     tcase_add_test(tests, a_sum_that_may_be_very_long_is_split);
+    tcase_add_test(tests, knobs_that_undo_a_fusion_are_an_error_and_not_a_refusal);
     tcase_add_test(tests, a_vector_that_may_be_very_long_is_not_left_to_one_block);
     tcase_add_test(tests, a_row_in_place_is_written_in_the_last_pass);
     tcase_add_loop_test(tests, one_norm_serves_every_size, 0, 2);

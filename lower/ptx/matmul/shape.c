@@ -134,7 +134,9 @@ static double step_clocks(const fw_task *task, const fw_product *product, const 
     double power = 0.6 * math + 0.55 * writes + 0.25 * reads + 0.04 * (fetch + produce);
     /* An operand that only one row or column of tiles reads comes from memory rather than L2. */
     bool streams = fw_planned(task, product->m) <= shape->tile[0] || fw_planned(task, product->n) <= shape->tile[1];
-    double latency = fmax((streams ? 3000.0 : 1000.0) / (shape->stages - 1), LEAST_STEP_CLOCKS);
+    /* wgmma holds two stages at a time, and the others are what hides a load. */
+    double loading_stages = fmax(shape->stages - (product->engine == FW_MMA_WARPGROUP ? 2 : 1), 0.5);
+    double latency = fmax((streams ? 2600 : 1600) / loading_stages, LEAST_STEP_CLOCKS);
     return fmax(fmax(fmax(0.9 * math, reads + writes / 2), fmax(0.9 * fetch, produce)), fmax(power, latency)) +
            0.01 * fetch;
 }

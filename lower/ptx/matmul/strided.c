@@ -43,7 +43,9 @@ bool fw_suits_tma(const fw_task *task, const fw_strided *strided) {
 kb_value fw_strided_map(fw_kernel *kernel, const fw_strided *strided, int box_columns, int box_rows, int swizzle) {
     const fw_array *array = &strided->source->array;
     int bytes = fw_dtype_bits(array->type) / 8;
-    fw_tensor_map map = {array->type, strided->rank, .swizzle_bytes = swizzle, .l2_promotion_bytes = 256};
+    fw_tensor_map map = {array->type, strided->rank, .swizzle_bytes = swizzle, .l2_promotion_bytes = 128};
+    /* Fetching wider pays only if boxes start on those boundaries. */
+    if (fw_size_divisor(kernel->sizes, strided->strides[1]) % (256 / bytes) == 0) map.l2_promotion_bytes = 256;
     for (int i = 0; i < strided->rank; i++) {
         map.dims[i] = strided->extents[i];
         map.strides[i] = fw_size_mul(kernel->sizes, strided->strides[i], bytes);
