@@ -269,6 +269,14 @@ START_TEST(knobs_that_undo_a_fusion_are_an_error_and_not_a_refusal) {
 }
 END_TEST
 
+START_TEST(a_block_that_walks_rows_takes_only_the_warps_that_a_row_needs) {
+    ASSERT_AGREES(.graph = "size M in 1..100000 graph f(x: bf16[M,5120], z: bf16[M,5120]) { p: f32 = mul(x, z) m = "
+                           "reduce_mean(p, axes=[1])"
+                           "  y: bf16 = sub(p, m) s = reduce_sum(p, axes=[0]) return y, s }",
+                  .sizes = "M=1;M=301", .method = "320 threads");
+}
+END_TEST
+
 START_TEST(a_sum_that_may_be_very_long_is_split) {
     ASSERT_AGREES(.graph = "size N in 0..1000000000 graph f(x: f32[N]) { y = reduce_norm1(x) return y }",
                   .sizes = "N=0;N=1;N=50001", .launches = 2);
@@ -400,6 +408,7 @@ TEST_SUITE(sweep, tests) {
     tcase_add_loop_test(tests, a_cluster_walks_many_rows, 0, 4);
     tcase_add_loop_test(tests, results_are_written_when_an_inner_reduced_axis_is_empty, 0, 2);
     tcase_add_test(tests, a_sum_that_may_be_very_long_is_split);
+    tcase_add_test(tests, a_block_that_walks_rows_takes_only_the_warps_that_a_row_needs);
     tcase_add_test(tests, knobs_that_undo_a_fusion_are_an_error_and_not_a_refusal);
     tcase_add_test(tests, a_vector_that_may_be_very_long_is_not_left_to_one_block);
     tcase_add_test(tests, a_row_in_place_is_written_in_the_last_pass);

@@ -13,12 +13,12 @@ enum {
     THREADS_TO_FILL = 512,    /* on each multiprocessor */
     TURNED_TILE = 4096,       /* elements */
     MOST_TURNED_LOADS = 2,
-    MOST_CLUSTER = 8,
+    PORTABLE_CLUSTER = 8,
     MOST_STAGES = 3,
 };
 
-static const fw_knob threads_knob = {"threads", "Threads in a block.", 32, 1024, 0};
-static const fw_knob row_threads_knob = {"row_threads", "Threads of a block along the reduced axes.", 1, 1024, 0};
+static const fw_knob threads_knob = {"threads", "Threads in a block.", 32, 1024, 32};
+static const fw_knob row_threads_knob = {"row_threads", "Threads of a block along the reduced axes.", 1, 1024, 1};
 static const fw_knob elements_knob = {"elements", "Elements that a thread holds, unless a whole row needs more.", 1,
                                       128, 0};
 static const fw_knob cluster_knob = {"cluster", "Blocks that hold one row together.", 1, 16, 0};
@@ -163,16 +163,39 @@ static void choose_row_threads(planner *p) {
         least = line_lanes;
     else
         limit /= line_lanes;
-    bool can_cluster = p->row_is_reread && p->task->target->has_clusters;
+    const fw_target *target = p->task->target;
+    int most_cluster = !p->row_is_reread || !target->has_clusters ? 1
+                       : target->has_wgmma                        ? cluster_knob.most
+                                                                  : PORTABLE_CLUSTER;
     double capacity = (double)limit * p->most_elements / p->vector;
-    if (p->row_is_reread && most_vectors > capacity * (can_cluster ? MOST_CLUSTER : 1)) limit *= 2, capacity *= 2;
-    bool fits = most_vectors <= capacity * (can_cluster ? MOST_CLUSTER : 1);
+    if (p->row_is_reread && most_vectors > capacity * most_cluster) limit *= 2, capacity *= 2;
+    bool fits = most_vectors <= capacity * most_cluster;
     double vectors = fits ? most_vectors : planned_points(p, p->row) / (fw_has_axis(p->row, 0) ? p->vector : 1);
     p->row_threads = (int)fw_greater(
         least, fw_power_of_two_above((int64_t)fmin(ceil(vectors * p->vector / p->elements), (double)limit)));
     while (fits && most_vectors > capacity * p->cluster) p->cluster *= 2;
     p->threads =
         (int)fw_greater(fw_has_axis(p->row, 0) ? 128 : 256, p->row_threads * (fw_has_axis(p->row, 0) ? 1 : line_lanes));
+}
+
+/* A block that walks many rows is one of few on its multiprocessor, so idle lanes and spare registers cost it dearly.
+ * It takes just the warps that one row needs. */
+static void trim_row_threads(planner *p) {
+    bool walks_rows = fw_tile_axes_of(p->tiling, reduced_axes(p->set)) & ~p->row;
+    int64_t vectors = fw_divide_up(vectors_on(p, 0, true), p->cluster);
+    int64_t threads = fw_round_up(fw_divide_up(vectors, fw_greater(p->elements / p->vector, 1)), PTX_WARP);
+    if (walks_rows && p->row == 1 && p->row_threads == p->threads && threads <= THREADS_TO_FILL)
+        p->threads = p->row_threads = (int)threads;
+}
+
+static fw_status check_threads(const planner *p) {
+    if (fw_is_power_of_two(p->threads) && fw_is_power_of_two(p->row_threads)) return FW_OK;
+    if (p->row == 1 && p->threads == p->row_threads && p->threads % PTX_WARP == 0 &&
+        fw_power_of_two_above(vectors_on(p, 0, true)) >= p->threads)
+        return FW_OK;
+    return FW_FAIL(
+        FW_INVALID,
+        "threads and row_threads must be powers of two, or else the same whole warps along one contiguous row");
 }
 
 /* Gives the axes threads, innermost first, as many as each uses without much padding. Returns how many are left. */
@@ -235,11 +258,14 @@ static fw_status lay_out(planner *p) {
     FW_TRY(choose(p, &elements_knob, &p->elements));
     if (p->row) {
         choose_row_threads(p);
+        trim_row_threads(p);
         FW_TRY(choose(p, &row_threads_knob, &p->row_threads));
+        if (!fw_is_power_of_two(p->threads)) p->threads = (int)fw_greater(p->row_threads, PTX_WARP);
     }
     if (p->row_is_reread && p->task->target->has_clusters) FW_TRY(choose(p, &cluster_knob, &p->cluster));
     FW_TRY(choose(p, &threads_knob, &p->threads));
     p->threads = (int)fw_greater(p->threads, p->row_threads);
+    FW_TRY(check_threads(p));
 
     for (int holder = 0; holder < FW_HOLDER_KINDS; holder++)
         for (int axis = 0; axis < FW_MAX_AXES; axis++) p->spread[holder][axis] = 1;

@@ -39,15 +39,16 @@ fw_state fw_shuffle_state(fw_kernel *kernel, const char *mode, fw_state state, i
     return state;
 }
 
-/* The bits of the thread number that lie along the reduced axes. */
-static unsigned reduced_thread_bits(const fw_layout *layout, fw_axes reduced) {
+/* The bits of the lane number that lie along the reduced axes. */
+static unsigned reduced_lane_bits(const fw_layout *layout, fw_axes reduced) {
     unsigned bits = 0;
     for (const fw_digit *digit = layout->digits; digit < layout->digits + layout->digit_count; digit++) {
         if (digit->holder != FW_THREADS || !fw_has_axis(reduced, digit->axis)) continue;
-        assert(fw_is_power_of_two(digit->extent) && fw_is_power_of_two(digit->stride));
-        bits |= (unsigned)((digit->extent - 1) * digit->stride);
+        if (digit->stride >= PTX_WARP) continue;
+        assert(fw_is_power_of_two(digit->extent) || digit->extent * digit->stride % PTX_WARP == 0);
+        bits |= (unsigned)((fw_power_of_two_above(digit->extent) - 1) * digit->stride);
     }
-    return bits;
+    return bits % PTX_WARP;
 }
 
 /* A butterfly over the lowest of the lane bits, until `lanes` have met. */
@@ -142,8 +143,7 @@ static fw_state collect(fw_kernel *kernel, const exchange *x, const fw_reducer *
 void fw_exchange_partials(fw_kernel *kernel, const fw_team *team, const fw_layout *layout, fw_axes reduced,
                           fw_partial *partials, int count) {
     fw_sizes *sizes = kernel->sizes;
-    exchange x = {reduced_thread_bits(layout, reduced) % PTX_WARP,
-                  .blocks = fw_layout_extent(layout, FW_BLOCKS, reduced)};
+    exchange x = {reduced_lane_bits(layout, reduced), .blocks = fw_layout_extent(layout, FW_BLOCKS, reduced)};
     x.lanes = 1 << __builtin_popcount(x.lane_bits);
     int warps = fw_layout_extent(layout, FW_THREADS, reduced) / x.lanes;
     int states = fw_partial_count(layout, reduced);

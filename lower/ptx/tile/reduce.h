@@ -1,4 +1,5 @@
-/* Reducing a register tile along any of its axes, in a fixed order. Thread digits must be powers of two. */
+/* Reducing a register tile along any of its axes, in a fixed order. Within a warp, thread digits must be powers of two.
+ */
 #ifndef FW_LOWER_PTX_TILE_REDUCE_H
 #define FW_LOWER_PTX_TILE_REDUCE_H
 
