@@ -62,7 +62,8 @@ static int64_t entry_or(const fw_graph *graph, fw_node node, const char *name, s
 
 fw_window fw_window_of(const fw_graph *graph, fw_node node, size_t position) {
     fw_window window = {.size = entry_or(graph, node, "window", position, 1)};
-    window.stride = entry_or(graph, node, "stride", position, window.size);
+    window.stride =
+        entry_or(graph, node, "stride", position, fw_op_has(fw_node_op(graph, node), FW_PRODUCT) ? 1 : window.size);
     window.before = entry_or(graph, node, "padding", position, 0);
     window.after = entry_or(graph, node, "padding_after", position, window.before);
     window.dilation = entry_or(graph, node, "dilation", position, 1);

@@ -47,7 +47,7 @@ typedef struct {
     int64_t size, stride, before, after, dilation;
 } fw_window;
 
-/* The window of a pooling node along the `position`th of its pooled axes. */
+/* The window of a pooling or convolution node along the `position`th of its spatial axes, as its attributes give it. */
 fw_window fw_window_of(const fw_graph *graph, fw_node node, size_t position);
 
 /* What block_quantize aims at, given its results' types. */

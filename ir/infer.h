@@ -63,6 +63,8 @@ bool fw_needs_reals(const fw_graph *graph, fw_node node);
 fw_dtype fw_real_type(fw_dtype type);
 /* What sums and products of that type give unless another type is written. */
 fw_dtype fw_sum_type(fw_dtype type);
+/* The same for a product node. */
+fw_dtype fw_product_type(const fw_graph *graph, fw_node product);
 
 /* The type in which a pointwise op, reduction, scan, scatter-add or product does its arithmetic: f64, f32 or i64.
  * Operands are converted to it, and its result is then converted to the result's type. */

@@ -1,5 +1,6 @@
 /* The types that ops give and compute in, as docs/numerics.md states them. */
 #include "ir/infer.h"
+#include "ir/product.h"
 
 #include <math.h>
 
@@ -39,6 +40,16 @@ fw_dtype fw_sum_type(fw_dtype type) {
     return fw_is_integer(type) && type != FW_I64 ? FW_I32 : type;
 }
 
+/* Narrow weights take the type of the float operand beside them. */
+fw_dtype fw_product_type(const fw_graph *graph, fw_node product) {
+    fw_dtype a = fw_tensor_type(graph, fw_node_input(graph, product, 0));
+    fw_dtype b = fw_tensor_type(graph, fw_node_input(graph, product, 1));
+    if (fw_is_storage_type(a) && fw_is_float(b)) return fw_sum_type(b);
+    if (fw_is_storage_type(b) && fw_is_float(a)) return fw_sum_type(a);
+    fw_dtype sum = fw_sum_type(fw_promote_values(graph, product));
+    return fw_needs_reals(graph, product) ? fw_real_type(sum) : sum;
+}
+
 static bool is_whole(double value) { return isinf(value) || (value == trunc(value) && fabs(value) < 0x1p31); }
 
 bool fw_needs_reals(const fw_graph *graph, fw_node node) {
@@ -49,11 +60,12 @@ bool fw_needs_reals(const fw_graph *graph, fw_node node) {
         return fw_node_attr(graph, node, "slope").as.real != 0 || !is_whole(lower) || !is_whole(upper);
     }
     return info->infer == fw_infer_real || info->infer == fw_infer_reduce_real ||
-           fw_node_chose(graph, node, "mode", "mean");
+           fw_node_chose(graph, node, "mode", "mean") || (info->traits & FW_PRODUCT && fw_has_scales(graph, node));
 }
 
 fw_dtype fw_promote_values(const fw_graph *graph, fw_node node) {
     fw_tensors inputs = fw_node_inputs(graph, node);
+    if (fw_op_has(fw_node_op(graph, node), FW_PRODUCT)) inputs.count = 2;
     switch (fw_node_op(graph, node)) {
     case FW_OP_SELECT: return fw_promote(graph, (fw_tensors){inputs.items + 1, 2});
     case FW_OP_SCATTER: return fw_promote(graph, FW_TENSORS(inputs.items[0], inputs.items[2]));

@@ -1,5 +1,6 @@
 /* The work in a graph, as heuristics and reports count it. */
 #include "base/integer.h"
+#include "ir/product.h"
 #include "lower/backend.h"
 
 /* Large enough to fill a card, and small enough that overheads still count. */
@@ -49,12 +50,8 @@ static fw_dim add_if_possible(fw_sizes *sizes, fw_dim total, fw_dim term) {
 fw_dim fw_count_flops(fw_graph *graph) {
     fw_dim flops = 0;
     FW_EACH_NODE (node, graph) {
-        if (fw_node_op(graph, node) != FW_OP_MATMUL) continue;
-        const fw_type *a = fw_type_of(graph, fw_node_input(graph, node, 0));
-        fw_dim depth = fw_size_mul(graph->sizes, 2, a->dims[a->rank - 1]);
-        flops =
-            add_if_possible(graph->sizes, flops,
-                            fw_size_mul(graph->sizes, depth, fw_element_count(graph, fw_node_result(graph, node, 0))));
+        if (fw_op_has(fw_node_op(graph, node), FW_PRODUCT))
+            flops = add_if_possible(graph->sizes, flops, fw_size_mul(graph->sizes, 2, fw_product_work(graph, node)));
     }
     return flops;
 }

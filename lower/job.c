@@ -83,7 +83,7 @@ static const char *name_unit(fw_job *job, const fw_graph *body) {
     fw_op chief = fw_node_op(body, body->last);
     FW_EACH_NODE_REVERSED (node, body) {
         fw_op op = fw_node_op(body, node);
-        if (!fw_op_has(op, FW_POINTWISE | FW_VIEW) && fw_node_inputs(body, node).count && chief != FW_OP_MATMUL)
+        if (!fw_op_has(op, FW_POINTWISE | FW_VIEW) && fw_node_inputs(body, node).count && !fw_op_has(chief, FW_PRODUCT))
             chief = op;
     }
     return fw_format(job->arena, "%s_%zu", fw_op_name(chief), job->units.count);

@@ -21,6 +21,7 @@ typedef enum {
     FW_VIEW = 1 << 3, /* each element is an operand's element at an index that the sizes alone decide */
     FW_REDUCTION = 1 << 4,
     FW_COMPOSITE = 1 << 5, /* has a decomposition into primitives */
+    FW_PRODUCT = 1 << 6,   /* each element is a sum of products of its first two operands' elements */
 } fw_trait;
 
 FW_API bool fw_op_has(fw_op op, fw_trait trait);

@@ -25,5 +25,9 @@ FW_MUST_USE fw_status fw_expect_dims(const fw_inference *inference, const char *
 FW_MUST_USE fw_status fw_expect_fits(const fw_inference *inference, const char *operand, const fw_type *whole);
 /* Checks that every entry of a list attribute is a plain number, from `least` to the largest i32. */
 FW_MUST_USE fw_status fw_expect_numbers(const fw_inference *inference, const char *attribute, int64_t least);
+/* Checks that each list that describes windows has `count` valid entries. `counted` ends the phrase "but .. 2". */
+FW_MUST_USE fw_status fw_expect_window_lists(const fw_inference *inference, size_t count, const char *counted);
+/* Turns the length of an axis into the number of windows along it. */
+FW_MUST_USE fw_status fw_count_windows(const fw_inference *inference, int axis, fw_window window, fw_dim *dim);
 
 #endif

@@ -19,22 +19,22 @@ static fw_status expect_room_to_split(const fw_inference *inference, const char 
                      FW_MAX_RANK);
 }
 
-static fw_status check_window_lists(const fw_inference *inference) {
+fw_status fw_expect_window_lists(const fw_inference *inference, size_t count, const char *counted) {
     static const struct {
         const char *name;
         int64_t least;
     } lists[] = {{"window", 1}, {"stride", 1}, {"padding", 0}, {"padding_after", 0}, {"dilation", 1}};
-    size_t count = fw_inferred_attr(inference, "window")->count;
     for (size_t i = 0; i < FW_COUNT(lists); i++) {
-        const fw_attr *list = fw_inferred_attr(inference, lists[i].name);
-        if (list->kind != FW_ATTR_UNSET && list->count != count)
-            return FW_REJECT("%s has %zu entries, but window has %zu", lists[i].name, list->count, count);
+        fw_attr list = fw_node_attr(inference->graph, inference->node->self, lists[i].name);
+        if (list.kind == FW_ATTR_UNSET) continue;
+        if (list.count != count)
+            return FW_REJECT("%s has %zu entries, but %s %zu", lists[i].name, list.count, counted, count);
         FW_TRY(fw_expect_numbers(inference, lists[i].name, lists[i].least));
     }
-    return expect_room_to_split(inference, "window", (int)count);
+    return FW_OK;
 }
 
-static fw_status count_windows(const fw_inference *inference, int axis, fw_window window, fw_dim *dim) {
+fw_status fw_count_windows(const fw_inference *inference, int axis, fw_window window, fw_dim *dim) {
     fw_sizes *sizes = inference->sizes;
     int64_t reach = (window.size - 1) * window.dilation + 1;
     fw_dim padded = fw_size_add(sizes, *dim, window.before + window.after);
@@ -50,10 +50,11 @@ fw_status fw_infer_pool(fw_inference *inference) {
     fw_type y = *fw_named_type(inference, "x");
     int first;
     FW_TRY(find_first_axis(inference, "window", &first));
-    FW_TRY(check_window_lists(inference));
+    FW_TRY(fw_expect_window_lists(inference, (size_t)(y.rank - first), "window has"));
+    FW_TRY(expect_room_to_split(inference, "window", y.rank - first));
     for (int axis = first; axis < y.rank; axis++) {
         fw_window window = fw_window_of(inference->graph, inference->node->self, (size_t)(axis - first));
-        FW_TRY(count_windows(inference, axis, window, &y.dims[axis]));
+        FW_TRY(fw_count_windows(inference, axis, window, &y.dims[axis]));
     }
     if (inference->node->op == FW_OP_AVG_POOL) return fw_infer_result(inference, fw_retyped(y, fw_real_type(y.dtype)));
     FW_TRY(fw_infer_result(inference, y));

@@ -1,4 +1,4 @@
-/* Type rules of the ops that combine elements: reductions, scans, top-k and products. */
+/* Type rules of the ops that combine elements: reductions, scans and top-k. */
 #include "ir/infer.h"
 
 static fw_dtype input_type(const fw_inference *inference) {
@@ -65,30 +65,5 @@ fw_status fw_infer_top_k(fw_inference *inference) {
     type.dims[axis] = k;
     FW_TRY(fw_infer_result(inference, type));
     type.dtype = FW_I64;
-    return fw_infer_result(inference, type);
-}
-
-/* Narrow weights take the type of the float operand beside them. */
-static fw_dtype product_type(const fw_inference *inference, fw_dtype a, fw_dtype b) {
-    if (fw_is_storage_type(a) && fw_is_float(b)) return fw_sum_type(b);
-    if (fw_is_storage_type(b) && fw_is_float(a)) return fw_sum_type(a);
-    return fw_sum_type(fw_promote_values(inference->graph, inference->node->self));
-}
-
-fw_status fw_infer_matmul(fw_inference *inference) {
-    FW_TRY(fw_expect_rank(inference, 0, 2, FW_MAX_RANK));
-    FW_TRY(fw_expect_rank(inference, 1, 2, FW_MAX_RANK));
-    fw_type a = *fw_operand_type(inference, 0);
-    fw_type b = *fw_operand_type(inference, 1);
-    a.rank -= 2;
-    b.rank -= 2;
-    if (a.dims[a.rank + 1] != b.dims[b.rank])
-        return FW_REJECT("inner sizes differ (%s and %s)", fw_dim_text(inference, a.dims[a.rank + 1]),
-                         fw_dim_text(inference, b.dims[b.rank]));
-    fw_type type = a;
-    FW_TRY(fw_status_within(fw_broadcast_dims(inference, &type, &b), (fw_location){0}, "batch axes"));
-    type.dtype = product_type(inference, a.dtype, b.dtype);
-    type.dims[type.rank++] = a.dims[a.rank];
-    type.dims[type.rank++] = b.dims[b.rank + 1];
     return fw_infer_result(inference, type);
 }

@@ -50,7 +50,7 @@ bool fw_merge_cast_into_producer(fw_pass_context *context, fw_graph *graph, fw_n
     if (fw_tensor_type(graph, x) != FW_F32 || !fw_is_float(type) || fw_dtype_bits(type) >= 32) return false;
     fw_node producer = fw_tensor_producer(graph, x);
     fw_op op = fw_node_op(graph, producer);
-    bool computes = fw_op_has(op, FW_POINTWISE) || fw_op_has(op, FW_REDUCTION) || op == FW_OP_MATMUL;
+    bool computes = fw_op_has(op, FW_POINTWISE | FW_REDUCTION | FW_PRODUCT);
     if (!computes || !fw_is_used_once(graph, x) || fw_saturates_unlike_cast(fw_input_type(graph, producer, 0), type))
         return false;
     fw_insert_before(graph, producer);

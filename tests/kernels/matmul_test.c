@@ -70,7 +70,7 @@ static const char *const split_graphs[] = {
     "add(p, c) return y }",
     "graph f(a: f16[2,70,200], b: f16[2,200,96], r: f16[2,70,96]) { p = matmul(a, b) y: f16 over r = add(p, r) return "
     "y }",
-    "graph f(a: i8[9,700], b: i8[700,40]) { y = matmul(a, b) return y }",
+    "graph f(a: i8[9,700], b: i8[700,40] strides[1,700]) { y = matmul(a, b) return y }",
     "graph f(a: f64[1,99], b: f64[99,1]) { y = matmul(a, b) return y }",
     "graph f(a: f16[8,512], b: f16[512,128]) { p: f32 = matmul(a, b) g = slice(p, stop=64) u = slice(p, start=64) y: "
     "f16 = mul(g, u) return y }",
