@@ -11,7 +11,7 @@
 
 enum {
     FW_WORKSPACE_ALIGNMENT = 256, /* of the workspace, each slot in it, and each constant */
-    FW_MAX_KERNEL_ARGUMENTS = 128,
+    FW_MAX_KERNEL_ARGUMENTS = 400,
     FW_MAX_ARGUMENT_BYTES = 4096,
     FW_MAX_MAP_RANK = 5,
     FW_TENSOR_MAP_BYTES = 128,
@@ -47,7 +47,8 @@ typedef struct {
 } fw_buffer;
 
 /* The arguments of cuTensorMapEncodeTiled, innermost dimension first. Loads outside the tensor give zero. Dims that
- * come out as 0 are encoded as 1, since the kernel then reads nothing. */
+ * come out as 0 are encoded as 1, since the kernel then reads nothing. The dims may span more than the buffer, so long
+ * as no copy reaches there. */
 typedef struct {
     fw_dtype type;
     int rank;
@@ -56,6 +57,7 @@ typedef struct {
     int box[FW_MAX_MAP_RANK];
     int swizzle_bytes;      /* 0, 32, 64 or 128 */
     int l2_promotion_bytes; /* 0, 64, 128 or 256 */
+    bool rounds_to_tf32;    /* loads round their f32 elements to the nearest TF32 value */
 } fw_tensor_map;
 
 typedef enum {

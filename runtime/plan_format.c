@@ -234,6 +234,8 @@ static void transfer_tensor_map(coder *c, fw_tensor_map *map) {
     require(c, map->swizzle_bytes % 32 == 0 && map->swizzle_bytes != 96, "a tensor map's swizzle is unknown");
     TRANSFER(c, map->l2_promotion_bytes, 0, 256);
     require(c, map->l2_promotion_bytes % 64 == 0 && map->l2_promotion_bytes != 192, "an L2 promotion is unknown");
+    TRANSFER(c, map->rounds_to_tf32, false, true);
+    require(c, !map->rounds_to_tf32 || map->type == FW_F32, "a tensor map rounds to TF32 what is not f32");
 }
 
 static void transfer_argument(coder *c, const fw_variant *variant, fw_argument *argument) {

@@ -7,10 +7,10 @@ _Static_assert(sizeof(CUtensorMap) == FW_TENSOR_MAP_BYTES, "kernels take tensor 
 
 enum { STRIDE_UNIT = 16, LAST_DRIVER_WITH_SMALL_MAP_FAULT = 13010, SMALL_MAP_BYTES = 131072, SMALL_MAP_FAULT_BIT = 21 };
 
-static CUtensorMapDataType element_type(fw_dtype type) {
-    switch (type) {
+static CUtensorMapDataType element_type(const fw_tensor_map *map) {
+    switch (map->type) {
     case FW_F64: return CU_TENSOR_MAP_DATA_TYPE_FLOAT64;
-    case FW_F32: return CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
+    case FW_F32: return map->rounds_to_tf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
     case FW_F16: return CU_TENSOR_MAP_DATA_TYPE_FLOAT16;
     case FW_BF16: return CU_TENSOR_MAP_DATA_TYPE_BFLOAT16;
     case FW_I64: return CU_TENSOR_MAP_DATA_TYPE_INT64;
@@ -64,7 +64,7 @@ fw_status fw_encode_tensor_map(const fw_run_state *run, const fw_tensor_map *map
         spanned_bytes += (dims[i] - 1) * strides[i];
     }
     const fw_device *device = run->program->device;
-    FW_TRY(FW_DRIVER_CALL(device->driver, cuTensorMapEncodeTiled, out, element_type(map->type), (cuuint32_t)map->rank,
+    FW_TRY(FW_DRIVER_CALL(device->driver, cuTensorMapEncodeTiled, out, element_type(map), (cuuint32_t)map->rank,
                           is_empty ? run->program->placeholder : base, dims, strides + 1, box, element_steps,
                           CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle(map->swizzle_bytes),
                           l2_promotion(map->l2_promotion_bytes), CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));

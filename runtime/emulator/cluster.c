@@ -77,7 +77,7 @@ static void start_warp(emu_warp *warp) {
     warp->path_count = 1;
     warp->cluster_arrived = warp->cluster_unwaited = 0;
     warp->register_limit = registers_at_entry(launch);
-    warp->wgmma_fences = warp->wgmmas_done = 0;
+    warp->wgmma_fences = warp->wgmmas_done = warp->awaited_earlier_grid = 0;
     memset(warp->polled, 0, sizeof warp->polled);
     if (warp->register_uses) memset(warp->register_uses, 0, frame->row_count * sizeof *warp->register_uses);
 
@@ -115,7 +115,6 @@ static void start_block(emu_block *block) {
     emu_clock_clear(cluster, block->departed);
     emu_shadow_clear(block);
     block->mbarrier_count = block->free_registers = 0;
-    block->awaited_earlier_grid = false;
     block->live_warps = cluster->launch->block_warps;
     for (uint32_t index = 0; index < block->live_warps; index++) start_warp(&block->warps[index]);
 }

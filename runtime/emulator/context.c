@@ -53,7 +53,9 @@ emu_allocation *emu_allocate(emu_context *context, fw_arena *parent, uint64_t si
     uint8_t *bytes = memory + GAP + (-(uintptr_t)memory & (ALIGNMENT - 1));
     registration *entry = FW_NEW(arena, registration, 1);
     entry->context = context;
-    entry->allocation = (emu_allocation){arena, bytes, (uintptr_t)bytes, size, FW_NEW(arena, uint8_t, size / 8 + 8)};
+    entry->allocation = (emu_allocation){arena, bytes, (uintptr_t)bytes, size};
+    entry->allocation.written = FW_NEW(arena, uint8_t, emu_bitmap_size(&entry->allocation));
+    entry->allocation.unsettled = FW_NEW(arena, uint8_t, emu_bitmap_size(&entry->allocation));
     memset(bytes, UNWRITTEN_BYTE, size);
 
     size_t place = count_up_to(context, entry->allocation.address);

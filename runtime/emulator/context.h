@@ -24,7 +24,8 @@ typedef struct {
     uint8_t *bytes;
     uint64_t address, size;
     uint8_t *written;   /* a bit for each byte */
-    uint64_t last_step; /* the launch that last wrote to it */
+    uint8_t *unsettled; /* likewise, for the bytes that the launches of `chain` wrote */
+    uint64_t chain;
 } emu_allocation;
 
 typedef struct emu_context {
@@ -33,7 +34,7 @@ typedef struct emu_context {
     fw_emulator_options options;
     const emu_limits *limits;
     FW_VEC(emu_allocation *) allocations; /* by address */
-    uint64_t step;                        /* counts launches, and whatever else orders one launch after another */
+    uint64_t chain; /* numbers the runs of launches that may overlap; all other work starts a new one */
 } emu_context;
 
 /* NULL for an architecture that is not emulated. */
@@ -47,6 +48,11 @@ emu_allocation *emu_nearest_allocation(const emu_context *context, uint64_t addr
 
 static inline bool emu_holds(const emu_allocation *allocation, uint64_t address, uint64_t size) {
     return allocation && size <= allocation->size && address - allocation->address <= allocation->size - size;
+}
+
+/* With room to read a whole word at any byte. */
+static inline size_t emu_bitmap_size(const emu_allocation *allocation) {
+    return allocation->size / 8 + sizeof(uint64_t);
 }
 
 /* Says where an address lies, relative to the nearest allocation. */

@@ -184,7 +184,7 @@ static CUresult free_memory(CUdeviceptr address) {
 
 static fw_status transfer(fw_arena *scratch, emu_context *context, void *data) {
     const memory_request *request = data;
-    context->step++;
+    context->chain++;
     if (!request->size) return FW_OK;
     emu_allocation *allocation = emu_nearest_allocation(context, request->address);
     if (!emu_holds(allocation, request->address, request->size))
@@ -398,8 +398,7 @@ static fw_status create_context(fw_arena *scratch, const fw_emulator_options *op
     if (options->multiprocessors < 1) return FW_FAIL(FW_INVALID, "the emulator needs at least one multiprocessor");
     fw_arena *arena = fw_arena_new(scratch);
     emu_context *context = FW_NEW(arena, emu_context, 1);
-    *context = (emu_context){
-        .arena = arena, .lock = PTHREAD_MUTEX_INITIALIZER, .options = *options, .limits = limits, .step = 1};
+    *context = (emu_context){.arena = arena, .lock = PTHREAD_MUTEX_INITIALIZER, .options = *options, .limits = limits};
     fw_arena_detach(arena);
     *out = (CUcontext)context;
     return FW_OK;

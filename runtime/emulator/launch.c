@@ -178,7 +178,7 @@ fw_status emu_launch_kernel(fw_arena *scratch, const emu_function *kernel, const
     fw_arena_defer(scratch, restore_environment, environment);
     (void)fesetenv(FE_DFL_ENV);
 
-    launch->context->step++;
+    if (!launch->may_start_early) launch->context->chain++;
     run_until_fault(launch);
     return launch->fault;
 }

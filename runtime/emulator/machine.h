@@ -66,7 +66,8 @@ struct emu_warp {
     uint8_t *local; /* one lane's after another */
     uint32_t register_limit;
     emu_mask cluster_arrived, cluster_unwaited;
-    uint64_t polled[8]; /* the address that each of a few instructions last polled */
+    uint32_t awaited_earlier_grid; /* its time when it ran griddepcontrol.wait or learnt that another had; else zero */
+    uint64_t polled[8];            /* the address that each of a few instructions last polled */
 
     emu_register_use *register_uses; /* NULL in a kernel without wgmma */
     uint32_t wgmma_fences, wgmmas_done;
@@ -99,7 +100,6 @@ struct emu_block {
     emu_mbarrier mbarriers[EMU_BLOCK_MBARRIERS];
     uint32_t mbarrier_count;
     uint32_t free_registers; /* for each lane of a warp */
-    bool awaited_earlier_grid;
 };
 
 /* The end of asynchronous work that signals an mbarrier: an arrival, or else the bytes of a copy. */

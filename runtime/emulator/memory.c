@@ -1,5 +1,7 @@
 #include "runtime/emulator/memory.h"
 
+#include "runtime/emulator/number.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -16,6 +18,36 @@ static _Noreturn void global_fault(const emu_access *access, uint64_t address, u
               emu_describe_address(launch->arena, launch->context, address), cause);
 }
 
+/* Whether the warp has run griddepcontrol.wait, or is ordered after one that has. */
+static bool follows_earlier_grid(emu_warp *warp) {
+    const emu_cluster *cluster = warp->cluster;
+    for (uint32_t i = 0; i < cluster->warp_count && !warp->awaited_earlier_grid; i++) {
+        const emu_warp *peer = &cluster->warps[i];
+        if (peer->awaited_earlier_grid && warp->clock[peer->agent].seen >= peer->awaited_earlier_grid)
+            warp->awaited_earlier_grid = warp->clock[warp->agent].seen;
+    }
+    return warp->awaited_earlier_grid != 0;
+}
+
+/* An access's bits, in the word of a bitmap that starts at byte `offset / 8`. */
+static uint64_t all_marks(uint64_t offset, uint32_t size) { return ((UINT64_C(1) << size) - 1) << offset % 8; }
+
+static uint64_t marks(const uint8_t *bitmap, uint64_t offset, uint32_t size) {
+    return emu_read_bytes(bitmap + offset / 8, sizeof(uint64_t)) & all_marks(offset, size);
+}
+
+static void mark(uint8_t *bitmap, uint64_t offset, uint32_t size) {
+    uint8_t *word = bitmap + offset / 8;
+    emu_write_bytes(word, emu_read_bytes(word, sizeof(uint64_t)) | all_marks(offset, size), sizeof(uint64_t));
+}
+
+static void record_write(const emu_context *context, emu_allocation *allocation, uint64_t offset, uint32_t size) {
+    if (allocation->chain != context->chain) memset(allocation->unsettled, 0, emu_bitmap_size(allocation));
+    allocation->chain = context->chain;
+    mark(allocation->unsettled, offset, size);
+    mark(allocation->written, offset, size);
+}
+
 uint8_t *emu_touch_global(const emu_access *access, uint64_t address, uint32_t size) {
     emu_launch *launch = access->warp->cluster->launch;
     emu_allocation *allocation = launch->recent_allocation;
@@ -23,18 +55,16 @@ uint8_t *emu_touch_global(const emu_access *access, uint64_t address, uint32_t s
         allocation = launch->recent_allocation = emu_nearest_allocation(launch->context, address);
         if (!emu_holds(allocation, address, size)) global_fault(access, address, size, "is outside every allocation");
     }
-    uint64_t step = launch->context->step;
-    if (launch->may_start_early && allocation->last_step + 1 == step && !access->warp->block->awaited_earlier_grid)
-        global_fault(access, address, size, "comes before griddepcontrol.wait, and the launch ahead writes there");
-
-    uint64_t offset = address - allocation->address, wanted = ((UINT64_C(1) << size) - 1) << offset % 8, written = 0;
-    memcpy(&written, allocation->written + offset / 8, sizeof written);
-    if (access->kind >= EMU_WRITE) allocation->last_step = step;
-    if ((written & wanted) != wanted) {
-        if (access->kind != EMU_WRITE) global_fault(access, address, size, "reads unwritten global memory");
-        written |= wanted;
-        memcpy(allocation->written + offset / 8, &written, sizeof written);
+    uint64_t offset = address - allocation->address;
+    if (launch->may_start_early && !follows_earlier_grid(access->warp)) {
+        if (access->kind >= EMU_WRITE) global_fault(access, address, size, "comes before griddepcontrol.wait");
+        if (allocation->chain == launch->context->chain && marks(allocation->unsettled, offset, size))
+            global_fault(access, address, size,
+                         "comes before griddepcontrol.wait, and a launch that may still run writes there");
     }
+    if (access->kind != EMU_WRITE && marks(allocation->written, offset, size) != all_marks(offset, size))
+        global_fault(access, address, size, "reads unwritten global memory");
+    if (access->kind >= EMU_WRITE) record_write(launch->context, allocation, offset, size);
     return allocation->bytes + offset;
 }
 

@@ -30,7 +30,7 @@ static test_launch counting(const char *body, size_t output_words) {
 static test_map word_map(bool in_output, cuuint64_t columns, cuuint64_t rows, cuuint32_t width,
                          CUtensorMapSwizzle swizzle) {
     return (test_map){CU_TENSOR_MAP_DATA_TYPE_INT32, in_output,  0,      {columns, rows},
-                      sizeof(int32_t) * COLUMNS,     {width, 8}, swizzle};
+                      {sizeof(int32_t) * COLUMNS},   {width, 8}, swizzle};
 }
 
 START_TEST(cp_async_fills_with_zeros) {
@@ -64,6 +64,78 @@ START_TEST(a_load_fills_what_is_outside) {
         int row = i / 16 - 1, column = i % 16 - 4;
         ck_assert_int_eq(output[i], row >= 0 && row < 5 && column >= 0 && column < 7 ? row * COLUMNS + column + 1 : 0);
     }
+}
+END_TEST
+
+START_TEST(a_load_can_round_to_tf32) {
+    const uint32_t words[4] = {0x3F800FFF, 0x3F801001, 0xBF803800, 0x7F800000};
+    test_launch launch = {EXPECT("16") LOAD_BOX("{0, 0}") WAIT STORE_RANGE("16"), .threads = 1, .input = words,
+                          .input_size = sizeof words, .output_size = sizeof words};
+    launch.maps[0] = (test_map){CU_TENSOR_MAP_DATA_TYPE_TFLOAT32, .sizes = {4, 1}, .pitches = {16}, .box = {4, 1}};
+    ck_assert_mem_eq(test_output(launch), ((uint32_t[]){0x3F800000, 0x3F802000, 0xBF804000, 0x7F800000}), sizeof words);
+}
+END_TEST
+
+/* Two axes step along the same rows, so the box can be clipped at any row. The map spans twice its buffer. */
+static test_map ragged_map(bool in_output) {
+    const cuuint64_t pitch = sizeof(int32_t) * COLUMNS;
+    return (test_map){CU_TENSOR_MAP_DATA_TYPE_INT32, in_output,      0,
+                      {COLUMNS, ROWS, ROWS + 1},     {pitch, pitch}, {4, 8, 1}};
+}
+
+#define LOAD_RAGGED(corner)                                                                                            \
+    "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [%s], [%map0, " corner "], "          \
+    "[%s+8192];"
+
+START_TEST(a_map_may_span_more_than_its_buffer) {
+    test_launch launch = counting(EXPECT("128") LOAD_RAGGED("{0, -5, 13}") WAIT STORE_RANGE("128"), 32);
+    launch.maps[0] = ragged_map(false);
+    const int32_t *output = test_output(launch);
+    for (int i = 0; i < 32; i++) ck_assert_int_eq(output[i], i / 4 < 5 ? 0 : (i / 4 + 8) * COLUMNS + i % 4 + 1);
+    launch.body = test_replace(launch.body, "-5", "-4");
+    test_expect_report(launch, "outside every allocation");
+}
+END_TEST
+
+/* With the base moved back by all the rows, the corner (ROWS - count, first + count) reaches `count` rows from `first`.
+ */
+START_TEST(only_a_stores_base_may_lie_outside_its_buffer) {
+    test_launch launch =
+        counting(EXPECT("128") LOAD_RAGGED("{0, 0, 0}") WAIT
+                 "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%map1, {0, 13, 5}], [%s];" FINISH,
+                 (size_t)ROWS * COLUMNS);
+    launch.maps[0] = ragged_map(false);
+    launch.maps[1] = ragged_map(true);
+    launch.maps[1].offset = -(ptrdiff_t)launch.output_size;
+    const int32_t *output = test_output(launch);
+    for (int i = 0; i < ROWS * COLUMNS; i++)
+        ck_assert_int_eq(output[i],
+                         i / COLUMNS >= 2 && i / COLUMNS < 5 && i % COLUMNS < 4 ? i - 2 * COLUMNS + 1 : UNWRITTEN);
+    launch.maps[0].offset = -(ptrdiff_t)launch.input_size;
+    test_expect_report(launch, "the tensor map's base is outside every allocation");
+}
+END_TEST
+
+START_TEST(prefetches_and_cache_hints_change_nothing) {
+    test_launch launch = counting(
+        "createpolicy.fractional.L2::evict_first.b64 %d0, 1.0; prefetch.tensormap [%map0];"
+        "cp.async.bulk.prefetch.tensor.2d.L2.global.tile [%map0, {0, 100}];"
+        "cp.async.bulk.prefetch.tensor.2d.L2.global.L2::cache_hint [%map0, {0, 0}], %d0;"
+        "cp.async.bulk.prefetch.L2.global [%in], 64;"
+        "ld.global.nc.L1::no_allocate.L2::cache_hint.L2::128B.b32 %r0, [%in+4], %d0;"
+        "st.global.L2::cache_hint.b32 [%out+32], %r0, %d0;"
+        "cp.async.cg.shared.global.L2::cache_hint [%s+1024], [%in+16], 16, %d0; cp.async.wait_all; "
+        "fence.proxy.async;" EXPECT(
+            "128") "cp.async.bulk.tensor.2d.shared::cluster.global.tile.mbarrier::complete_tx::bytes.L2::cache_hint "
+                   "[%s], "
+                   "[%map0, {0, 0}], [%s+8192], 0x14F0000000000000;" WAIT
+                   "cp.async.bulk.tensor.2d.global.shared::cta.tile.bulk_group.L2::cache_hint [%map1, {0, 0}], [%s], "
+                   "%d0;"
+                   "cp.async.bulk.global.shared::cta.bulk_group.L2::cache_hint [%out+16], [%s+1024], 16, %d0;" FINISH,
+        9);
+    launch.maps[0] = word_map(false, COLUMNS, ROWS, 4, CU_TENSOR_MAP_SWIZZLE_NONE);
+    launch.maps[1] = word_map(true, 4, 1, 4, CU_TENSOR_MAP_SWIZZLE_NONE);
+    ck_assert_mem_eq(test_output(launch), ((int32_t[]){1, 2, 3, 4, 5, 6, 7, 8, 2}), 36);
 }
 END_TEST
 
@@ -143,12 +215,12 @@ static const struct {
     test_map map;
     const char *report;
 } bad_maps[] = {
-    {{.offset = 8, .sizes = {64, 4}, .pitch = 64, .box = {16, 4}}, "the base is not 16-byte aligned"},
-    {{.sizes = {64, 0}, .pitch = 64, .box = {16, 4}}, "dimension 1 has size 0"},
-    {{.sizes = {64, 4}, .pitch = 72, .box = {16, 4}}, "stride of 72 bytes"},
-    {{.sizes = {64, 4}, .pitch = 64, .box = {16, 257}}, "box side of 257"},
-    {{.sizes = {64, 4}, .pitch = 64, .box = {24, 4}}, "24 bytes, not a multiple of 16"},
-    {{.sizes = {64, 4}, .pitch = 64, .box = {64, 4}, .swizzle = CU_TENSOR_MAP_SWIZZLE_32B},
+    {{.offset = 8, .sizes = {64, 4}, .pitches = {64}, .box = {16, 4}}, "the base is not 16-byte aligned"},
+    {{.sizes = {64, 0}, .pitches = {64}, .box = {16, 4}}, "dimension 1 has size 0"},
+    {{.sizes = {64, 4}, .pitches = {72}, .box = {16, 4}}, "stride of 72 bytes"},
+    {{.sizes = {64, 4}, .pitches = {64}, .box = {16, 257}}, "box side of 257"},
+    {{.sizes = {64, 4}, .pitches = {64}, .box = {24, 4}}, "24 bytes, not a multiple of 16"},
+    {{.sizes = {64, 4}, .pitches = {64}, .box = {64, 4}, .swizzle = CU_TENSOR_MAP_SWIZZLE_32B},
      "wider than the swizzle's 32"},
 };
 
@@ -163,6 +235,10 @@ TEST_SUITE(emulator_copy, tests) {
     tcase_add_test(tests, cp_async_fills_with_zeros);
     tcase_add_loop_test(tests, a_load_swizzles_its_box, CU_TENSOR_MAP_SWIZZLE_NONE, CU_TENSOR_MAP_SWIZZLE_128B + 1);
     tcase_add_test(tests, a_load_fills_what_is_outside);
+    tcase_add_test(tests, a_load_can_round_to_tf32);
+    tcase_add_test(tests, a_map_may_span_more_than_its_buffer);
+    tcase_add_test(tests, only_a_stores_base_may_lie_outside_its_buffer);
+    tcase_add_test(tests, prefetches_and_cache_hints_change_nothing);
     tcase_add_test(tests, a_store_may_not_end_within_16_bytes);
     tcase_add_test(tests, a_store_drops_what_is_outside_and_can_add);
     tcase_add_test(tests, a_range_goes_from_block_to_block);

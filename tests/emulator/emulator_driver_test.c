@@ -119,21 +119,37 @@ START_TEST(tracks_what_memory_is_written) {
 }
 END_TEST
 
+#define WARP_0 ".reg .b32 t; .reg .pred first; mov.u32 t, %tid.x; setp.lt.u32 first, t, 32; @first "
+
+/* Before each, one launch writes the buffer's first word and a dependent one its second. The third is an input. */
+static const struct {
+    const char *body, *report;
+} dependents[] = {
+    {"ld.global.u64 x, [p0+16]; griddepcontrol.wait; ld.global.u64 x, [p0]; st.global.u64 [p0+8], x;"},
+    {WARP_0 "griddepcontrol.wait; bar.sync 0; ld.global.u64 x, [p0];"},
+    {"ld.global.u64 x, [p0]; griddepcontrol.wait;", "a launch that may still run writes there"},
+    {"ld.global.u8 x, [p0+15]; griddepcontrol.wait;", "a launch that may still run writes there"},
+    {"bar.sync 0;" WARP_0 "griddepcontrol.wait; ld.global.u64 x, [p0];", "before griddepcontrol.wait"},
+    {"st.global.u64 [p0+16], 1; griddepcontrol.wait;", "before griddepcontrol.wait"},
+};
+
 START_TEST(a_dependent_launch_must_wait) {
-    test_context(90, 0);
-    CUfunction writer = load_kernel("sm_90", "", "st.global.u64 [p0], 1;");
-    CUfunction hasty = load_kernel("sm_90", "", "ld.global.u64 x, [p0]; griddepcontrol.wait;");
-    CUfunction patient = load_kernel("sm_90", "", "griddepcontrol.wait; ld.global.u64 x, [p0];");
     CUlaunchAttribute attribute = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                                    .value.programmaticStreamSerializationAllowed = 1};
-    CUlaunchConfig early = {.gridDimX = 1, .blockDimX = 1, .attrs = &attribute, .numAttrs = 1};
-    CUdeviceptr buffer = 0;
-    ASSERT_OK(EMULATOR_CALL(cuMemAlloc, &buffer, 8));
-    ASSERT_OK(launch(writer, one_thread, buffer));
-    ASSERT_FAILS(launch(hasty, early, buffer), FW_DEVICE_ERROR, "before griddepcontrol.wait");
-    ASSERT_OK(launch(writer, one_thread, buffer));
-    ASSERT_OK(launch(patient, early, buffer));
-    ASSERT_OK(launch(hasty, early, buffer));
+    CUlaunchConfig early = {.gridDimX = 1, .blockDimX = 64, .attrs = &attribute, .numAttrs = 1};
+    for (uint64_t seed = 0; seed < TEST_SEEDS; seed++) {
+        test_context(90, seed);
+        CUdeviceptr buffer = 0;
+        ASSERT_OK(EMULATOR_CALL(cuMemAlloc, &buffer, 24));
+        ASSERT_OK(launch(load_kernel("sm_90", "", "st.global.u64 [p0+16], 3;"), one_thread, buffer));
+        ASSERT_OK(launch(load_kernel("sm_90", "", "st.global.u64 [p0], 1;"), one_thread, buffer));
+        ASSERT_OK(launch(load_kernel("sm_90", "", "griddepcontrol.wait; st.global.u64 [p0+8], 2;"), early, buffer));
+        fw_status status = launch(load_kernel("sm_90", "", dependents[_i].body), early, buffer);
+        if (dependents[_i].report)
+            ASSERT_FAILS(status, FW_DEVICE_ERROR, dependents[_i].report);
+        else
+            ASSERT_OK(status);
+    }
 }
 END_TEST
 
@@ -169,7 +185,7 @@ TEST_SUITE(emulator_driver, tests) {
     tcase_add_test(tests, checks_the_shape_of_a_launch);
     tcase_add_test(tests, large_shared_memory_must_be_asked_for);
     tcase_add_test(tests, tracks_what_memory_is_written);
-    tcase_add_test(tests, a_dependent_launch_must_wait);
+    tcase_add_loop_test(tests, a_dependent_launch_must_wait, 0, FW_COUNT(dependents));
     tcase_add_test(tests, the_callers_rounding_is_kept_apart);
     tcase_add_test(tests, the_seed_picks_the_order_of_warps);
 }

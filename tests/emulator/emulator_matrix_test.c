@@ -38,7 +38,7 @@ static test_launch with_operands(const element *kind, bool mn_major, int width) 
                           .input_size = (size_t)2 * SIDE * ROW_BYTES,
                           .output_size = sizeof(uint32_t) * M * N};
     launch.maps[0] = (test_map){.sizes = {ROW_BYTES, (cuuint64_t)2 * SIDE},
-                                .pitch = ROW_BYTES,
+                                .pitches = {ROW_BYTES},
                                 .box = {(cuuint32_t)width, mn_major ? 16 : SIDE},
                                 .swizzle = (CUtensorMapSwizzle)(__builtin_ctz((unsigned)width) - 4)};
     return launch;

@@ -50,15 +50,15 @@ static test_launch matmul(const problem *given, bool with_wgmma) {
     launch.threads = 160;
     launch.blocks = launch.cluster = 2;
     launch.maps[0] =
-        (test_map){bf16, false, 0, {K, M}, sizeof given->operands[0], {64, 64}, CU_TENSOR_MAP_SWIZZLE_128B};
+        (test_map){bf16, false, 0, {K, M}, {sizeof given->operands[0]}, {64, 64}, CU_TENSOR_MAP_SWIZZLE_128B};
     launch.maps[1] = (test_map){bf16,
                                 false,
                                 M * sizeof given->operands[0],
                                 {K, N},
-                                sizeof given->operands[0],
+                                {sizeof given->operands[0]},
                                 {64, 16},
                                 CU_TENSOR_MAP_SWIZZLE_128B};
-    launch.maps[2] = (test_map){bf16, true, 0, {N, M}, sizeof given->product[0], {32, 64}, CU_TENSOR_MAP_SWIZZLE_64B};
+    launch.maps[2] = (test_map){bf16, true, 0, {N, M}, {sizeof given->product[0]}, {32, 64}, CU_TENSOR_MAP_SWIZZLE_64B};
     return launch;
 }
 

@@ -26,6 +26,11 @@ static const struct {
     {{"setp.lt.u32 %p0, %t, 3; vote.sync.ballot.b32 %r0, !%p0, -1;", .threads = 36}, {~7U, ~7U, ~7U, 15}},
     {{"setp.lt.u32 %p0, %t, 16; selp.b32 %r1, 0xFFFF, 0xFFFF0000, %p0; redux.sync.add.u32 %r0, %t, %r1;"},
      {120, 120, 376, 376}},
+    {{"sub.s32 %r1, %t, 40; redux.sync.max.s32 %r0, %r1, -1;", .threads = 64}, {-9U, -9U, -9U, 23}},
+    {{"setp.lt.u32 %p0, %t, 40; vote.sync.all.pred %p1, %p0, -1; vote.sync.any.pred %p2, %p0, -1;"
+      "selp.b32 %r0, 2, 0, %p1; @%p2 add.u32 %r0, %r0, 1;",
+      .threads = 64},
+     {3, 3, 3, 1}},
     {{"shr.u32 %r1, %t, 2; match.any.sync.b32 %r0, %r1, -1;"}, {15, 15, 15U << 28, 15U << 28}},
     {{"mov.u32 %r1, %lanemask_lt; mov.u32 %r2, %nctaid.x; add.u32 %r0, %r1, %r2;", .blocks = 3},
      {3, 4, 0x80000002, 0x80000002}},

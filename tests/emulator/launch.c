@@ -1,5 +1,7 @@
 #include "tests/emulator/launch.h"
 
+#include "base/vec.h"
+
 #include <stdalign.h>
 #include <string.h>
 
@@ -41,10 +43,12 @@ static fw_status load(const test_launch *launch, CUfunction *function) {
 
 static fw_status encode(const test_map *map, CUdeviceptr buffer, CUtensorMap *out) {
     void *base = NULL;
-    buffer += map->offset;
+    buffer += (CUdeviceptr)map->offset;
     memcpy((void *)&base, &buffer, sizeof base);
-    return EMULATOR_CALL(cuTensorMapEncodeTiled, out, map->type, 2, base, map->sizes, &map->pitch, map->box,
-                         (cuuint32_t[]){1, 1}, CU_TENSOR_MAP_INTERLEAVE_NONE, map->swizzle,
+    cuuint32_t rank = 1;
+    while (rank <= FW_COUNT(map->pitches) && map->pitches[rank - 1]) rank++;
+    return EMULATOR_CALL(cuTensorMapEncodeTiled, out, map->type, rank, base, map->sizes, map->pitches, map->box,
+                         (cuuint32_t[]){1, 1, 1, 1, 1}, CU_TENSOR_MAP_INTERLEAVE_NONE, map->swizzle,
                          CU_TENSOR_MAP_L2_PROMOTION_NONE, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
 }
 
@@ -59,7 +63,7 @@ fw_status test_emulate(const test_launch *given, const void **output) {
     if (launch.input) FW_TRY(EMULATOR_CALL(cuMemcpyHtoD, in, launch.input, launch.input_size));
     FW_TRY(EMULATOR_CALL(cuMemAlloc, &out, launch.output_size));
     alignas(128) CUtensorMap maps[TEST_MAPS] = {0};
-    for (int i = 0; i < TEST_MAPS && launch.maps[i].pitch; i++)
+    for (int i = 0; i < TEST_MAPS && launch.maps[i].pitches[0]; i++)
         FW_TRY(encode(&launch.maps[i], launch.maps[i].in_output ? out : in, &maps[i]));
 
     CUlaunchAttribute cluster = {.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,

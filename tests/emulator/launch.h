@@ -8,13 +8,13 @@
 /* Three seeds in a row cover the three ways in which asynchronous work lands. */
 enum { TEST_SEEDS = 6, TEST_MAPS = 3, TEST_SHARED_SIZE = 40 * 1024 };
 
-/* A tensor of rows, in the input or the output. */
+/* A tensor in the input or the output. Its rank is the number of pitches that are not zero, plus one. */
 typedef struct {
     CUtensorMapDataType type;
     bool in_output;
-    size_t offset;
-    cuuint64_t sizes[2], pitch;
-    cuuint32_t box[2];
+    ptrdiff_t offset;
+    cuuint64_t sizes[5], pitches[4];
+    cuuint32_t box[5];
     CUtensorMapSwizzle swizzle;
 } test_map;
 

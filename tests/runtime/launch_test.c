@@ -20,6 +20,7 @@ static struct {
     CUlaunchAttribute attributes[2];
     uint64_t words[6];
     CUtensorMap map;
+    CUtensorMapDataType map_type;
     void *map_base;
     cuuint64_t map_rows;
     double clock;
@@ -83,6 +84,7 @@ static CUresult encode(CUtensorMap *map, CUtensorMapDataType type, cuuint32_t ra
                        CUtensorMapFloatOOBfill outside) {
     ck_assert((uintptr_t)map % 64 == 0 && strides[0] % 16 == 0 && swizzle == CU_TENSOR_MAP_SWIZZLE_32B);
     memset(map, 0xff, sizeof *map);
+    seen.map_type = type;
     seen.map_base = base;
     seen.map_rows = dims[1];
     return CUDA_SUCCESS;
@@ -255,6 +257,19 @@ START_TEST(tensor_maps_are_repaired_and_never_empty) {
 }
 END_TEST
 
+START_TEST(a_map_of_f32_can_round_to_tf32) {
+    fw_plan_data *data = sample_plan();
+    fw_launch *kernel = &sample_step(data, SAMPLE_LAUNCH)->launch;
+    FW_PUSH(test_arena(), kernel->arguments,
+            (fw_argument){FW_ARGUMENT_TENSOR_MAP, .map = {FW_F32, 2, {8, ROWS}, {0, 32}, {8, 4}, 32}});
+    ASSERT_OK(run(data));
+    ck_assert_int_eq(seen.map_type, CU_TENSOR_MAP_DATA_TYPE_FLOAT32);
+    FW_LAST(kernel->arguments).map.rounds_to_tf32 = true;
+    ASSERT_OK(run(data));
+    ck_assert_int_eq(seen.map_type, CU_TENSOR_MAP_DATA_TYPE_TFLOAT32);
+}
+END_TEST
+
 START_TEST(guards_choose_variants_and_steps) {
     fw_plan_data *data = sample_plan();
     data->variants.items[0].guard = fw_size_at_least(data->sizes, sample_rows(data), ROWS + 1);
@@ -346,6 +361,7 @@ TEST_SUITE(launch, tests) {
     tcase_add_test(tests, a_cubin_serves_only_its_own_architecture);
     tcase_add_test(tests, a_persistent_grid_is_cut_to_the_card);
     tcase_add_test(tests, tensor_maps_are_repaired_and_never_empty);
+    tcase_add_test(tests, a_map_of_f32_can_round_to_tf32);
     tcase_add_test(tests, guards_choose_variants_and_steps);
     tcase_add_test(tests, empty_tensors_need_no_memory);
     tcase_add_test(tests, bad_executions_queue_nothing);

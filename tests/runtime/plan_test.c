@@ -118,6 +118,11 @@ START_TEST(contradictions_are_refused) {
     fw_launch *launch = &sample_step(data, SAMPLE_LAUNCH)->launch;
     for (int i = 0; i < 31; i++) FW_PUSH(test_arena(), launch->arguments, FW_LAST(launch->arguments));
     ASSERT_FAILS(try_data(data), FW_INVALID, "arguments are too large");
+    data = full_plan();
+    fw_tensor_map *map = &FW_LAST(sample_step(data, SAMPLE_LAUNCH)->launch.arguments).map;
+    map->type = FW_I32;
+    map->rounds_to_tf32 = true;
+    ASSERT_FAILS(try_data(data), FW_INVALID, "rounds to TF32 what is not f32");
 }
 END_TEST
 

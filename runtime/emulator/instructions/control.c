@@ -79,7 +79,7 @@ static void fence_proxy(emu_warp *warp, const emu_instruction *instruction, emu_
 
 static void await_earlier_grid(emu_warp *warp, const emu_instruction *instruction, emu_mask lanes) {
     (void)instruction, (void)lanes;
-    warp->block->awaited_earlier_grid = true;
+    if (!warp->awaited_earlier_grid) warp->awaited_earlier_grid = warp->clock[warp->agent].seen;
 }
 
 static void set_register_limit(emu_warp *warp, const emu_instruction *instruction, emu_mask lanes) {

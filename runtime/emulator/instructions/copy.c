@@ -212,7 +212,9 @@ static emu_tensor_map read_tensor_map(const transfer *copy, unsigned operand) {
     if (!emu_tensor_map_is_intact(&map))
         emu_fault(warp, copy->lane, "cuTensorMapEncodeTiled did not make this tensor map");
     if (map.rank != warp->instruction->form.count) emu_fault(warp, copy->lane, "the tensor map has rank %u", map.rank);
-    if (!emu_holds(emu_nearest_allocation(warp->cluster->launch->context, map.base), map.base, 1))
+    /* A card needs memory under a load's base even if no coordinate reaches it. A store's base may lie anywhere. */
+    if (copy->global.kind == EMU_READ &&
+        !emu_holds(emu_nearest_allocation(warp->cluster->launch->context, map.base), map.base, 1))
         emu_fault(warp, copy->lane, "the tensor map's base is outside every allocation");
     return map;
 }
