@@ -1,4 +1,4 @@
-/* The composites that reduce nothing: rope, random numbers, take and clamp. */
+/* The composites that reduce nothing: rope, random numbers, take, segment_broadcast and clamp. */
 #include "ir/evaluate/composite.h"
 #include "ir/evaluate/primitives.h"
 #include "ir/infer.h"
@@ -95,6 +95,21 @@ void fw_link_take(fw_evaluation *evaluation) {
     for (int i = 0; i < indices->rank; i++) indices->links[i] = axis + i + 1;
     for (int i = 0; i < x->rank; i++)
         if (i != axis) x->links[i] = i < axis ? i + 1 : i + indices->rank;
+}
+
+void fw_evaluate_segment_broadcast(fw_evaluation *evaluation) {
+    const fw_array *x = operand(evaluation, "x");
+    fw_array *y = result(evaluation, "y");
+    const int64_t *boundaries =
+        fw_group_boundaries(evaluation->scratch, operand(evaluation, "offsets"), y->whole_dims[0]);
+    int64_t columns = y->count / y->dims[0];
+    int64_t segment = -1;
+    y->type = x->type;
+    FW_EACH_INDEX (at, y) {
+        while (segment < x->dims[0] && boundaries[segment + 1] <= fw_position(y, 0, at.index[0])) segment++;
+        bool is_inside = segment >= 0 && segment < x->dims[0];
+        y->values[at.offset] = is_inside ? x->values[segment * columns + at.offset % columns] : fw_zero_of(x->type);
+    }
 }
 
 static fw_scalar element_as(fw_dtype type, const fw_array *array, const fw_cursor *at, int rank) {

@@ -2,9 +2,10 @@
  * each axis, so the needs of several readers merge into one part and each node is evaluated once. */
 #include "ir/evaluate/primitives.h"
 #include "ir/evaluate/schedule.h"
+#include "ir/product.h"
 
 /* Nanoseconds, roughly. */
-static const double element_cost = 8, multiply_add_cost = 0.7;
+static const double element_cost = 8, multiply_add_cost = 0.7, convolved_term_cost = 2;
 
 static int linked_axis(const fw_array *array, int link) {
     for (int axis = 0; axis < array->rank; axis++)
@@ -63,6 +64,7 @@ fw_evaluation fw_task_on_parts(fw_arena *scratch, const fw_demand *demand, const
     }
     fw_evaluator_of(task->op).link_axes(&evaluation);
     for (int link = 1; link <= FW_MAX_RANK; link++) follow_link(scratch, demand, task, &evaluation, link);
+    if (fw_is_convolution(task->op)) fw_narrow_convolution_operands(&evaluation);
     return evaluation;
 }
 
@@ -86,15 +88,15 @@ static double attention_cost(const fw_evaluation *evaluation) {
     return scores * (multiply_add_cost * (double)(q[3] + v[3]) + 10 * element_cost);
 }
 
-static double cost_of(const fw_evaluation *evaluation, fw_op op) {
+static double cost_of(const fw_schedule *schedule, const fw_scheduled_node *task, const fw_evaluation *evaluation) {
+    fw_op op = task->op;
     double elements = 0;
     for (size_t i = 0; i < evaluation->operand_count; i++) elements += (double)evaluation->operands[i].count;
     for (size_t i = 0; i < evaluation->result_count; i++) elements += (double)evaluation->results[i].count;
     if (op == FW_OP_ATTENTION) return element_cost * elements + attention_cost(evaluation);
-    if (op != FW_OP_MATMUL) return element_cost * elements;
-    const fw_array *a = &evaluation->operands[0];
-    return element_cost * elements +
-           multiply_add_cost * (double)evaluation->results[0].count * (double)a->dims[a->rank - 1];
+    if (!fw_op_has(op, FW_PRODUCT)) return element_cost * elements;
+    double terms = (double)evaluation->results[0].count * (double)fw_task_depth(schedule, task);
+    return element_cost * elements + (fw_is_convolution(op) ? convolved_term_cost : multiply_add_cost) * terms;
 }
 
 static void need_operands(fw_arena *arena, fw_demand *demand, const fw_scheduled_node *task) {
@@ -105,7 +107,7 @@ static void need_operands(fw_arena *arena, fw_demand *demand, const fw_scheduled
         need(arena, &demand->parts[task->results[i]], &evaluation.results[i]);
     for (size_t i = 0; i < task->operand_count; i++)
         need(arena, &demand->parts[task->operands[i]], &evaluation.operands[i]);
-    demand->cost += cost_of(&evaluation, task->op);
+    demand->cost += cost_of(demand->schedule, task, &evaluation);
     fw_arena_free(scratch);
 }
 

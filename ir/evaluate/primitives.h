@@ -13,6 +13,13 @@ void fw_link_reduction(fw_evaluation *evaluation);
 void fw_evaluate_view(fw_evaluation *evaluation);
 /* Narrows the operands, which are whole shapes, to the positions that the result reads. */
 void fw_narrow_view_operands(fw_evaluation *evaluation);
+/* The same for a convolution in any direction, which gets exactly those parts. */
+void fw_narrow_convolution_operands(fw_evaluation *evaluation);
+
+/* One of a product's two factors in its compute type. A varied run moves it as far as rounding to TF32 may. */
+fw_array fw_product_operand(const fw_evaluation *evaluation, size_t position);
+/* The offsets clamped to 0..rows, and each raised to the one before it. */
+const int64_t *fw_group_boundaries(fw_arena *arena, const fw_array *offsets, int64_t rows);
 
 fw_evaluator fw_evaluator_of(fw_op op);
 /* Evaluates into results that have their real types and zeroed values, and rounds them. */

@@ -52,7 +52,7 @@ void fw_evaluate_segment_reduce(fw_evaluation *evaluation) {
     }
 }
 
-void fw_link_segment_reduce(fw_evaluation *evaluation) {
+void fw_link_segments(fw_evaluation *evaluation) {
     fw_array *x = &evaluation->operands[0];
     fw_link_source(evaluation);
     for (int axis = 1; axis < x->rank; axis++) x->links[axis] = axis + 1;

@@ -67,6 +67,7 @@ static bool only_moves(const fw_scheduled_node *task) {
     case FW_OP_CAST:
     case FW_OP_GATHER:
     case FW_OP_TAKE:
+    case FW_OP_SEGMENT_BROADCAST:
     case FW_OP_TOP_K: return true;
     case FW_OP_SCATTER: return fw_node_chose(task->graph, task->node, "mode", "set");
     case FW_OP_RESAMPLE: return !fw_node_chose(task->graph, task->node, "mode", "linear");

@@ -29,6 +29,8 @@ FW_MUST_USE fw_status fw_schedule_graph(fw_arena *arena, const fw_graph *graph, 
 fw_stored fw_stored_tensor(const fw_graph *graph, fw_tensor tensor, const int64_t *sizes, void *data);
 /* Whether each element of the task's first result is an element of its operands, in the same type. */
 bool fw_task_moves_values(const fw_schedule *schedule, const fw_scheduled_node *task);
+/* About how many terms each element of a product's result sums. */
+int64_t fw_task_depth(const fw_schedule *schedule, const fw_scheduled_node *task);
 
 /* The part of every tensor that some parts of the outputs depend on. */
 typedef struct {

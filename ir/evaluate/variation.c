@@ -35,4 +35,14 @@ double fw_vary_overflow(fw_variation *variation, double value) {
     return outcomes[fw_random_below(&variation->random, FW_COUNT(outcomes))];
 }
 
+double fw_vary_tf32(fw_variation *variation, double value) {
+    enum { FRACTION_BITS = 10 };
+    if (!isfinite(value)) return value;
+    double step = ldexp(1, ilogb(fmax(fabs(value), FLT_MIN)) - FRACTION_BITS);
+    return fmod(value, step) == 0 ? value : fw_vary(variation, value, step);
+}
+
+/* The unvaried run has the value, so most of the others are spent on NaN. */
+double fw_vary_to_nan(fw_variation *variation, double value) { return draw_share(variation) > -0.5 ? NAN : value; }
+
 double fw_vary_zero(fw_variation *variation) { return copysign(0, draw_share(variation)); }

@@ -29,6 +29,10 @@ double fw_vary(fw_variation *variation, double value, double slack);
 double fw_vary_sum(fw_variation *variation, fw_dtype compute, double sum, double magnitude, int64_t count);
 /* For a value that depends on whether a step on the way overflows: it, or anything that overflow can lead to. */
 double fw_vary_overflow(fw_variation *variation, double value);
+/* A value within a step of TF32, unless that type holds it. */
+double fw_vary_tf32(fw_variation *variation, double value);
+/* For a value that a backend may turn into NaN. */
+double fw_vary_to_nan(fw_variation *variation, double value);
 /* A zero of either sign. */
 double fw_vary_zero(fw_variation *variation);
 

@@ -4,6 +4,7 @@
 #include "lower/cudnn/pointwise.h"
 
 #include "ir/infer.h"
+#include "ir/product.h"
 
 #include <math.h>
 
@@ -73,7 +74,10 @@ static fw_status check_product(const checker *c, fw_node node, fw_dtype result_t
     const fw_type *left = fw_type_of(c->body, product->operands[0]), *right = fw_type_of(c->body, product->operands[1]);
     product->operand_type = common_type(c);
     product->compute_type = product->operand_type == FW_I8 ? FW_I32 : FW_F32;
-    if (!product->operand_type && (left->dtype == FW_F32 || right->dtype == FW_F32))
+    bool is_wide = !product->operand_type && (left->dtype == FW_F32 || right->dtype == FW_F32);
+    if (is_wide && fw_allows_tf32(c->body, node))
+        return fw_cudnn_refuse(c->fusion, node, "the cudnn backend does not take TF32 products");
+    if (is_wide)
         return fw_cudnn_refuse(c->fusion, node, "cuDNN would round f32 operands to TF32; cast them to f16 or bf16");
     if (!product->operand_type)
         return fw_cudnn_refuse(c->fusion, node, "cuDNN does not multiply %s by %s", fw_dtype_name(left->dtype),

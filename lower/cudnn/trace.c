@@ -3,6 +3,7 @@
 
 #include "base/integer.h"
 #include "ir/infer.h"
+#include "ir/product.h"
 #include "lower/cudnn/pointwise.h"
 
 #include <limits.h>
@@ -145,6 +146,8 @@ static bool holds(fw_dtype to, fw_dtype from) {
 static fw_status trace_computation(fw_cudnn_fusion *fusion, fw_node node, fw_cudnn_tensor *result) {
     bool is_product = fw_node_op(fusion->body, node) == FW_OP_MATMUL;
     if (is_product && fusion->product.node.id) return fw_cudnn_refuse(fusion, node, "cuDNN fuses only one product");
+    if (is_product && fw_has_scales(fusion->body, node))
+        return fw_cudnn_refuse(fusion, node, "the cudnn backend does not take a product with scales");
     if (is_product) fusion->product.node = node;
     *result = (fw_cudnn_tensor){FW_CUDNN_COMPUTED, .follows_product = is_product};
     fw_tensors inputs = fw_node_inputs(fusion->body, node);

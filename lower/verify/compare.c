@@ -1,6 +1,8 @@
 #include "lower/verify/compare.h"
 
 #include "base/real.h"
+#include "ir/infer.h"
+#include "ir/product.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -20,15 +22,17 @@ static double tolerance_of(fw_dtype type) {
     }
 }
 
-/* For the roundings inside an op, whatever type its results have: attention's weights take its inputs' type, and an FP8
- * product may use the hardware's short accumulator. */
+static bool is_fp8(fw_dtype type) { return type == FW_F8E4M3 || type == FW_F8E5M2; }
+
+/* For the roundings inside an op, whatever type its results have: attention's weights take its inputs' type, an FP8
+ * product may use the hardware's short accumulator, and TF32 has as many digits as f16. */
 static double inner_tolerance(const fw_schedule *schedule, const fw_scheduled_node *task) {
-    if (task->op == FW_OP_ATTENTION) return tolerance_of(schedule->shapes.items[task->operands[0]].type);
-    for (size_t i = 0; i < 2 && task->op == FW_OP_MATMUL; i++) {
-        fw_dtype type = schedule->shapes.items[task->operands[i]].type;
-        if (type != FW_F8E4M3 && type != FW_F8E5M2) return 0;
-    }
-    return task->op == FW_OP_MATMUL ? tolerance_of(FW_BF16) : 0;
+    const fw_array *shapes = schedule->shapes.items;
+    if (task->op == FW_OP_ATTENTION) return tolerance_of(shapes[task->operands[0]].type);
+    if (!fw_op_has(task->op, FW_PRODUCT)) return 0;
+    if (is_fp8(shapes[task->operands[0]].type) && is_fp8(shapes[task->operands[1]].type)) return tolerance_of(FW_BF16);
+    bool may_round = fw_allows_tf32(task->graph, task->node) && fw_compute_type(task->graph, task->node) == FW_F32;
+    return may_round ? tolerance_of(FW_F16) : 0;
 }
 
 double *fw_find_tolerances(fw_arena *arena, const fw_schedule *schedule) {

@@ -7,6 +7,7 @@
 
 /* Twice a prime: whole bytes in every type, and an offset that is wrong by a power of two finds other values. */
 enum { BLOCK_ELEMENTS = 2 * 131071 };
+enum { EMPTY_GROUP_PERIOD = 5 };
 
 int64_t fw_stored_span(const fw_stored *layout) {
     int64_t span = 1;
@@ -28,16 +29,18 @@ static double draw_normal(fw_random *random) {
     return radius * cos(2 * M_PI * fw_random_fraction(random));
 }
 
+static bool is_positive(fw_input_use use) { return use.kind == FW_USE_POSITIVE || use.kind == FW_USE_SCALE; }
+
 static double draw_real(fw_random *random, fw_dtype type, fw_input_use use) {
     if (use.kind == FW_USE_FRACTION) return 0.1 + 0.8 * fw_random_fraction(random);
     double normal = draw_normal(random);
-    if (use.kind == FW_USE_POSITIVE) return 0.3 + fabs(normal);
-    bool is_scaled = use.kind == FW_USE_WEIGHTS && use.limit && !fw_is_storage_type(type);
-    return is_scaled ? normal / sqrt((double)use.limit) : normal;
+    double value = is_positive(use) ? 0.3 + fabs(normal) : normal;
+    bool is_scaled = (use.kind == FW_USE_WEIGHTS || use.kind == FW_USE_SCALE) && use.limit && !fw_is_storage_type(type);
+    return is_scaled ? value / sqrt((double)use.limit) : value;
 }
 
 static int64_t draw_integer(fw_random *random, fw_dtype type, fw_input_use use) {
-    if (use.kind == FW_USE_POSITIVE) return 1 + fw_random_below(random, fw_lesser(fw_highest(type).integer, 100));
+    if (is_positive(use)) return 1 + fw_random_below(random, fw_lesser(fw_highest(type).integer, 100));
     if (type == FW_BOOL) return one_in(random, 2);
     return fw_dtype_bits(type) <= 8 ? fw_random_below(random, 256) : fw_random_below(random, 128) - 32;
 }
@@ -49,11 +52,26 @@ static int64_t draw_index(fw_seeder *seeder, int64_t limit) {
     return strays[fw_random_below(&seeder->random, FW_COUNT(strays))];
 }
 
-/* Each offset is the least of those still to come, as if they were drawn at random and sorted. */
-static int64_t draw_offset(fw_random *random, int64_t previous, int64_t remaining, int64_t limit) {
-    if (remaining == 1) return limit;
-    double share = 1 - pow(1 - fw_random_fraction(random), 1 / (double)(remaining - 1));
-    return previous + (int64_t)(share * (double)(limit - previous) + fw_random_fraction(random));
+static double draw_exponential(fw_random *random) { return -log(1 - fw_random_fraction(random)); }
+
+/* The `groups` + 1 boundaries of groups among `rows`. Exponential shares give what cuts at random places would. */
+static const int64_t *draw_boundaries(fw_arena *arena, fw_seeder *seeder, int64_t groups, int64_t rows) {
+    fw_random *random = &seeder->random;
+    bool has_gaps = seeder->adds_stray_indices && groups > 2;
+    int64_t first_empty = has_gaps ? fw_random_below(random, fw_lesser(groups, EMPTY_GROUP_PERIOD)) : -1;
+    double *shares = FW_NEW(arena, double, groups + 1); /* running totals */
+    if (has_gaps && one_in(random, 4)) shares[0] = draw_exponential(random) / 4;
+    for (int64_t i = 0; i < groups; i++)
+        shares[i + 1] = shares[i] + (i % EMPTY_GROUP_PERIOD == first_empty ? 0 : draw_exponential(random));
+    double total = shares[groups] + (has_gaps && one_in(random, 2) ? draw_exponential(random) / 4 : 0);
+    int64_t *boundaries = FW_NEW(arena, int64_t, groups + 1);
+    for (int64_t i = 0; total > 0 && i <= groups; i++) boundaries[i] = llround(shares[i] / total * (double)rows);
+    return boundaries;
+}
+
+static int64_t describe_group(const int64_t *boundaries, int64_t group, fw_use_kind kind) {
+    if (kind == FW_USE_OFFSETS) return boundaries[group];
+    return boundaries[group + 1] - (kind == FW_USE_LENGTHS ? boundaries[group] : 0);
 }
 
 static fw_scalar draw_special(fw_random *random, fw_dtype type) {
@@ -76,14 +94,17 @@ static void add_special_values(fw_random *random, fw_dtype type, void *block, in
 fw_bytes fw_seed_block(fw_arena *arena, fw_seeder *seeder, const fw_stored *layout, fw_input_use use) {
     fw_dtype type = layout->type;
     int64_t count = fw_stored_span(layout);
-    if (use.kind != FW_USE_OFFSETS) count = fw_lesser(count, BLOCK_ELEMENTS);
+    bool describes_groups = use.kind >= FW_USE_LENGTHS;
+    if (!describes_groups) count = fw_lesser(count, BLOCK_ELEMENTS);
     if (use.kind >= FW_USE_INDICES && !fw_is_float(type)) use.limit = fw_lesser(use.limit, fw_highest(type).integer);
     void *block = FW_NEW(arena, char, fw_packed_bytes(type, count));
     fw_dtype drawn_as = fw_is_float(type) && use.kind < FW_USE_INDICES ? FW_F64 : FW_I64;
-    fw_scalar value = {0};
+    int64_t groups = count - (count && use.kind == FW_USE_OFFSETS);
+    const int64_t *boundaries = describes_groups ? draw_boundaries(arena, seeder, groups, use.limit) : NULL;
     for (int64_t i = 0; i < count; i++) {
-        if (use.kind == FW_USE_OFFSETS)
-            value.integer = i ? draw_offset(&seeder->random, value.integer, count - i, use.limit) : 0;
+        fw_scalar value;
+        if (describes_groups)
+            value.integer = describe_group(boundaries, i, use.kind);
         else if (use.kind == FW_USE_INDICES)
             value.integer = draw_index(seeder, use.limit);
         else if (drawn_as == FW_F64)

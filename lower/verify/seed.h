@@ -10,9 +10,12 @@ typedef enum {
     FW_USE_WEIGHTS, /* multiplied into sums of `limit` terms, which should stay near 1 */
     FW_USE_FINITE,  /* how far its NaNs and infinities spread is left to the backend */
     FW_USE_POSITIVE,
+    FW_USE_SCALE, /* positive, and brings values whose mean square is `limit` near 1 */
     FW_USE_FRACTION,
     FW_USE_INDICES, /* along an axis of length `limit` */
-    FW_USE_OFFSETS, /* ascending, up to `limit` */
+    FW_USE_LENGTHS, /* of groups that share `limit` rows */
+    FW_USE_ENDS,    /* of such groups */
+    FW_USE_OFFSETS, /* where the first of them starts, and then their ends */
 } fw_use_kind;
 
 /* Where an input has several uses, the latest kind in the list wins. */
@@ -26,7 +29,7 @@ fw_input_use *fw_find_input_uses(fw_arena *arena, const fw_schedule *schedule);
 
 typedef struct {
     fw_random random;
-    bool adds_stray_indices; /* a few that are out of range */
+    bool adds_stray_indices; /* a few that are out of range, some empty groups, and rows in no group */
     bool adds_special_values;
 } fw_seeder;
 

@@ -1,4 +1,6 @@
 /* Works back from the operands that need certain values to the inputs that they come from. */
+#include "base/integer.h"
+#include "ir/product.h"
 #include "lower/verify/seed.h"
 
 static const struct {
@@ -18,19 +20,57 @@ static const struct {
     {"v", FW_USE_FINITE},
 };
 
+static const fw_array *operand_shape(const fw_schedule *schedule, const fw_scheduled_node *task, size_t position) {
+    return &schedule->shapes.items[task->operands[position]];
+}
+
+static bool is_named(const fw_scheduled_node *task, size_t position, const char *name) {
+    return fw_find_port(fw_op_info_of(task->op)->operands, name) == (int)position;
+}
+
+/* Of the axis that the task's indices or offsets point along. */
+static int64_t indexed_length(const fw_schedule *schedule, const fw_scheduled_node *task) {
+    if (task->op == FW_OP_SEGMENT_BROADCAST) return schedule->shapes.items[task->results[0]].dims[0];
+    fw_attr axis = fw_node_attr(task->graph, task->node, "axis");
+    return operand_shape(schedule, task, 0)
+        ->dims[axis.kind == FW_ATTR_INT ? axis.as.integer : fw_groups_depth(task->graph, task->node)];
+}
+
 static fw_input_use use_by_name(const fw_schedule *schedule, const fw_scheduled_node *task, size_t position) {
-    for (size_t i = 0; i < FW_COUNT(operand_uses); i++) {
-        if (fw_find_port(fw_op_info_of(task->op)->operands, operand_uses[i].name) != (int)position) continue;
-        fw_attr axis = fw_node_attr(task->graph, task->node, "axis");
-        const fw_array *x = &schedule->shapes.items[task->operands[0]];
-        return (fw_input_use){operand_uses[i].kind, x->dims[axis.kind == FW_ATTR_INT ? axis.as.integer : 0]};
-    }
+    for (size_t i = 0; i < FW_COUNT(operand_uses); i++)
+        if (is_named(task, position, operand_uses[i].name))
+            return (fw_input_use){operand_uses[i].kind, indexed_length(schedule, task)};
     return (fw_input_use){FW_USE_ANY};
+}
+
+/* For the scale of `type` elements that go into sums of `terms`. Seeded integers fill about a byte, or their type. */
+static fw_input_use scale_for(fw_dtype type, int64_t terms) {
+    int64_t typical = fw_is_integer(type) ? fw_lesser(fw_highest(type).integer, INT8_MAX) / 2 : 1;
+    return (fw_input_use){FW_USE_SCALE, typical * typical * fw_lesser(terms, INT32_MAX)};
+}
+
+static fw_input_use use_in_product(const fw_schedule *schedule, const fw_scheduled_node *task, size_t position) {
+    fw_dtype b = operand_shape(schedule, task, 1)->type;
+    int64_t depth = fw_task_depth(schedule, task);
+    if (position == 1) return (fw_input_use){FW_USE_WEIGHTS, depth};
+    if (is_named(task, position, "a_scale")) return scale_for(operand_shape(schedule, task, 0)->type, 1);
+    bool is_b_scaled = fw_is_float(b) && !fw_is_storage_type(b); /* as weights */
+    if (is_named(task, position, "b_scale")) return scale_for(b, is_b_scaled ? 1 : depth);
+    return use_by_name(schedule, task, position);
+}
+
+/* Offsets are often the groups' ends with a zero put before them. */
+static fw_input_use use_in_view(const fw_scheduled_node *task, size_t position, fw_input_use result) {
+    if (result.kind != FW_USE_OFFSETS) return result;
+    fw_dims before = task->op == FW_OP_PAD ? fw_node_ints(task->graph, task->node, "before") : (fw_dims){0};
+    bool follows_start = task->op == FW_OP_CONCAT ? position > 0 : position == 0 && before.count && before.items[0];
+    return (fw_input_use){follows_start ? FW_USE_ENDS : FW_USE_OFFSETS, result.limit};
 }
 
 static fw_input_use use_of_operand(const fw_schedule *schedule, const fw_scheduled_node *task, size_t position,
                                    fw_input_use result) {
-    const fw_array *operand = &schedule->shapes.items[task->operands[position]];
+    if (fw_op_has(task->op, FW_PRODUCT)) return use_in_product(schedule, task, position);
+    if (fw_op_has(task->op, FW_VIEW)) return use_in_view(task, position, result);
     switch (task->op) {
     case FW_OP_SQRT:
     case FW_OP_RSQRT:
@@ -39,10 +79,16 @@ static fw_input_use use_of_operand(const fw_schedule *schedule, const fw_schedul
     case FW_OP_LOG1P: return (fw_input_use){FW_USE_POSITIVE};
     case FW_OP_POW: return (fw_input_use){position == 0 ? FW_USE_POSITIVE : FW_USE_ANY};
     case FW_OP_ADD: return (fw_input_use){result.kind == FW_USE_POSITIVE ? FW_USE_POSITIVE : FW_USE_ANY};
-    case FW_OP_MATMUL:
-        return (fw_input_use){position == 1 ? FW_USE_WEIGHTS : FW_USE_ANY, operand->dims[operand->rank - 2]};
+    case FW_OP_SCAN: return (fw_input_use){result.kind >= FW_USE_ENDS ? FW_USE_LENGTHS : FW_USE_ANY, result.limit};
+    case FW_OP_BLOCK_DEQUANTIZE:
+        if (!is_named(task, position, "scale")) return (fw_input_use){FW_USE_ANY};
+        return scale_for(operand_shape(schedule, task, 0)->type, result.kind == FW_USE_WEIGHTS ? result.limit : 1);
+    case FW_OP_GATHER:
+    case FW_OP_TAKE:
+    case FW_OP_SEGMENT_BROADCAST:
+        return position == 0 && result.kind < FW_USE_INDICES ? result : use_by_name(schedule, task, position);
     case FW_OP_CAST: return result;
-    default: return fw_op_has(task->op, FW_VIEW) ? result : use_by_name(schedule, task, position);
+    default: return use_by_name(schedule, task, position);
     }
 }
 

@@ -1,8 +1,8 @@
 /* The composites, evaluated directly and decomposed, against values from outside Fusewright.
  *
  * In values/, a blank line ends a case. A case is a comment, a graph, and "NAME = elements" for each input and output.
- * The comment gives the expression with which PyTorch 2.10 computed the outputs, or says that they follow from the
- * definition in docs/composites.md. */
+ * The comment gives the expression with which PyTorch 2.10 or 2.13 computed the outputs, or says that they follow from
+ * the definition in docs/composites.md. */
 #include "base/file.h"
 #include "frontend/safetensors.h"
 #include "ir/evaluate/evaluate.h"
@@ -55,7 +55,8 @@ static void check_case(const char *text, const fw_graph *graph, const char *rout
     }
 }
 
-static const char *const families[] = {"softmax", "norm", "window", "element", "quantize", "attention"};
+static const char *const families[] = {"softmax",  "norm",      "window",  "element",
+                                       "quantize", "attention", "product", "convolution"};
 
 START_TEST(gives_the_listed_values) {
     fw_bytes file;

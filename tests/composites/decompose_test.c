@@ -84,6 +84,8 @@ static const node_case cases[] = {
     {"seed: i64[]", "y: @", "random_normal(seed, 3, shape=[N,3,M])"},
     {"seed: i64[], p: @[M]", "y: f16", "random_bernoulli(seed, 0, p, shape=[N,M])"},
     {"x: @[N,3], i: i32[M,2]", "y", "take(x, i)"},
+    {"x: @[N,3], o: i32[N+1]", "y", "segment_broadcast(x, o, rows=M)"},
+    {"x: @[5], o: i64[6]", "y: f32", "segment_broadcast(x, o, rows=N*M)"},
     {"x: @[2,N,3], i: i64[]", "y: f32", "take(x, i, axis=1)"},
     {"x: @[N,M], low: @[N,1]", "y", "clamp(x, low, 0.3)"},
     {"x: i32[N], high: i8[M,1]", "y: @", "clamp(x, max=high)"},
