@@ -53,6 +53,7 @@ static work work_of_plan(const fw_rival *rival) {
     work total = {0};
     double boundary_bytes = 0;
     FW_EACH (step, rival->steps.variant->steps) {
+        if (!evaluate(rival, step->guard)) continue;
         total.flops += evaluate(rival, step->flops);
         total.bytes += evaluate(rival, step->bytes);
     }
@@ -60,8 +61,8 @@ static work work_of_plan(const fw_rival *rival) {
     return (work){total.flops, fmin(total.bytes, boundary_bytes)};
 }
 
-/* A unit's first step carries all its work. The rates are over the unit's whole time, and go on its longest step.
- * Returns where the next unit begins. */
+/* The first step of a unit, or of each of its variants, carries all its work. The rates are over the time of all those
+ * steps, and go on the longest. Skipped steps get no row. Returns where the next unit or variant begins. */
 static size_t write_unit(benchmark_writer *w, json_t *kernels, const fw_rival *rival, size_t first) {
     const fw_step *steps = rival->steps.variant->steps.items;
     const double *times = rival->steps.step_microseconds;

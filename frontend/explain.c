@@ -1,5 +1,4 @@
-#include "frontend/writeup.h"
-#include "lower/compile.h"
+#include "frontend/explain.h"
 
 #include <string.h>
 
@@ -34,17 +33,17 @@ static fw_dim workspace_bytes(const explainer *e) {
     return total;
 }
 
-static size_t count_steps(const explainer *e, fw_step_kind kind) {
+static size_t count_typical_steps(const explainer *e, fw_step_kind kind) {
     size_t count = 0;
-    FW_EACH (step, e->variant->steps) count += step->kind == kind;
+    FW_EACH (step, e->variant->steps) count += step->kind == kind && fw_runs_typically(e->job->plan.sizes, step);
     return count;
 }
 
 static void explain_plan(explainer *e, const fw_request *request) {
     const fw_plan_data *plan = &e->job->plan;
     const char *target = request->target ? request->target->name : NULL;
-    size_t launches = count_steps(e, FW_STEP_LAUNCH);
-    size_t calls = count_steps(e, FW_STEP_CALL);
+    size_t launches = count_typical_steps(e, FW_STEP_LAUNCH);
+    size_t calls = count_typical_steps(e, FW_STEP_CALL);
     fw_dim workspace = workspace_bytes(e);
 
     fw_text_printf(e->text, "%s: %s on the %s backend", plan->name,
@@ -128,6 +127,8 @@ static fw_status explain_backends(explainer *e, const fw_request *request, const
 
 /* Units and their steps */
 
+static const char *const step_kinds[] = {[FW_STEP_LAUNCH] = "launch", [FW_STEP_FILL] = "fill", [FW_STEP_CALL] = "call"};
+
 static const char *source_of(const fw_knobs *knobs, const fw_knob_value *value) {
     FW_EACH (pin, *knobs->pins)
         if (!strcmp(pin->name, value->knob->name) && (!pin->unit || !strcmp(pin->unit, knobs->unit))) return "pinned";
@@ -142,9 +143,46 @@ static const char *range_of(fw_arena *arena, const fw_knob *knob) {
     return knob->step > 1 ? fw_format(arena, "%s by %d", range, knob->step) : range;
 }
 
+static const fw_step *step_at(const explainer *e, size_t position) { return &e->variant->steps.items[position]; }
+
+static bool is_typical(const explainer *e, const fw_unit_variant *variant) {
+    return fw_typical(e->job->plan.sizes, variant->guard) != 0;
+}
+
+static json_t *put_kernel(const explainer *e, json_t *kernels, const fw_step *step) {
+    json_t *kernel = fw_json_put_object(kernels, NULL);
+    fw_json_put_text(kernel, "name", step->name);
+    fw_json_put_text(kernel, "kind", step_kinds[step->kind]);
+    if (step->guard != 1) put_size(e, kernel, "guard", step->guard);
+    if (step->kind != FW_STEP_LAUNCH) return kernel;
+    const fw_launch *launch = &step->launch;
+    put_size(e, kernel, "grid", launch->blocks);
+    fw_json_put_integer(kernel, "threads", launch->threads);
+    fw_json_put_integer(kernel, "shared_bytes", launch->shared_bytes);
+    fw_json_put_integer(kernel, "cluster", launch->cluster > 1 ? launch->cluster : 1);
+    fw_json_put_flag(kernel, "persistent", launch->is_persistent);
+    return kernel;
+}
+
+static void put_variant(const explainer *e, json_t *json, const fw_unit_variant *variant) {
+    fw_json_put_text(json, "when", variant->when);
+    put_size(e, json, "guard", variant->guard);
+    fw_json_put_text(json, "method", variant->method);
+    json_t *kernels = fw_json_put_array(json, "kernels");
+    for (size_t i = variant->first_step; i < variant->first_step + variant->step_count; i++)
+        if (step_at(e, i)->kind != FW_STEP_FILL) put_kernel(e, kernels, step_at(e, i));
+}
+
 static void put_unit(const explainer *e, json_t *kernel, const fw_unit *unit) {
     fw_json_put_text(kernel, "unit", unit->name);
     fw_json_put_text(kernel, "method", unit->method);
+    json_t *variants = fw_json_put_array(kernel, "variants");
+    FW_EACH (variant, unit->variants) {
+        if (is_typical(e, variant))
+            fw_json_put_text(kernel, "when", variant->when);
+        else
+            put_variant(e, fw_json_put_object(variants, NULL), variant);
+    }
     json_t *nodes = fw_json_put_array(kernel, "nodes");
     json_t *knobs = fw_json_put_array(kernel, "knobs");
     FW_EACH_NODE (node, unit->body) fw_json_put_text(nodes, NULL, fw_node_label(e->arena, unit->body, node));
@@ -160,33 +198,30 @@ static void put_unit(const explainer *e, json_t *kernel, const fw_unit *unit) {
     }
 }
 
-static void explain_launch(explainer *e, json_t *kernel, const fw_launch *launch) {
-    put_size(e, kernel, "grid", launch->blocks);
-    fw_json_put_integer(kernel, "threads", launch->threads);
-    fw_json_put_integer(kernel, "shared_bytes", launch->shared_bytes);
-    fw_json_put_integer(kernel, "cluster", launch->cluster > 1 ? launch->cluster : 1);
-    fw_json_put_flag(kernel, "persistent", launch->is_persistent);
+static void put_typical_kernels(const explainer *e, json_t *kernels, const fw_unit *unit) {
+    for (size_t i = unit->first_step; i < unit->first_step + unit->step_count; i++) {
+        const fw_step *step = step_at(e, i);
+        if (step->kind != FW_STEP_FILL && fw_runs_typically(e->job->plan.sizes, step))
+            put_unit(e, put_kernel(e, kernels, step), unit);
+    }
+}
 
+static void print_launch(explainer *e, const fw_launch *launch) {
     fw_text_printf(e->text, ": grid %s%s, %d threads, %d bytes of shared memory", size_text(e, launch->blocks),
                    launch->is_persistent ? " (persistent)" : "", launch->threads, launch->shared_bytes);
     if (launch->cluster > 1) fw_text_printf(e->text, ", clusters of %d", launch->cluster);
 }
 
-static void explain_step(explainer *e, const fw_unit *unit, const fw_step *step) {
-    static const char *const kinds[] = {[FW_STEP_LAUNCH] = "launch", [FW_STEP_FILL] = "fill", [FW_STEP_CALL] = "call"};
-    fw_text_printf(e->text, "  %s %s", kinds[step->kind], step->name);
-    if (step->kind == FW_STEP_FILL) {
-        fw_text_printf(e->text, ": %s bytes", size_text(e, step->fill.bytes));
-    } else {
-        json_t *kernel = fw_json_put_object(json_object_get(e->out->json, "kernels"), NULL);
-        fw_json_put_text(kernel, "name", step->name);
-        fw_json_put_text(kernel, "kind", kinds[step->kind]);
-        if (step->guard != 1) put_size(e, kernel, "guard", step->guard);
-        if (step->kind == FW_STEP_LAUNCH) explain_launch(e, kernel, &step->launch);
-        put_unit(e, kernel, unit);
+static void print_variant(explainer *e, const fw_unit_variant *variant, const char *indent) {
+    if (variant->method) fw_text_printf(e->text, "%smethod: %s\n", indent, variant->method);
+    for (size_t i = variant->first_step; i < variant->first_step + variant->step_count; i++) {
+        const fw_step *step = step_at(e, i);
+        fw_text_printf(e->text, "%s%s %s", indent, step_kinds[step->kind], step->name);
+        if (step->kind == FW_STEP_FILL) fw_text_printf(e->text, ": %s bytes", size_text(e, step->fill.bytes));
+        if (step->kind == FW_STEP_LAUNCH) print_launch(e, &step->launch);
+        if (step->guard != variant->guard) fw_text_printf(e->text, ", only if %s", size_text(e, step->guard));
+        fw_text_add(e->text, "\n");
     }
-    if (step->guard != 1) fw_text_printf(e->text, ", only if %s", size_text(e, step->guard));
-    fw_text_add(e->text, "\n");
 }
 
 static void print_knobs(explainer *e, const fw_knobs *knobs) {
@@ -199,16 +234,25 @@ static void print_knobs(explainer *e, const fw_knobs *knobs) {
     fw_table_print(e->text, &table, 4);
 }
 
-static void explain_unit(explainer *e, const fw_unit *unit) {
+static void print_unit(explainer *e, const fw_unit *unit) {
     bool is_fused = fw_first_node(unit->body).id != fw_last_node(unit->body).id;
     fw_text_printf(e->text, "\nUnit %s\n  %s:", unit->name, is_fused ? "fuses" : "computes");
     FW_EACH_NODE (node, unit->body)
         fw_text_printf(e->text, " %s%s", fw_node_label(e->arena, unit->body, node),
                        fw_next_node(unit->body, node).id ? ";" : "");
     fw_text_add(e->text, "\n");
-    if (unit->method) fw_text_printf(e->text, "  method: %s\n", unit->method);
-    for (size_t i = 0; i < unit->step_count; i++) explain_step(e, unit, &e->variant->steps.items[unit->first_step + i]);
+    fw_unit_variant typical = {.guard = 1, .first_step = unit->first_step, .step_count = unit->step_count};
+    FW_EACH (variant, unit->variants)
+        if (is_typical(e, variant)) typical = *variant;
+    typical.method = unit->method;
+    if (typical.when) fw_text_printf(e->text, "  where: %s\n", typical.when);
+    print_variant(e, &typical, "  ");
     print_knobs(e, unit->knobs);
+    FW_EACH (variant, unit->variants) {
+        if (is_typical(e, variant)) continue;
+        fw_text_printf(e->text, "  instead, where %s:\n", variant->when);
+        print_variant(e, variant, "    ");
+    }
 }
 
 static void explain_remarks(explainer *e) {
@@ -229,22 +273,29 @@ static void explain_remarks(explainer *e) {
     }
 }
 
+fw_status fw_explain_request(const fw_request *request, fw_writeup *writeup) {
+    fw_choice choice;
+    FW_TRY(fw_request_choose(request, &choice));
+    explainer e = {writeup, writeup->arena, &writeup->text, choice.job, &choice.job->plan.variants.items[0]};
+    explain_plan(&e, request);
+    FW_TRY(explain_backends(&e, request, &choice));
+    json_t *kernels = fw_json_put_array(writeup->json, "kernels");
+    FW_EACH (unit, choice.job->units) {
+        put_typical_kernels(&e, kernels, *unit);
+        print_unit(&e, *unit);
+    }
+    explain_remarks(&e);
+    return FW_OK;
+}
+
 static fw_status explain(fw_arena *scratch, const fw_graph *graph, const fw_compile_options *options,
                          fw_output_format format, char **report) {
     fw_writeup writeup;
     fw_request request;
-    fw_choice choice;
     FW_TRY(fw_writeup_start(scratch, format, report, &writeup));
     FW_TRY(fw_request_start(scratch, graph, options, FW_ASSUME_TARGET, &request));
     request.options.flags |= FW_NO_ASSEMBLY;
-    FW_TRY(fw_request_choose(&request, &choice));
-
-    explainer e = {&writeup, scratch, &writeup.text, choice.job, &choice.job->plan.variants.items[0]};
-    explain_plan(&e, &request);
-    FW_TRY(explain_backends(&e, &request, &choice));
-    fw_json_put_array(writeup.json, "kernels");
-    FW_EACH (unit, choice.job->units) explain_unit(&e, *unit);
-    explain_remarks(&e);
+    FW_TRY(fw_explain_request(&request, &writeup));
     *report = fw_writeup_finish(&writeup);
     return FW_OK;
 }

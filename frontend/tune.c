@@ -15,10 +15,11 @@ static const char *time_of(fw_arena *arena, const fw_rival *rival) {
     return rival->standing.rounds ? fw_format(arena, "%s us", fw_decimal(arena, rival->standing.microseconds, 1)) : "";
 }
 
-static void write_unit(fw_writeup *out, json_t *json, const fw_tuned_unit *unit) {
+static void write_unit(fw_writeup *out, json_t *json, const fw_tuned_unit *unit, fw_size_values usual_sizes) {
     fw_json_put_text(json, "unit", unit->name);
     fw_json_put_text(json, "backend", unit->backend);
     fw_json_put_text(json, "setting", unit->trials.items[unit->winner].name);
+    fw_json_put_sizes(json, "sizes", unit->sizes);
     json_t *candidates = fw_json_put_array(json, "candidates");
     fw_table table = {out->arena, "rll"};
     FW_EACH (trial, unit->trials) {
@@ -31,14 +32,17 @@ static void write_unit(fw_writeup *out, json_t *json, const fw_tuned_unit *unit)
         if (trial == unit->trials.items) outcome = fw_format(out->arena, "%s (the heuristic's)", outcome);
         FW_ROW(&table, time_of(out->arena, trial), trial->name, outcome);
     }
-    fw_text_printf(&out->text, "\nUnit %s, on %s\n", unit->name, unit->backend);
+    fw_text_printf(&out->text, "\nUnit %s, on %s", unit->name, unit->backend);
+    if (unit->sizes.items != usual_sizes.items)
+        fw_text_printf(&out->text, ", at %s, where its knobs apply", fw_sizes_text(out->arena, unit->sizes));
+    fw_text_add(&out->text, "\n");
     fw_table_print(&out->text, &table, 2);
 }
 
 static void write_results(fw_writeup *out, const fw_tuner_results *results, const char *path) {
     json_t *units = fw_json_put_array(out->json, "units");
     json_t *backends = fw_json_put_array(out->json, "backends");
-    FW_EACH (unit, results->units) write_unit(out, fw_json_put_object(units, NULL), unit);
+    FW_EACH (unit, results->units) write_unit(out, fw_json_put_object(units, NULL), unit, results->sizes);
     if (!results->units.count) fw_text_add(&out->text, "\nNo unit has settings to choose among.\n");
 
     fw_table table = {out->arena, "lrl"};

@@ -12,6 +12,14 @@
 
 typedef struct fw_job fw_job;
 
+/* One of the ways in which a unit runs. At any sizes, the guard of exactly one is 1, and those of the others are 0. */
+typedef struct {
+    fw_dim guard;
+    const char *when; /* the guard for people, such as "M <= 64" */
+    const char *method;
+    size_t first_step, step_count; /* of the plan's steps, as the unit's are */
+} fw_unit_variant;
+
 /* One top-level node of the graph after the passes, which is usually a fusion, and the steps it became. */
 typedef struct {
     const char *name; /* unique in the plan, and an identifier: what knobs are pinned by and kernels are named after */
@@ -21,6 +29,8 @@ typedef struct {
     fw_knobs *knobs;    /* the backend declares and reads them here */
     const char *method; /* the backend's one line on how it runs, which says so if that is a slow, general way */
     size_t first_step, step_count;
+    /* Empty if there is only one way. Otherwise `knobs` and `method` are those of the variant for the typical sizes. */
+    FW_VEC(fw_unit_variant) variants;
 } fw_unit;
 
 /* Any of the functions may refuse, with FW_UNSUPPORTED and a message that names the node, its place and the reason.
@@ -70,8 +80,12 @@ fw_buffer fw_unit_scratch(fw_job *job, fw_dim bytes);
 fw_buffer fw_job_constant(fw_job *job, fw_bytes contents);
 /* Embeds the values of a constant node of the graph, in row-major order and in its result's type. */
 fw_buffer fw_job_table(fw_job *job, const fw_graph *graph, fw_node constant);
-/* Appends a step named after the unit, with `suffix` if that is not NULL, and a guard of 1. The unit's first step
- * carries its flops and bytes. The pointer dies at the next call. */
+/* Appends a variant, whose `method` the backend fills in. The steps and scratch that the unit gets from now on are that
+ * variant's, and cost nothing where the guard is 0. The pointer dies at the next call. */
+fw_unit_variant *fw_unit_begin_variant(fw_job *job, fw_unit *unit, fw_dim guard, const char *when);
+/* Appends a step named after the unit, with `suffix` if that is not NULL, and the current variant's guard or else 1.
+ * The first step of a unit, and of each variant, carries the unit's flops and bytes. The pointer dies at the next call.
+ */
 fw_step *fw_unit_add_step(fw_job *job, fw_unit *unit, fw_step_kind kind, const char *suffix);
 bool fw_job_wants(const fw_job *job, const char *form);
 
@@ -81,7 +95,9 @@ fw_dim fw_count_bytes(fw_graph *graph);
 fw_dim fw_count_tensor_bytes(fw_sizes *sizes, const fw_tensor_data *tensor);
 /* The value that heuristics plan for when a size is named. */
 int64_t fw_typical(const fw_sizes *sizes, fw_dim dim);
-/* Raises that value, within its range, for a size whose tensors would otherwise be too small to fill a card. */
+/* Whether the step does anything at those values. */
+bool fw_runs_typically(const fw_sizes *sizes, const fw_step *step);
+/* Raises the typical value, within its range, for a size whose tensors would otherwise be too small to fill a card. */
 void fw_note_typical_sizes(fw_graph *graph);
 
 #endif

@@ -19,6 +19,10 @@ int64_t fw_typical(const fw_sizes *sizes, fw_dim dim) {
     return value == FW_NO_SIZE ? INT64_C(1) << 60 : value;
 }
 
+bool fw_runs_typically(const fw_sizes *sizes, const fw_step *step) {
+    return fw_typical(sizes, step->guard) != 0 && fw_typical(sizes, fw_step_extent(step)) != 0;
+}
+
 /* The elements of the largest tensor that grows with a named size; 0 if none does. */
 static int64_t largest_with(fw_graph *graph, size_t number) {
     const fw_sizes *sizes = graph->sizes;

@@ -126,13 +126,24 @@ fw_status fw_job_lower(fw_job *job) {
     return job->backend->finish ? job->backend->finish(job) : FW_OK;
 }
 
+fw_unit_variant *fw_unit_begin_variant(fw_job *job, fw_unit *unit, fw_dim guard, const char *when) {
+    FW_PUSH(job->arena, unit->variants,
+            (fw_unit_variant){guard, when, .first_step = unit->first_step + unit->step_count});
+    return &FW_LAST(unit->variants);
+}
+
 fw_step *fw_unit_add_step(fw_job *job, fw_unit *unit, fw_step_kind kind, const char *suffix) {
-    fw_variant *variant = &FW_LAST(job->plan.variants);
     fw_step step = {kind, suffix ? fw_format(job->arena, "%s_%s", unit->name, suffix) : unit->name, .guard = 1};
-    if (!unit->step_count++) {
+    bool is_first = !unit->step_count++;
+    if (unit->variants.count) {
+        step.guard = FW_LAST(unit->variants).guard;
+        is_first = !FW_LAST(unit->variants).step_count++;
+    }
+    if (is_first) {
         step.flops = fw_count_flops(unit->body);
         step.bytes = fw_count_bytes(unit->body);
     }
+    fw_variant *variant = &FW_LAST(job->plan.variants);
     FW_PUSH(job->arena, variant->steps, step);
     return &FW_LAST(variant->steps);
 }

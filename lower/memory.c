@@ -144,7 +144,10 @@ fw_buffer fw_unit_buffer(fw_job *job, const fw_unit *unit, fw_tensor tensor) {
 }
 
 fw_buffer fw_unit_scratch(fw_job *job, fw_dim bytes) {
-    fw_buffer buffer = take_slot(job, bytes);
+    const fw_unit *unit = FW_LAST(job->units);
+    fw_dim guarded =
+        unit->variants.count ? fw_size_mul(job->graph->sizes, FW_LAST(unit->variants).guard, bytes) : bytes;
+    fw_buffer buffer = take_slot(job, guarded == FW_NO_SIZE ? bytes : guarded);
     FW_PUSH(job->arena, job->memory->scratch_slots, buffer.position);
     return buffer;
 }

@@ -19,8 +19,8 @@ bool fw_trial_is_faulty(const fw_rival *trial) {
     return trial->failure && trial->failure != FW_INVALID && trial->failure != FW_UNSUPPORTED;
 }
 
-static fw_tuning_label label(const tuner *t, const char *name) {
-    return (fw_tuning_label){name, fw_device_description(t->testbed->device), t->results->sizes};
+static fw_tuning_label label(const tuner *t, const char *name, fw_size_values sizes) {
+    return (fw_tuning_label){name, fw_device_description(t->testbed->device), sizes};
 }
 
 /* Compiling one unit under many settings */
@@ -147,8 +147,8 @@ static size_t fastest_challenger(const fw_rivals *trials) {
  * again, since its speed may have had better ones dropped. */
 static fw_status pick_winner(const tuner *t, fw_arena *scratch, const fw_graph *graph, fw_tuned_unit *tuned) {
     assert(tuned->trials.items && "the heuristic's setting is always tried");
-    fw_contest contest = {graph, t->results->sizes, FW_DROP_LOSERS};
-    fw_verify_options options = {sizeof options, t->results->sizes, t->testbed->options.seed};
+    fw_contest contest = {graph, tuned->sizes, FW_DROP_LOSERS};
+    fw_verify_options options = {sizeof options, tuned->sizes, t->testbed->options.seed};
     for (;;) {
         fw_arena *buffers = fw_arena_new(scratch);
         FW_TRY(fw_hold_contest(t->request.arena, buffers, t->testbed, contest, tuned->trials));
@@ -166,6 +166,18 @@ static fw_status pick_winner(const tuner *t, fw_arena *scratch, const fw_graph *
     }
 }
 
+/* Knobs belong to the variant for the typical sizes. Where another runs, every setting would time the same kernel. */
+static fw_status choose_sizes(const tuner *t, const fw_job *job, const fw_unit *unit, fw_size_values *out) {
+    const fw_sizes *sizes = job->plan.sizes;
+    int64_t values[FW_MAX_NAMED_SIZES];
+    *out = t->results->sizes;
+    for (size_t i = 0; i < out->count; i++) values[i] = out->items[i].value;
+    FW_EACH (variant, unit->variants)
+        if (fw_typical(sizes, variant->guard) && !fw_size_evaluate(sizes, variant->guard, values))
+            return fw_testbed_sizes(t->request.arena, &(fw_testbed){0}, sizes, out);
+    return FW_OK;
+}
+
 static fw_status tune_unit(tuner *t, fw_arena *scratch, const fw_job *job, const fw_unit *unit) {
     fw_arena *arena = t->request.arena;
     fw_graph *alone = NULL;
@@ -177,10 +189,11 @@ static fw_status tune_unit(tuner *t, fw_arena *scratch, const fw_job *job, const
     FW_TRY(fw_status_copy(batch->candidates.items[0].status));
 
     fw_tuned_unit tuned = {unit->name, job->backend->name, list_trials(arena, batch)};
+    FW_TRY(choose_sizes(t, job, unit, &tuned.sizes));
     FW_TRY(pick_winner(t, scratch, alone, &tuned));
 
     const fw_rival *winner = &tuned.trials.items[tuned.winner];
-    fw_tuning_set_unit(t->results->tuning, unit->key, label(t, unit->name), winner->name,
+    fw_tuning_set_unit(t->results->tuning, unit->key, label(t, unit->name, tuned.sizes), winner->name,
                        winner->standing.microseconds);
     FW_EACH (trial, tuned.trials) trial->plan = NULL; /* they go with the batch */
     FW_PUSH(arena, t->results->units, tuned);
@@ -234,7 +247,8 @@ static fw_status race_backends(tuner *t) {
     FW_TRY(fw_request_key(&t->request, &key));
     FW_EACH (backend, results->backends)
         if (!backend->failure)
-            fw_tuning_set_time(results->tuning, key, label(t, name), backend->name, backend->standing.microseconds);
+            fw_tuning_set_time(results->tuning, key, label(t, name, results->sizes), backend->name,
+                               backend->standing.microseconds);
     return FW_OK;
 }
 

@@ -9,10 +9,11 @@ typedef struct {
     const char *name, *backend;
     fw_rivals trials; /* named by their settings; the heuristic's comes first */
     size_t winner;
+    fw_size_values sizes; /* at which they were timed */
 } fw_tuned_unit;
 
 typedef struct {
-    fw_size_values sizes; /* at which everything was timed */
+    fw_size_values sizes; /* at which the whole graph was timed */
     FW_VEC(fw_tuned_unit) units;
     fw_rivals backends; /* the whole graph, with the winning settings */
     fw_tuning *tuning;  /* the entries for the file */

@@ -102,7 +102,13 @@ fw_status fw_queue_steps(const fw_run_state *run) {
     const fw_device *device = run->program->device;
     if (device->kind == FW_DEVICE_EMULATOR && run->workspace)
         fw_extensions.emulator_forget(device->context, (uintptr_t)run->workspace, run->workspace_size);
-    for (size_t i = 0; i < run->loaded->variant->steps.count; i++) FW_TRY(fw_queue_step(run, &run->loaded->steps[i]));
+    bool follows_launch = false;
+    for (size_t i = 0; i < run->loaded->variant->steps.count; i++) {
+        const fw_loaded_step *loaded = &run->loaded->steps[i];
+        if (!fw_step_is_live(run, loaded->step)) continue;
+        FW_TRY(fw_queue_step(run, loaded, follows_launch));
+        follows_launch = loaded->step->kind == FW_STEP_LAUNCH;
+    }
     return FW_OK;
 }
 

@@ -85,9 +85,11 @@ typedef struct {
     const char *entry;
     fw_dim blocks; /* along x, a multiple of `cluster`; a launch of no blocks is skipped */
     int threads, shared_bytes;
-    int cluster;            /* blocks along x, passed as a launch attribute if above 1 */
-    bool is_persistent;     /* the kernel strides over its work, so the grid is cut to what the card holds at once */
-    bool overlaps_previous; /* programmatic dependent launch: the kernel itself waits for the one before it */
+    int cluster;        /* blocks along x, passed as a launch attribute if above 1 */
+    bool is_persistent; /* the kernel strides over its work, so the grid is cut to what the card holds at once */
+    /* The kernel itself waits for the one before it, so where the execution has just queued a launch, this one becomes
+     * a programmatic dependent launch. */
+    bool overlaps_previous;
     FW_VEC(fw_argument) arguments;
 } fw_launch;
 
@@ -116,6 +118,12 @@ typedef struct {
     fw_fill fill;
     fw_library_call call;
 } fw_step;
+
+/* A step is skipped where this is 0 too. */
+static inline fw_dim fw_step_extent(const fw_step *step) {
+    if (step->kind == FW_STEP_CALL) return 1;
+    return step->kind == FW_STEP_LAUNCH ? step->launch.blocks : step->fill.bytes;
+}
 
 /* The first variant that runs on the device and whose guard is not 0 is taken. */
 typedef struct {

@@ -55,18 +55,17 @@ static fw_status allow_resources(loader *l, const fw_launch *launch, CUfunction 
 }
 
 static fw_status count_resident_blocks(const fw_device *device, fw_loaded_step *loaded) {
-    fw_launch launch = loaded->step->launch;
+    const fw_launch *launch = &loaded->step->launch;
     int count = 0;
-    if (launch.cluster > 1) {
-        launch.overlaps_previous = false;
+    if (launch->cluster > 1) {
         CUlaunchAttribute attributes[2];
         CUlaunchConfig config =
-            fw_launch_config(device, &launch, (int64_t)launch.cluster * device->multiprocessors, attributes);
+            fw_launch_config(device, launch, (int64_t)launch->cluster * device->multiprocessors, false, attributes);
         FW_TRY(FW_DRIVER_CALL(device->driver, cuOccupancyMaxActiveClusters, &count, loaded->function, &config));
-        loaded->resident_blocks = (int64_t)count * launch.cluster;
+        loaded->resident_blocks = (int64_t)count * launch->cluster;
     } else {
         FW_TRY(FW_DRIVER_CALL(device->driver, cuOccupancyMaxActiveBlocksPerMultiprocessor, &count, loaded->function,
-                              launch.threads, (size_t)launch.shared_bytes));
+                              launch->threads, (size_t)launch->shared_bytes));
         loaded->resident_blocks = (int64_t)count * device->multiprocessors;
     }
     return count > 0 ? FW_OK : FW_FAIL(FW_DEVICE_ERROR, "the kernel does not fit on %s", device->description);

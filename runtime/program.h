@@ -54,11 +54,13 @@ FW_MUST_USE fw_status fw_bind_tensors(fw_run_state *run, const fw_execution *exe
 bool fw_step_is_live(const fw_run_state *run, const fw_step *step);
 /* Checks that the step can run at these sizes, and gives the workspace that its executor wants. Needs no bindings. */
 FW_MUST_USE fw_status fw_check_step(const fw_run_state *run, const fw_loaded_step *loaded, size_t *workspace_size);
-FW_MUST_USE fw_status fw_queue_step(const fw_run_state *run, const fw_loaded_step *loaded);
+/* The step must be live. `follows_launch` says that the last thing queued is a launch of this execution: a kernel may
+ * read its inputs before it waits, so it must never overlap work that could have written them. */
+FW_MUST_USE fw_status fw_queue_step(const fw_run_state *run, const fw_loaded_step *loaded, bool follows_launch);
 FW_MUST_USE fw_status fw_queue_steps(const fw_run_state *run);
 
 /* A launch's grid and attributes. `attributes` must outlive the result. */
-CUlaunchConfig fw_launch_config(const fw_device *device, const fw_launch *launch, int64_t blocks,
+CUlaunchConfig fw_launch_config(const fw_device *device, const fw_launch *launch, int64_t blocks, bool follows_launch,
                                 CUlaunchAttribute attributes[2]);
 FW_MUST_USE fw_status fw_encode_tensor_map(const fw_run_state *run, const fw_tensor_map *map, void *base,
                                            CUtensorMap *out);

@@ -38,7 +38,7 @@ static int64_t grid_size(const fw_run_state *run, const fw_loaded_step *loaded) 
     return loaded->step->launch.is_persistent ? fw_lesser(blocks, loaded->resident_blocks) : blocks;
 }
 
-CUlaunchConfig fw_launch_config(const fw_device *device, const fw_launch *launch, int64_t blocks,
+CUlaunchConfig fw_launch_config(const fw_device *device, const fw_launch *launch, int64_t blocks, bool follows_launch,
                                 CUlaunchAttribute attributes[2]) {
     CUlaunchConfig config = {.gridDimX = (unsigned)blocks,
                              .gridDimY = 1,
@@ -51,7 +51,7 @@ CUlaunchConfig fw_launch_config(const fw_device *device, const fw_launch *launch
     if (launch->cluster > 1)
         attributes[config.numAttrs++] = (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
                                                             .value.clusterDim = {(unsigned)launch->cluster, 1, 1}};
-    if (launch->overlaps_previous && device->target->has_clusters)
+    if (launch->overlaps_previous && follows_launch && device->target->has_clusters)
         attributes[config.numAttrs++] = (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                                                             .value.programmaticStreamSerializationAllowed = 1};
     return config;
@@ -73,7 +73,7 @@ static fw_status argument_word(const fw_run_state *run, const fw_argument *argum
     return FW_OK;
 }
 
-static fw_status queue_launch(const fw_run_state *run, const fw_loaded_step *loaded) {
+static fw_status queue_launch(const fw_run_state *run, const fw_loaded_step *loaded, bool follows_launch) {
     const fw_launch *launch = &loaded->step->launch;
     CUtensorMap maps[FW_MAX_ARGUMENT_BYTES / FW_TENSOR_MAP_BYTES], *next_map = maps;
     int64_t words[FW_MAX_KERNEL_ARGUMENTS];
@@ -94,7 +94,7 @@ static fw_status queue_launch(const fw_run_state *run, const fw_loaded_step *loa
 
     const fw_device *device = run->program->device;
     CUlaunchAttribute attributes[2];
-    CUlaunchConfig config = fw_launch_config(device, launch, grid_size(run, loaded), attributes);
+    CUlaunchConfig config = fw_launch_config(device, launch, grid_size(run, loaded), follows_launch, attributes);
     config.hStream = run->stream;
     return FW_DRIVER_CALL(device->driver, cuLaunchKernelEx, &config, loaded->function, arguments, NULL);
 }
@@ -141,9 +141,7 @@ static fw_status check_grid(int64_t blocks) {
 }
 
 bool fw_step_is_live(const fw_run_state *run, const fw_step *step) {
-    if (fw_run_evaluate(run, step->guard) == 0) return false;
-    if (step->kind == FW_STEP_CALL) return true;
-    return fw_run_evaluate(run, step->kind == FW_STEP_LAUNCH ? step->launch.blocks : step->fill.bytes) != 0;
+    return fw_run_evaluate(run, step->guard) != 0 && fw_run_evaluate(run, fw_step_extent(step)) != 0;
 }
 
 static fw_status within_step(fw_status status, const fw_step *step) {
@@ -159,9 +157,8 @@ fw_status fw_check_step(const fw_run_state *run, const fw_loaded_step *loaded, s
     return fw_run_evaluate(run, step->fill.bytes) < 0 ? within_step(overflow(), step) : FW_OK;
 }
 
-fw_status fw_queue_step(const fw_run_state *run, const fw_loaded_step *loaded) {
+fw_status fw_queue_step(const fw_run_state *run, const fw_loaded_step *loaded, bool follows_launch) {
     const fw_step *step = loaded->step;
-    if (!fw_step_is_live(run, step)) return FW_OK;
-    if (step->kind == FW_STEP_LAUNCH) return within_step(queue_launch(run, loaded), step);
+    if (step->kind == FW_STEP_LAUNCH) return within_step(queue_launch(run, loaded, follows_launch), step);
     return within_step(step->kind == FW_STEP_CALL ? queue_call(run, loaded) : queue_fill(run, &step->fill), step);
 }

@@ -16,6 +16,7 @@ typedef struct {
     fw_timing *result;
 
     const fw_run_state *run;
+    FW_VEC(size_t) live_steps; /* their positions */
     const fw_driver *driver;
     void *flush_buffer;
     size_t flush_bytes;
@@ -83,17 +84,15 @@ static double host_microseconds(void) {
     return 1e6 * (double)now.tv_sec + 1e-3 * (double)now.tv_nsec;
 }
 
-static size_t step_count(const stopwatch *watch) { return watch->run->loaded->variant->steps.count; }
-
-/* One run between two marks, with a mark between its steps too if `by_step`. */
+/* One run between two marks, with a mark between its live steps too if `by_step`. */
 static fw_status queue_run(stopwatch *watch, bool by_step) {
     FW_TRY(mark(watch));
     if (!by_step) {
         FW_TRY(fw_queue_steps(watch->run));
         return mark(watch);
     }
-    for (size_t i = 0; i < step_count(watch); i++) {
-        FW_TRY(fw_queue_step(watch->run, &watch->run->loaded->steps[i]));
+    FW_EACH (position, watch->live_steps) {
+        FW_TRY(fw_queue_step(watch->run, &watch->run->loaded->steps[*position], false));
         FW_TRY(mark(watch));
     }
     return FW_OK;
@@ -149,10 +148,14 @@ static fw_status measure(stopwatch *watch, schedule *s, double *medians) {
 }
 
 static fw_status measure_steps(stopwatch *watch) {
-    double *times = watch->result->step_microseconds = FW_NEW(watch->arena, double, step_count(watch));
-    FW_TRY(measure(watch, &(schedule){.by_step = true, .intervals = step_count(watch)}, times));
-    for (size_t i = 0; i < step_count(watch); i++)
-        if (!fw_step_is_live(watch->run, watch->run->loaded->steps[i].step)) times[i] = 0;
+    const fw_variant *variant = watch->run->loaded->variant;
+    for (size_t i = 0; i < variant->steps.count; i++)
+        if (fw_step_is_live(watch->run, &variant->steps.items[i])) FW_PUSH(watch->scratch, watch->live_steps, i);
+    size_t count = watch->live_steps.count;
+    double *medians = FW_NEW(watch->scratch, double, count);
+    FW_TRY(measure(watch, &(schedule){.by_step = true, .intervals = count}, medians));
+    watch->result->step_microseconds = FW_NEW(watch->arena, double, variant->steps.count);
+    for (size_t i = 0; i < count; i++) watch->result->step_microseconds[watch->live_steps.items[i]] = medians[i];
     return FW_OK;
 }
 

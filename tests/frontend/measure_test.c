@@ -1,5 +1,6 @@
 /* fw_benchmark and fw_tune with the real backends. */
 #include "frontend/measure.h"
+#include "tests/runtime/sample_plan.h"
 #include "tests/support/folder.h"
 #include "tests/support/json.h"
 #include "tests/support/kernel_test.h"
@@ -29,13 +30,27 @@ static json_t *take_json(char *report) {
     return test_json(report);
 }
 
-/* Runs on the emulator, but says that the plan takes 4 us and each step 1. */
+/* The same plan, with a copy of each step under a guard that fails at the sizes timed. */
+static const fw_plan *with_skipped_steps(const fw_plan *plan) {
+    fw_plan_data data = *fw_plan_contents(plan);
+    fw_variant variant = data.variants.items[0];
+    fw_dim is_small = fw_size_less(data.sizes, fw_size_variable_at(data.sizes, 0)->value, 8);
+    FW_EACH (step, data.variants.items[0].steps) {
+        FW_PUSH(test_arena(), variant.steps, *step);
+        FW_LAST(variant.steps).guard = is_small;
+    }
+    data.variants.items = &variant;
+    return sample_load(&data);
+}
+
+/* Runs on the emulator, but says that the plan takes 4 us and each step that runs 1. */
 static fw_status scripted_time(fw_arena *arena, const fw_program *program, const fw_execution *execution,
                                fw_timing_options options, fw_timing *out) {
     options.most_runs = 1;
     FW_TRY(fw_time_program(arena, program, execution, options, out));
     out->microseconds = 4;
-    for (size_t i = 0; options.times_steps && i < out->variant->steps.count; i++) out->step_microseconds[i] = 1;
+    for (size_t i = 0; options.times_steps && i < out->variant->steps.count; i++)
+        out->step_microseconds[i] = out->step_microseconds[i] > 0;
     return FW_OK;
 }
 
@@ -50,6 +65,7 @@ START_TEST(rates_follow_from_the_work_and_the_time) {
     fw_testbed testbed = emulated_testbed();
     fw_graph *graph = test_graph(two_products);
     const fw_plan *plan = compiled(graph, OPTIONS(.target = "sm_90", .flags = FW_NO_ASSEMBLY));
+    if (_i) plan = with_skipped_steps(plan);
     fw_writeup writeup;
     ASSERT_OK(fw_writeup_start(test_arena(), FW_AS_JSON, &(char *){NULL}, &writeup));
     ASSERT_OK(fw_benchmark_on(&testbed, graph, &plan, 1, &writeup));
@@ -110,7 +126,7 @@ START_TEST(tunes_and_times_on_a_gpu) {
 END_TEST
 
 TEST_SUITE(measure, tests) {
-    tcase_add_test(tests, rates_follow_from_the_work_and_the_time);
+    tcase_add_loop_test(tests, rates_follow_from_the_work_and_the_time, 0, 2);
     tcase_add_loop_test(tests, every_suggested_setting_compiles_alone_and_runs, 0, 2);
     tcase_add_test(tests, tunes_and_times_on_a_gpu);
 }

@@ -25,10 +25,23 @@ static fw_status lower_tiled(fw_job *job, fw_unit *unit) {
     return lower_taking(job, unit, microseconds[tile]);
 }
 
+static fw_status lower_in_variants(fw_job *job, fw_unit *unit) {
+    fw_sizes *sizes = job->plan.sizes;
+    fw_dim m = fw_size_variable_at(sizes, 0)->value;
+    fw_unit_begin_variant(job, unit, fw_size_less(sizes, m, 9), "M <= 8")->method = "twice over";
+    fw_unit_scratch(job, 1000);
+    for (int i = 0; i < 2; i++) FW_TRY(lower_taking(job, unit, 3));
+    fw_unit_begin_variant(job, unit, fw_size_at_least(sizes, m, 9), "M > 8")->method = "in tiles";
+    FW_TRY(lower_tiled(job, unit));
+    unit->method = FW_LAST(unit->variants).method;
+    return FW_OK;
+}
+
 static fw_status lower_first(fw_job *job, fw_unit *unit) {
     switch (only_node(unit)->op) {
     case FW_OP_EXP:
     case FW_OP_SQRT: return lower_tiled(job, unit);
+    case FW_OP_TANH: return lower_in_variants(job, unit);
     case FW_OP_SIN:
     case FW_OP_COS: return FW_FAIL(FW_UNSUPPORTED, "no trigonometry");
     case FW_OP_LOG: return FW_FAIL(FW_INTERNAL, "the assembler crashed");
@@ -64,12 +77,17 @@ fw_request fake_request(const char *body, fw_compile_options options) {
     return request;
 }
 
+static fw_status add_up_times(const fw_run_state *run, void *microseconds) {
+    FW_EACH (step, run->loaded->variant->steps)
+        if (fw_step_is_live(run, step)) *(double *)microseconds += (double)step->flops;
+    return fw_queue_steps(run);
+}
+
 static fw_status read_fake_clock(fw_arena *arena, const fw_program *program, const fw_execution *execution,
                                  fw_timing_options options, fw_timing *out) {
     (void)arena, (void)options;
     *out = (fw_timing){0};
-    FW_EACH (step, fw_plan_contents(program->plan)->variants.items[0].steps) out->microseconds += (double)step->flops;
-    return fw_execute(program, execution);
+    return fw_with_run(program, execution, add_up_times, &out->microseconds);
 }
 
 static void close_device(void *device) { fw_device_close(device); }

@@ -73,6 +73,18 @@ START_TEST(auto_follows_the_measured_times_and_results_accumulate) {
 }
 END_TEST
 
+START_TEST(knobs_are_timed_where_their_variant_runs) {
+    char *report = NULL;
+    fw_testbed testbed = fake_testbed();
+    testbed.options.sizes = test_sizes(_i ? "M=9" : "M=8");
+    ASSERT_OK(tune_on(testbed, fake_request("y = tanh(x)", NO_OPTIONS), FW_AS_JSON, &report));
+    json_t *json = test_json(report);
+    ck_assert_str_eq(text_at(json, "units.0.setting"), "tile=3");
+    ck_assert_double_eq(number_at(json, "units.0.sizes.M"), _i ? 9 : 64);
+    ck_assert_double_eq(number_at(json, "backends.0.microseconds"), _i ? 20 : 6);
+}
+END_TEST
+
 START_TEST(a_pinned_knob_is_not_searched) {
     json_t *report = tune("y = exp(x)", (fw_compile_options){.knobs = "exp_0.tile=1"});
     ck_assert_uint_eq(count_at(report, "units.0.candidates"), 1);
@@ -176,6 +188,7 @@ TEST_SUITE(tuner, tests) {
     tcase_add_test(tests, reports_every_candidate);
     tcase_add_test(tests, the_winner_serves_equal_units_in_any_graph_and_yields_to_pins);
     tcase_add_test(tests, auto_follows_the_measured_times_and_results_accumulate);
+    tcase_add_loop_test(tests, knobs_are_timed_where_their_variant_runs, 0, 2);
     tcase_add_test(tests, a_pinned_knob_is_not_searched);
     tcase_add_test(tests, faulty_candidates_never_win_and_are_not_hushed_up);
     tcase_add_test(tests, refusals_are_reported_and_failures_stop_it);

@@ -227,11 +227,35 @@ START_TEST(a_persistent_grid_is_cut_to_the_card) {
 
     kernel->cluster = 16;
     kernel->shared_bytes = 200000;
-    kernel->overlaps_previous = true;
     ASSERT_OK(run(data));
     ck_assert(seen.config.gridDimX == 16 * CLUSTERS && seen.shared_limit == 200000 && seen.non_portable == 1);
-    ck_assert(seen.attributes[0].value.clusterDim.x == 16 && seen.config.numAttrs == 2);
-    ck_assert_int_eq(seen.attributes[1].id, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+    ck_assert(seen.attributes[0].value.clusterDim.x == 16 && seen.config.numAttrs == 1);
+}
+END_TEST
+
+/* The steps before a launch: f is a fill and l a launch; F and L are those under a failed guard, and 0 has no blocks.
+ */
+static const struct {
+    const char *before;
+    bool overlaps;
+} orders[] = {{"l", true}, {"lFL0", true}, {"", false}, {"lf", false}, {"L", false}, {"0", false}, {"lfL", false}};
+
+START_TEST(a_launch_overlaps_only_a_launch_that_ran_just_before) {
+    fw_plan_data *data = sample_plan();
+    fw_step filling = *sample_step(data, SAMPLE_FILL), kernel = *sample_step(data, SAMPLE_LAUNCH);
+    fw_variant *variant = data->variants.items;
+    kernel.launch.overlaps_previous = true;
+    variant->steps.count = 0;
+    for (const char *letter = orders[_i].before; *letter; letter++) {
+        fw_step step = strchr("fF", *letter) ? filling : kernel;
+        if (strchr("FL", *letter)) step.guard = fw_size_less(data->sizes, sample_rows(data), ROWS);
+        if (*letter == '0') step.launch.blocks = fw_size_div(data->sizes, sample_rows(data), ROWS + 1);
+        FW_PUSH(test_arena(), variant->steps, step);
+    }
+    FW_PUSH(test_arena(), variant->steps, kernel);
+    ASSERT_OK(run(data));
+    ck_assert_uint_eq(seen.config.numAttrs, orders[_i].overlaps);
+    ck_assert(!orders[_i].overlaps || seen.attributes[0].id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
 }
 END_TEST
 
@@ -354,12 +378,26 @@ START_TEST(timing_leaves_the_flushes_out) {
 }
 END_TEST
 
+START_TEST(a_skipped_step_is_not_timed) {
+    fw_plan_data *data = sample_plan();
+    sample_step(data, SAMPLE_FILL)->guard = fw_size_less(data->sizes, sample_rows(data), ROWS);
+    fw_program *program = NULL;
+    ASSERT_OK(fw_program_load(sample_load(data), &card, &program));
+    fw_timing timing;
+    ASSERT_OK(fw_time_program(test_arena(), program, &execution, (fw_timing_options){.times_steps = true}, &timing));
+    ck_assert_double_eq(timing.step_microseconds[SAMPLE_FILL], 0);
+    ck_assert_double_eq_tol(timing.step_microseconds[SAMPLE_LAUNCH], LAUNCH_MICROSECONDS, 1e-3);
+    fw_program_free(program);
+}
+END_TEST
+
 TEST_SUITE(launch, tests) {
     tcase_add_checked_fixture(tests, reset, NULL);
     tcase_add_test(tests, a_launch_gets_its_arguments);
     tcase_add_test(tests, the_context_is_pushed_only_when_it_is_not_current);
     tcase_add_test(tests, a_cubin_serves_only_its_own_architecture);
     tcase_add_test(tests, a_persistent_grid_is_cut_to_the_card);
+    tcase_add_loop_test(tests, a_launch_overlaps_only_a_launch_that_ran_just_before, 0, FW_COUNT(orders));
     tcase_add_test(tests, tensor_maps_are_repaired_and_never_empty);
     tcase_add_test(tests, a_map_of_f32_can_round_to_tf32);
     tcase_add_test(tests, guards_choose_variants_and_steps);
@@ -367,4 +405,5 @@ TEST_SUITE(launch, tests) {
     tcase_add_test(tests, bad_executions_queue_nothing);
     tcase_add_test(tests, an_output_in_place_takes_its_inputs_address);
     tcase_add_test(tests, timing_leaves_the_flushes_out);
+    tcase_add_test(tests, a_skipped_step_is_not_timed);
 }

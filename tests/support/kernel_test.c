@@ -3,8 +3,8 @@
 #include "base/target.h"
 #include "base/vec.h"
 #include "ir/evaluate/array.h"
+#include "lower/backend.h"
 #include "runtime/device.h"
-#include "runtime/plan.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -57,7 +57,9 @@ const char *test_listing(const char *graph, fw_compile_options options, const ch
 
 int test_count_launches(const fw_plan *plan) {
     int count = 0;
-    FW_EACH (step, fw_plan_contents(plan)->variants.items[0].steps) count += step->kind == FW_STEP_LAUNCH;
+    const fw_plan_data *data = fw_plan_contents(plan);
+    FW_EACH (step, data->variants.items[0].steps)
+        count += step->kind == FW_STEP_LAUNCH && fw_runs_typically(data->sizes, step);
     return count;
 }
 

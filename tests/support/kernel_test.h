@@ -22,7 +22,7 @@ typedef struct {
     bool needs_gpu;    /* too large for the emulator */
 
     /* That the test reaches the code it is meant for. Checked only for `target`, or for sm_90 if there is none. */
-    int launches;       /* in the plan; 0 for any number */
+    int launches;       /* that run at the typical sizes; 0 for any number */
     const char *method; /* a part of what `explain` says */
 
     /* For ASSERT_AGREES */
