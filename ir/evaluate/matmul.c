@@ -151,6 +151,7 @@ static matrix matrix_at(const fw_array *array, const int64_t *batch, int rank) {
 }
 
 static product product_at(const fw_evaluation *evaluation, const factors *all, const int64_t *batch, int rank) {
+    assert(all->a.rank >= 2 && all->b.rank >= 2);
     return (product){
         .evaluation = evaluation,
         .compute = all->a.type,

@@ -53,6 +53,7 @@ static fw_status find_input(const fw_inference *inference, const fw_type *dy, co
     *x = *dy;
     x->dims[FW_CHANNEL_AXIS] =
         fw_size_mul(sizes, w->dims[FW_CHANNEL_AXIS], fw_inferred_attr(inference, "groups")->as.integer);
+    if (x->dims[FW_CHANNEL_AXIS] == FW_NO_SIZE) return FW_REJECT("dx would have too many channels");
     for (size_t i = 0; i < axes; i++) {
         fw_window window;
         fw_dim *dim = &x->dims[FW_FIRST_SPATIAL_AXIS + i];

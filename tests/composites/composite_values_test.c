@@ -1,8 +1,8 @@
-/* The composites, evaluated directly and decomposed, against values from outside Fusewright.
+/* The composites, evaluated directly and decomposed, and the products, against values from outside Fusewright.
  *
  * In values/, a blank line ends a case. A case is a comment, a graph, and "NAME = elements" for each input and output.
  * The comment gives the expression with which PyTorch 2.10 or 2.13 computed the outputs, or says that they follow from
- * the definition in docs/composites.md. */
+ * the definition in docs/composites.md or docs/products.md. */
 #include "base/file.h"
 #include "frontend/safetensors.h"
 #include "ir/evaluate/evaluate.h"
@@ -102,6 +102,16 @@ static const struct {
      "dx, dscale, dbias = batch_norm_backward(dy, x, mean, inv_variance, scale)\n return dx, dscale, dbias }"},
     {"resample_maxpool_3x3_stride2_f16",
      "graph f(x: f16[2,16,16,16]) {\n y = max_pool(x, window=[3,3], stride=[2,2], padding=[1,1])\n return y }"},
+    {"conv2d_fprop_groups4_dilation2_bf16",
+     "graph f(x: bf16[2,32,15,15], w: bf16[32,8,3,3]) {\n"
+     "y = convolution(x, w, padding=[2,2], dilation=[2,2], groups=4)\n return y }"},
+    {"conv3d_fprop_ndhwc_f16", "graph f(x: f16[1,8,6,8,8], w: f16[16,8,3,3,3]) {\n"
+                               "y = convolution(x, w, padding=[1,1,1])\n return y }"},
+    {"conv2d_dgrad_stride2_f16",
+     "graph f(dy: f16[2,32,8,8], w: f16[32,16,3,3]) {\n"
+     "dx = convolution_backward_data(dy, w, size=[16,16], stride=[2,2], padding=[1,1])\n return dx }"},
+    {"conv2d_wgrad_f16", "graph f(dy: f16[2,32,12,12], x: f16[2,16,12,12]) {\n"
+                         "dw = convolution_backward_weight(dy, x, window=[3,3], padding=[1,1])\n return dw }"},
     {"sdpa_fwd_plain_f16", "graph f(q: f16[2,2,64,64], k: f16[2,2,64,64], v: f16[2,2,64,64]) {\n"
                            "o = attention(q, k, v)\n return o }"},
     {"sdpa_fwd_causal_bottom_right_f16", "graph f(q: f16[1,2,32,64], k: f16[1,2,96,64], v: f16[1,2,96,64]) {\n"

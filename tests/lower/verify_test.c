@@ -29,6 +29,8 @@ static fw_status verify_pair(const graph_pair *pair, uint64_t flags, fw_output_r
     return status;
 }
 
+#define INFINITE_TAP "w: f32 = constant(shape=[1,1,3], values=[inf, 1.0, 2.0]) "
+
 /* Each differs from its original by more than the tolerance, but only as docs/numerics.md allows. */
 static const graph_pair right_pairs[] = {
     /* Another order of summation, before a discrete choice or a sum that cancels. */
@@ -44,6 +46,18 @@ static const graph_pair right_pairs[] = {
     /* An approximate tanh under a 16-bit result. */
     {"x: f32[999]", "t = tanh(x) u = sub(t, 0.5) y: f16 = reciprocal(u)",
      "e = tanh(x) t = mul(e, 1.0003) u = sub(t, 0.5) y: f16 = reciprocal(u)"},
+    /* TF32, which has the digits of f16, before a discrete choice. */
+    {"a: f32[30,99], b: f32[99,30]", "p = matmul(a, b, precision=tf32) y: i32 = mul(p, 100)",
+     "c: f16 = cast(a) d: f16 = cast(b) p: f32 = matmul(c, d) y: i32 = mul(p, 100)"},
+    {"a: f32[2,9,99], b: f32[4,9,3]", "p = convolution(a, b, precision=tf32) y: i32 = mul(p, 100)",
+     "c: f16 = cast(a) d: f16 = cast(b) p: f32 = convolution(c, d) y: i32 = mul(p, 100)"},
+    /* Zeros that meet an infinity, where the reference leaves terms out. */
+    {"x: f32[2,1,9]", INFINITE_TAP "y = convolution(x, w, padding=[1])",
+     INFINITE_TAP "p = pad(x, before=[1], after=[1]) y = convolution(p, w)"},
+    {"dy: f32[2,1,9]", INFINITE_TAP "y = convolution_backward_data(dy, w, flip=true)",
+     INFINITE_TAP "p = pad(dy, before=[2], after=[2]) y = convolution(p, w)"},
+    {"x: f32[1,4,3]", INFINITE_TAP "y = convolution_backward_weight(w, x, window=[3], padding=[1])",
+     INFINITE_TAP "p = pad(x, before=[1], after=[1]) y = convolution_backward_weight(w, p, window=[3])"},
     /* The sign of a zero. */
     {"x: f32[99]", "z = relu(x) y = reciprocal(z)", "n = neg(x) m = min(n, 0) z = neg(m) y = reciprocal(z)"},
 };
@@ -72,6 +86,16 @@ static const graph_pair wrong_pairs[] = {
      "relative L2 error"},
     {"a: f16[40,999], b: f16[999,40]", "y = matmul(a, b)",
      "s = slice(a, start=1) t = slice(b, axis=0, start=1) y = matmul(s, t)", "relative L2 error"},
+    /* TF32 where it is not allowed, and fewer digits where it is. */
+    {"a: f32[30,99], b: f32[99,30]", "y = matmul(a, b)", "c: f16 = cast(a) y = matmul(c, b)", "tolerance 1e-5"},
+    {"a: f32[30,999], b: f32[999,30]", "y = matmul(a, b, precision=tf32)", "c: f8e4m3 = cast(a) y = matmul(c, b)",
+     "tolerance 0.001"},
+    {"a: f32[30,999], b: f32[999,30]", "y = matmul(a, b, precision=tf32)", "p = matmul(a, b) y = mul(p, 1.01)",
+     "tolerance 0.001"},
+    {"x: f8e4m3[2,9,30]", "y = convolution(x, x, padding=[4])", "y = convolution(x, x, padding=[4], flip=true)",
+     "tolerance 0.008"},
+    {"a: f8e4m3[50,9], b: f8e5m2[4,9,9], o: i32[5]", "y = grouped_matmul(a, b, o)",
+     "p = add(o, 1) y = grouped_matmul(a, b, p)", "tolerance 0.008"},
     {"x: f32[99]", "y = reverse(x, axes=[0])", "r = reverse(x, axes=[0]) y = mul(r, 1.0000002)", "must match exactly"},
     /* Exact ties are not near-ties. */
     {"x: i8[999]", "h = mul(x, 0.5) y: i32 = round(h)", "h = mul(x, 0.5) u = add(h, 0.5) y: i32 = floor(u)",
