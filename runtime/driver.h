@@ -34,6 +34,7 @@
     X(cuOccupancyMaxActiveBlocksPerMultiprocessor)                                                                     \
     X(cuOccupancyMaxActiveClusters)                                                                                    \
     X(cuTensorMapEncodeTiled)                                                                                          \
+    X(cuTensorMapEncodeIm2col)                                                                                         \
     X(cuLaunchKernelEx)                                                                                                \
     X(cuStreamSynchronize)                                                                                             \
     X(cuEventCreate)                                                                                                   \

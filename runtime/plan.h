@@ -14,6 +14,9 @@ enum {
     FW_MAX_KERNEL_ARGUMENTS = 400,
     FW_MAX_ARGUMENT_BYTES = 4096,
     FW_MAX_MAP_RANK = 5,
+    FW_MAX_IM2COL_AXES = FW_MAX_MAP_RANK - 2,
+    FW_MAX_IM2COL_PIXELS = 1024,
+    FW_MAX_IM2COL_STEP = 8,
     FW_TENSOR_MAP_BYTES = 128,
     /* An execution keeps a word or two for each of these on the stack. */
     FW_MAX_PLAN_SIZES = 256,
@@ -46,9 +49,9 @@ typedef struct {
     fw_dim offset; /* in bytes */
 } fw_buffer;
 
-/* The arguments of cuTensorMapEncodeTiled, innermost dimension first. Loads outside the tensor give zero. Dims that
- * come out as 0 are encoded as 1, since the kernel then reads nothing. The dims may span more than the buffer, so long
- * as no copy reaches there. */
+/* The arguments of cuTensorMapEncodeTiled or cuTensorMapEncodeIm2col, innermost dimension first. Loads outside the
+ * tensor give zero. Dims that come out as 0 are encoded as 1, since the kernel then reads nothing. The dims may span
+ * more than the buffer, so long as no copy reaches there. */
 typedef struct {
     fw_dtype type;
     int rank;
@@ -58,7 +61,17 @@ typedef struct {
     int swizzle_bytes;      /* 0, 32, 64 or 128 */
     int l2_promotion_bytes; /* 0, 64, 128 or 256 */
     bool rounds_to_tf32;    /* loads round their f32 elements to the nearest TF32 value */
+
+    /* For im2col the dims are C, W, perhaps H and D, and N; box[0] is the channels of a pixel and box[1] the pixels of
+     * a copy. Along each spatial axis, W first, a filter's base takes every `steps`th place from `lower_corner` up to
+     * dim - 1 + `upper_corner`. Where an axis has no such place, the kernel must read nothing. */
+    bool is_im2col;
+    int lower_corner[FW_MAX_IM2COL_AXES], upper_corner[FW_MAX_IM2COL_AXES];
+    int steps[FW_MAX_IM2COL_AXES];
 } fw_tensor_map;
+
+/* The width of an im2col map's corners, which are signed, and of a copy's offsets, which are not. */
+static inline int fw_im2col_bits(int rank) { return 16 / (rank - 2); }
 
 typedef enum {
     FW_ARGUMENT_POINTER,    /* the address of `buffer` */

@@ -221,15 +221,26 @@ static bool transfer_buffer(coder *c, const fw_variant *variant, fw_buffer *buff
     return is_scalar;
 }
 
+static void transfer_im2col(coder *c, fw_tensor_map *map) {
+    int64_t reach = INT64_C(1) << (fw_im2col_bits(map->rank) - 1);
+    TRANSFER(c, map->box[0], 1, MAX_BOX);
+    TRANSFER(c, map->box[1], 1, FW_MAX_IM2COL_PIXELS);
+    for (int i = 0; i < map->rank - 2; i++) {
+        TRANSFER(c, map->lower_corner[i], -reach, reach - 1);
+        TRANSFER(c, map->upper_corner[i], -reach, reach - 1);
+        TRANSFER(c, map->steps[i], 1, FW_MAX_IM2COL_STEP);
+    }
+}
+
 static void transfer_tensor_map(coder *c, fw_tensor_map *map) {
     TRANSFER(c, map->type, FW_NO_TYPE + 1, FW_DTYPE_COUNT - 1);
     require(c, fw_dtype_bits(map->type) >= CHAR_BIT, "a tensor map's elements are not whole bytes");
-    TRANSFER(c, map->rank, 1, FW_MAX_MAP_RANK);
-    for (int i = 0; i < map->rank; i++) {
-        transfer_dim(c, &map->dims[i]);
-        if (i) transfer_dim(c, &map->strides[i]);
-        TRANSFER(c, map->box[i], 1, MAX_BOX);
-    }
+    TRANSFER(c, map->is_im2col, false, true);
+    TRANSFER(c, map->rank, map->is_im2col ? 3 : 1, FW_MAX_MAP_RANK);
+    transfer_dims(c, map->dims, (size_t)map->rank);
+    for (int i = 1; i < map->rank; i++) transfer_dim(c, &map->strides[i]);
+    for (int i = 0; i < map->rank && !map->is_im2col; i++) TRANSFER(c, map->box[i], 1, MAX_BOX);
+    if (map->is_im2col && map->rank > 2) transfer_im2col(c, map);
     TRANSFER(c, map->swizzle_bytes, 0, 128);
     require(c, map->swizzle_bytes % 32 == 0 && map->swizzle_bytes != 96, "a tensor map's swizzle is unknown");
     TRANSFER(c, map->l2_promotion_bytes, 0, 256);

@@ -72,11 +72,8 @@ static fw_status count_resident_blocks(const fw_device *device, fw_loaded_step *
 }
 
 static bool may_map_nothing(const fw_sizes *sizes, const fw_launch *launch) {
-    FW_EACH (argument, launch->arguments) {
-        if (argument->kind != FW_ARGUMENT_TENSOR_MAP) continue;
-        for (int i = 0; i < argument->map.rank; i++)
-            if (fw_size_least(sizes, argument->map.dims[i]) <= 0) return true;
-    }
+    FW_EACH (argument, launch->arguments)
+        if (argument->kind == FW_ARGUMENT_TENSOR_MAP && fw_tensor_map_may_be_empty(sizes, &argument->map)) return true;
     return false;
 }
 

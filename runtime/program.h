@@ -64,5 +64,7 @@ CUlaunchConfig fw_launch_config(const fw_device *device, const fw_launch *launch
                                 CUlaunchAttribute attributes[2]);
 FW_MUST_USE fw_status fw_encode_tensor_map(const fw_run_state *run, const fw_tensor_map *map, void *base,
                                            CUtensorMap *out);
+/* Whether it needs the program's placeholder at some sizes. */
+bool fw_tensor_map_may_be_empty(const fw_sizes *sizes, const fw_tensor_map *map);
 
 #endif

@@ -228,15 +228,29 @@ static CUresult synchronise(CUstream stream) {
     return perform(transfer, &(memory_request){0}, CUDA_ERROR_INVALID_VALUE);
 }
 
+static CUresult encode_map(CUtensorMap *map, emu_tiling tiling) {
+    if (current() && current()->limits->architecture < 90)
+        return refuse(CUDA_ERROR_NOT_SUPPORTED, "tensor maps need sm_90 or newer");
+    return result_of(emu_encode_tensor_map(&tiling, map), CUDA_ERROR_INVALID_VALUE);
+}
+
 static CUresult encode_tiled(CUtensorMap *map, CUtensorMapDataType type, cuuint32_t rank, void *base,
                              const cuuint64_t *sizes, const cuuint64_t *strides, const cuuint32_t *box,
                              const cuuint32_t *steps, CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
                              CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
     (void)promotion;
-    if (current() && current()->limits->architecture < 90)
-        return refuse(CUDA_ERROR_NOT_SUPPORTED, "tensor maps need sm_90 or newer");
-    emu_tiling tiling = {type, rank, base, sizes, strides, box, steps, interleave, swizzle, fill};
-    return result_of(emu_encode_tensor_map(&tiling, map), CUDA_ERROR_INVALID_VALUE);
+    return encode_map(map, (emu_tiling){type, rank, base, sizes, strides, box, steps, interleave, swizzle, fill});
+}
+
+static CUresult encode_im2col(CUtensorMap *map, CUtensorMapDataType type, cuuint32_t rank, void *base,
+                              const cuuint64_t *sizes, const cuuint64_t *strides, const int *lower_corner,
+                              const int *upper_corner, cuuint32_t channels, cuuint32_t pixels, const cuuint32_t *steps,
+                              CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+                              CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
+    (void)promotion;
+    const cuuint32_t box[] = {channels, pixels};
+    return encode_map(map, (emu_tiling){type, rank, base, sizes, strides, box, steps, interleave, swizzle, fill,
+                                        .is_im2col = true, lower_corner, upper_corner});
 }
 
 /* Modules and launches */
@@ -382,6 +396,7 @@ const fw_driver *fw_emulator_driver(void) {
         .cuOccupancyMaxActiveBlocksPerMultiprocessor = count_resident_blocks,
         .cuOccupancyMaxActiveClusters = count_resident_clusters,
         .cuTensorMapEncodeTiled = encode_tiled,
+        .cuTensorMapEncodeIm2col = encode_im2col,
         .cuLaunchKernelEx = launch_kernel,
         .cuStreamSynchronize = synchronise,
         .cuEventCreate = create_event,

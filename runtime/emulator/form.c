@@ -39,6 +39,7 @@ static const struct {
     {"L2::cache_hint", FLAG, EMU_CACHE_HINT},
     {"noinc", FLAG, EMU_NO_INCREMENT},
     {"tensor", FLAG, EMU_TENSOR},
+    {"im2col", FLAG, EMU_IM2COL},
     {"cluster", FLAG, 0, 90},
     {"global", SPACE, EMU_GLOBAL},
     {"const", SPACE, EMU_GLOBAL},

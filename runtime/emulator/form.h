@@ -92,6 +92,7 @@ typedef enum {
     EMU_CACHE_HINT = 1 << 13,
     EMU_NO_INCREMENT = 1 << 14,
     EMU_TENSOR = 1 << 15,
+    EMU_IM2COL = 1 << 16,
 } emu_flag;
 
 typedef struct {

@@ -47,14 +47,17 @@ static fw_status encode(const test_map *map, CUdeviceptr buffer, CUtensorMap *ou
     memcpy((void *)&base, &buffer, sizeof base);
     cuuint32_t rank = 1;
     while (rank <= FW_COUNT(map->pitches) && map->pitches[rank - 1]) rank++;
+    if (map->is_im2col)
+        return EMULATOR_CALL(cuTensorMapEncodeIm2col, out, map->type, rank, base, map->sizes, map->pitches,
+                             map->lower_corner, map->upper_corner, map->box[0], map->box[1], map->steps,
+                             CU_TENSOR_MAP_INTERLEAVE_NONE, map->swizzle, CU_TENSOR_MAP_L2_PROMOTION_NONE,
+                             CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     return EMULATOR_CALL(cuTensorMapEncodeTiled, out, map->type, rank, base, map->sizes, map->pitches, map->box,
                          (cuuint32_t[]){1, 1, 1, 1, 1}, CU_TENSOR_MAP_INTERLEAVE_NONE, map->swizzle,
                          CU_TENSOR_MAP_L2_PROMOTION_NONE, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
 }
 
-fw_status test_emulate(const test_launch *given, const void **output) {
-    test_launch launch = with_defaults(*given);
-    test_context(launch.architecture, launch.seed);
+static fw_status emulate(test_launch launch, const void **output) {
     CUfunction function = NULL;
     FW_TRY(load(&launch, &function));
 
@@ -75,6 +78,14 @@ fw_status test_emulate(const test_launch *given, const void **output) {
     void *bytes = fw_allocate(test_arena(), launch.output_size, 1);
     *output = bytes;
     return EMULATOR_CALL(cuMemcpyDtoH, bytes, out, launch.output_size);
+}
+
+fw_status test_emulate(const test_launch *given, const void **output) {
+    test_launch launch = with_defaults(*given);
+    test_context(launch.architecture, launch.seed);
+    fw_status status = emulate(launch, output);
+    ASSERT_OK(EMULATOR_CALL(cuCtxPopCurrent, NULL));
+    return status;
 }
 
 const void *test_output(test_launch launch) {

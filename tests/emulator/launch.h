@@ -16,6 +16,9 @@ typedef struct {
     cuuint64_t sizes[5], pitches[4];
     cuuint32_t box[5];
     CUtensorMapSwizzle swizzle;
+    bool is_im2col; /* then the box is the channels and the pixels */
+    int lower_corner[3], upper_corner[3];
+    cuuint32_t steps[5];
 } test_map;
 
 /* The body may use the registers %p0-7, %h0-7, %r0-159 and %d0-15, and finds these set: %in and %out, the buffers;

@@ -23,6 +23,7 @@ static struct {
     CUtensorMapDataType map_type;
     void *map_base;
     cuuint64_t map_rows;
+    int lower_corner[2], upper_corner[2];
     double clock;
 } seen;
 
@@ -90,6 +91,18 @@ static CUresult encode(CUtensorMap *map, CUtensorMapDataType type, cuuint32_t ra
     return CUDA_SUCCESS;
 }
 
+static CUresult encode_im2col(CUtensorMap *map, CUtensorMapDataType type, cuuint32_t rank, void *base,
+                              const cuuint64_t *dims, const cuuint64_t *strides, const int *lower, const int *upper,
+                              cuuint32_t channels, cuuint32_t pixels, const cuuint32_t *steps,
+                              CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+                              CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill outside) {
+    ck_assert(rank == 4 && channels == 8 && pixels == 1024);
+    ck_assert(steps[0] == 1 && steps[1] == 2 && steps[2] == 3 && steps[3] == 1);
+    memcpy(seen.lower_corner, lower, sizeof seen.lower_corner);
+    memcpy(seen.upper_corner, upper, sizeof seen.upper_corner);
+    return encode(map, type, rank, base, dims, strides, NULL, steps, interleave, swizzle, promotion, outside);
+}
+
 static CUresult launch(const CUlaunchConfig *config, CUfunction function, void **arguments, void **extra) {
     ck_assert_ptr_nonnull(seen.current);
     seen.config = *config;
@@ -132,6 +145,7 @@ static const fw_driver recorder = {
     .cuOccupancyMaxActiveBlocksPerMultiprocessor = count_blocks,
     .cuOccupancyMaxActiveClusters = count_clusters,
     .cuTensorMapEncodeTiled = encode,
+    .cuTensorMapEncodeIm2col = encode_im2col,
     .cuLaunchKernelEx = launch,
     .cuEventCreate = create_event,
     .cuEventDestroy = destroy_event,
@@ -294,6 +308,30 @@ START_TEST(a_map_of_f32_can_round_to_tf32) {
 }
 END_TEST
 
+START_TEST(an_im2col_map_always_has_a_place_for_its_filter) {
+    fw_plan_data *data = sample_plan();
+    fw_tensor_map map = {FW_F32,
+                         4,
+                         {8, fw_size_max(data->sizes, sample_rows(data), 1), 1, 1},
+                         {0, 32, 32, 32},
+                         {8, 1024},
+                         32,
+                         .is_im2col = true,
+                         .lower_corner = {-1, -2},
+                         .upper_corner = {-6, 4},
+                         .steps = {2, 3}};
+    FW_PUSH(test_arena(), sample_step(data, SAMPLE_LAUNCH)->launch.arguments,
+            (fw_argument){FW_ARGUMENT_TENSOR_MAP, .map = map});
+    ASSERT_OK(run(data));
+    ck_assert(seen.map_base == x && seen.map_rows == ROWS && seen.map.opaque[1] == ~(UINT64_C(1) << 21));
+    ck_assert_mem_eq(seen.lower_corner, map.lower_corner, sizeof seen.lower_corner);
+    ck_assert_mem_eq(seen.upper_corner, map.upper_corner, sizeof seen.upper_corner);
+    rows.value = ROWS - 1;
+    ASSERT_OK(run(data));
+    ck_assert(seen.map_base == memory[4] && seen.map_rows == 1 && !seen.lower_corner[0] && !seen.upper_corner[0]);
+}
+END_TEST
+
 START_TEST(guards_choose_variants_and_steps) {
     fw_plan_data *data = sample_plan();
     data->variants.items[0].guard = fw_size_at_least(data->sizes, sample_rows(data), ROWS + 1);
@@ -400,6 +438,7 @@ TEST_SUITE(launch, tests) {
     tcase_add_loop_test(tests, a_launch_overlaps_only_a_launch_that_ran_just_before, 0, FW_COUNT(orders));
     tcase_add_test(tests, tensor_maps_are_repaired_and_never_empty);
     tcase_add_test(tests, a_map_of_f32_can_round_to_tf32);
+    tcase_add_test(tests, an_im2col_map_always_has_a_place_for_its_filter);
     tcase_add_test(tests, guards_choose_variants_and_steps);
     tcase_add_test(tests, empty_tensors_need_no_memory);
     tcase_add_test(tests, bad_executions_queue_nothing);

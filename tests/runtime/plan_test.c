@@ -9,12 +9,24 @@
 
 enum { WORD = 8, VERSION_AT = 8, LENGTH_AT = 16, CHECKSUM_AT = 24, HEADER_SIZE = 32 };
 
+static const fw_tensor_map images = {FW_F16,
+                                     4,
+                                     {8, 5, 5, 2},
+                                     {0, 16, 80, 400},
+                                     {8, 1024},
+                                     .is_im2col = true,
+                                     .lower_corner = {-128, 0},
+                                     .upper_corner = {0, 127},
+                                     .steps = {1, 8}};
+
 /* The sample with the parts that cannot run beside its kernel. */
 static fw_plan_data *full_plan(void) {
     fw_plan_data *data = sample_plan();
     fw_sizes *sizes = data->sizes;
     fw_dim m = sample_rows(data), n = fw_size_declare(sizes, "N", 8, 64, 8);
     fw_argument map = {FW_ARGUMENT_TENSOR_MAP, .map = {FW_F32, 2, {8, m}, {0, 32}, {8, 4}, 32, 128}};
+    FW_PUSH(test_arena(), sample_step(data, SAMPLE_LAUNCH)->launch.arguments,
+            (fw_argument){FW_ARGUMENT_TENSOR_MAP, .map = images});
     FW_PUSH(test_arena(), sample_step(data, SAMPLE_LAUNCH)->launch.arguments, map);
     fw_step call = {FW_STEP_CALL, "call", fw_size_at_least(sizes, m, n), .call.code = {"12345678", 8}};
     FW_PUSH(test_arena(), call.call.buffers, (fw_buffer){FW_BUFFER_TENSOR, SAMPLE_Y, n});
@@ -118,11 +130,26 @@ START_TEST(contradictions_are_refused) {
     fw_launch *launch = &sample_step(data, SAMPLE_LAUNCH)->launch;
     for (int i = 0; i < 31; i++) FW_PUSH(test_arena(), launch->arguments, FW_LAST(launch->arguments));
     ASSERT_FAILS(try_data(data), FW_INVALID, "arguments are too large");
-    data = full_plan();
-    fw_tensor_map *map = &FW_LAST(sample_step(data, SAMPLE_LAUNCH)->launch.arguments).map;
-    map->type = FW_I32;
-    map->rounds_to_tf32 = true;
-    ASSERT_FAILS(try_data(data), FW_INVALID, "rounds to TF32 what is not f32");
+}
+END_TEST
+
+#define ASSERT_MAP_REFUSED(change, fragment)                                                                           \
+    do {                                                                                                               \
+        fw_plan_data *data = sample_plan();                                                                            \
+        fw_argument argument = {FW_ARGUMENT_TENSOR_MAP, .map = images};                                                \
+        argument.map.change;                                                                                           \
+        FW_PUSH(test_arena(), sample_step(data, SAMPLE_LAUNCH)->launch.arguments, argument);                           \
+        ASSERT_FAILS(try_data(data), FW_INVALID, (fragment));                                                          \
+    } while (0)
+
+START_TEST(a_map_is_held_to_the_drivers_limits) {
+    ASSERT_MAP_REFUSED(rounds_to_tf32 = true, "rounds to TF32 what is not f32");
+    ASSERT_MAP_REFUSED(is_im2col = false, "is 1024, outside 1..256");
+    ASSERT_MAP_REFUSED(rank = 2, "rank is 2, outside 3..5");
+    ASSERT_MAP_REFUSED(rank = 5, "is -128, outside -16..15");
+    ASSERT_MAP_REFUSED(upper_corner[1] = 128, "is 128, outside -128..127");
+    ASSERT_MAP_REFUSED(steps[0] = 0, "is 0, outside 1..8");
+    ASSERT_MAP_REFUSED(box[1] = 1025, "is 1025, outside 1..1024");
 }
 END_TEST
 
@@ -211,6 +238,7 @@ TEST_SUITE(plan, tests) {
     tcase_add_test(tests, the_header_catches_damage);
     tcase_add_test(tests, damage_under_a_good_checksum_is_refused_or_harmless);
     tcase_add_test(tests, contradictions_are_refused);
+    tcase_add_test(tests, a_map_is_held_to_the_drivers_limits);
     tcase_add_test(tests, a_plan_survives_a_file);
     tcase_add_test(tests, a_plan_describes_itself);
     tcase_add_test(tests, no_plan_and_no_device_give_empty_answers);

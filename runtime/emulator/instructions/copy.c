@@ -5,7 +5,10 @@
 #include "runtime/emulator/memory.h"
 #include "runtime/emulator/tensor_map.h"
 
-enum { MOST_TARGETS = 16, TENSOR_BOX_ALIGNMENT = 128 };
+#include <assert.h>
+#include <inttypes.h>
+
+enum { MOST_TARGETS = 16, TENSOR_BOX_ALIGNMENT = 128, IM2COL_OFFSETS_OPERAND = 4 };
 
 /* cp.async */
 
@@ -111,7 +114,9 @@ static void begin_load(transfer *copy, emu_warp *warp, unsigned lane, unsigned m
     emu_shared_place place = begin(copy, warp, lane, 0, space);
     emu_shared_place signal = emu_find_shared(warp, lane, space, emu_value(warp, mbarrier_operand, lane));
     if (signal.block != place.block) emu_fault(warp, lane, "the mbarrier is not in the block that receives the data");
-    EMU_EACH_LANE (rank, target_ranks(copy, place.block, mbarrier_operand + 1)) {
+    unsigned mask_operand =
+        1 + (warp->instruction->form.flags & EMU_IM2COL ? IM2COL_OFFSETS_OPERAND : mbarrier_operand);
+    EMU_EACH_LANE (rank, target_ranks(copy, place.block, mask_operand)) {
         unsigned i = copy->block_count++;
         copy->shared[i].block = signal.block = &warp->cluster->blocks[rank];
         copy->shared[i].mbarrier = emu_find_mbarrier(warp, lane, signal);
@@ -209,9 +214,10 @@ static emu_tensor_map read_tensor_map(const transfer *copy, unsigned operand) {
     emu_tensor_map map;
     for (size_t done = 0; done < sizeof map; done += sizeof(uint64_t))
         memcpy((char *)&map + done, emu_touch(&read, EMU_GENERIC, address + done, sizeof(uint64_t)), sizeof(uint64_t));
-    if (!emu_tensor_map_is_intact(&map))
-        emu_fault(warp, copy->lane, "cuTensorMapEncodeTiled did not make this tensor map");
+    if (!emu_tensor_map_is_intact(&map)) emu_fault(warp, copy->lane, "the driver did not make this tensor map");
     if (map.rank != warp->instruction->form.count) emu_fault(warp, copy->lane, "the tensor map has rank %u", map.rank);
+    if (map.is_im2col != !!(warp->instruction->form.flags & EMU_IM2COL))
+        emu_fault(warp, copy->lane, "the tensor map is for %s mode", map.is_im2col ? "im2col" : "tiled");
     /* A card needs memory under a load's base even if no coordinate reaches it. A store's base may lie anywhere. */
     if (copy->global.kind == EMU_READ &&
         !emu_holds(emu_nearest_allocation(warp->cluster->launch->context, map.base), map.base, 1))
@@ -219,23 +225,76 @@ static emu_tensor_map read_tensor_map(const transfer *copy, unsigned operand) {
     return map;
 }
 
-static void move_row(transfer *copy, const emu_tensor_map *map, const int64_t *corner, uint64_t row,
-                     chunk_mover *move) {
+/* Moves box[0] elements, from the one at `start` on. */
+static void move_row(transfer *copy, const emu_tensor_map *map, const int64_t *start, chunk_mover *move) {
     uint64_t address = map->base;
     int64_t element_size = (int64_t)map->strides[0], row_size = (map->last_index[0] + INT64_C(1)) * element_size;
     for (unsigned axis = 1; axis < map->rank; axis++) {
-        int64_t index = corner[axis] + (int64_t)(row % map->box[axis]) * map->steps[axis];
-        row /= map->box[axis];
-        if (index < 0 || index > map->last_index[axis]) row_size = 0;
-        address += (uint64_t)index * map->strides[axis];
+        if (start[axis] < 0 || start[axis] > map->last_index[axis]) row_size = 0;
+        address += (uint64_t)start[axis] * map->strides[axis];
     }
-    for (int64_t byte = corner[0] * element_size; byte < (corner[0] + map->box[0]) * element_size; byte += EMU_CHUNK) {
+    for (int64_t byte = start[0] * element_size; byte < (start[0] + map->box[0]) * element_size; byte += EMU_CHUNK) {
         uint32_t size = byte < 0 ? 0 : (uint32_t)fw_greater(fw_lesser(row_size - byte, EMU_CHUNK), 0);
         /* An H100 was seen to write past the row's end there. */
         if (move == store_chunk && size % EMU_CHUNK)
             emu_fault(copy->warp, copy->lane,
                       "a store's box crosses the end of a row that is not a multiple of 16 bytes");
         move(copy, address + (uint64_t)byte, size);
+    }
+}
+
+static void move_tile(transfer *copy, const emu_tensor_map *map, const int64_t *corner, chunk_mover *move) {
+    uint64_t rows = 1;
+    for (unsigned axis = 1; axis < map->rank; axis++) rows *= map->box[axis];
+    for (uint64_t row = 0; row < rows; row++) {
+        int64_t start[EMU_MOST_RANK] = {corner[0]};
+        uint64_t rest = row;
+        for (unsigned axis = 1; axis < map->rank; rest /= map->box[axis++])
+            start[axis] = corner[axis] + (int64_t)(rest % map->box[axis]) * map->steps[axis];
+        move_row(copy, map, start, move);
+    }
+}
+
+static int64_t im2col_offset(const transfer *copy, const emu_tensor_map *map, unsigned spatial_axis) {
+    const emu_operand *offsets = &copy->warp->instruction->operands[IM2COL_OFFSETS_OPERAND];
+    unsigned offset = (uint16_t)emu_source(copy->warp, emu_element(offsets, spatial_axis))[copy->lane];
+    if (offset >> emu_im2col_bits(map))
+        emu_fault(copy->warp, copy->lane, "the im2col offset %u does not fit %u bits", offset, emu_im2col_bits(map));
+    return offset;
+}
+
+/* The manual does not say where a base that is off the steps from the lower corner goes on when it wraps. */
+static void check_filter_base(const transfer *copy, const emu_tensor_map *map, unsigned spatial_axis, int64_t base) {
+    int64_t first = map->lower_corner[spatial_axis], last = emu_last_base(map, spatial_axis);
+    unsigned step = map->steps[spatial_axis + 1];
+    if (base < first || base > last || (base - first) % step)
+        emu_fault(copy->warp, copy->lane,
+                  "coordinate %u is %" PRId64 ", and the bounding box has %" PRId64 " to %" PRId64 " in steps of %u",
+                  spatial_axis + 1, base, first, last, step);
+}
+
+/* Along W through the bounding box, then H and D, and on into the next image whether or not the batch has one. */
+static void advance_filter_base(const emu_tensor_map *map, int64_t *base) {
+    for (unsigned axis = 1; axis < map->rank - 1U; axis++) {
+        base[axis] += map->steps[axis];
+        if (base[axis] <= emu_last_base(map, axis - 1)) return;
+        base[axis] = map->lower_corner[axis - 1];
+    }
+    base[map->rank - 1]++;
+}
+
+static void move_pixels(transfer *copy, const emu_tensor_map *map, int64_t *base, chunk_mover *move) {
+    assert(map->rank >= 3 && map->rank <= EMU_MOST_RANK);
+    int64_t offsets[EMU_MOST_RANK] = {0};
+    for (unsigned axis = 1; axis < map->rank - 1U; axis++) {
+        check_filter_base(copy, map, axis - 1, base[axis]);
+        offsets[axis] = im2col_offset(copy, map, axis - 1);
+    }
+    for (unsigned pixel = 0; pixel < map->box[1]; pixel++) {
+        int64_t start[EMU_MOST_RANK];
+        for (unsigned axis = 0; axis < EMU_MOST_RANK; axis++) start[axis] = base[axis] + offsets[axis];
+        move_row(copy, map, start, move);
+        advance_filter_base(map, base);
     }
 }
 
@@ -246,17 +305,18 @@ static void move_box(transfer *copy, unsigned map_operand, chunk_mover *move) {
     copy->type = (emu_type)map.type;
     copy->fill_byte = map.fill_byte;
     int64_t corner[EMU_MOST_RANK] = {0};
-    uint64_t rows = 1;
     for (unsigned axis = 0; axis < map.rank; axis++) {
         const emu_operand *coordinate = emu_element(&warp->instruction->operands[map_operand + 1], axis);
         corner[axis] = emu_signed(emu_source(warp, coordinate)[copy->lane], 32);
         if (corner[axis] < 0 && move == store_chunk) emu_fault(warp, copy->lane, "a store's coordinate is negative");
-        rows *= axis ? map.box[axis] : 1;
     }
     emu_expect_aligned(warp, copy->lane, "shared address", copy->start, TENSOR_BOX_ALIGNMENT);
     emu_expect_aligned(warp, copy->lane, "innermost coordinate, in bytes", (uint64_t)corner[0] * map.strides[0],
                        EMU_CHUNK);
-    for (uint64_t row = 0; row < rows; row++) move_row(copy, &map, corner, row, move);
+    if (map.is_im2col)
+        move_pixels(copy, &map, corner, move);
+    else
+        move_tile(copy, &map, corner, move);
 }
 
 static void move_all(transfer *copy, unsigned global_operand, chunk_mover *move) {
@@ -316,6 +376,11 @@ static const char *check_store(const emu_instruction *instruction) { return chec
 static const char *check_load_box(const emu_instruction *instruction) {
     return check_corner(instruction, 2, check_load(instruction));
 }
+static const char *check_load_pixels(const emu_instruction *instruction) {
+    if (emu_element_count(&instruction->operands[IM2COL_OFFSETS_OPERAND]) + 2 != instruction->form.count)
+        return "wrong number of im2col offsets";
+    return check_corner(instruction, 2, check_bulk(instruction, 5));
+}
 static const char *check_store_box(const emu_instruction *instruction) {
     return check_corner(instruction, 1, check_store(instruction));
 }
@@ -324,6 +389,7 @@ static const char *check_store_box(const emu_instruction *instruction) {
 #define LOAD SIGNALS "global multicast::cluster L2::cache_hint "
 #define STORE EMU_OWN_SHARED "global bulk_group L2::cache_hint "
 #define BOX " tensor 1d 2d 3d 4d 5d tile "
+#define PIXELS " tensor 3d 4d 5d im2col "
 #define OPERATIONS " add min max and or xor inc dec "
 
 const emu_definition emu_copy_instructions[] = {
@@ -334,6 +400,7 @@ const emu_definition emu_copy_instructions[] = {
     {"cp.async.bulk", "aasa?ss", LOAD, load_bulk, 90, 0, check_load},
     {"cp.async.bulk", "aas?s", STORE, store_bulk, 90, 0, check_store},
     {"cp.async.bulk", "aaSa?ss", LOAD BOX, load_bulk, 90, 0, check_load_box},
+    {"cp.async.bulk", "aaSaS?ss", LOAD PIXELS, load_bulk, 90, 0, check_load_pixels},
     {"cp.async.bulk", "aSa?s", STORE BOX, store_bulk, 90, 0, check_store_box},
     {"cp.reduce.async.bulk", "aas?s", STORE OPERATIONS EMU_SCALARS "f16 bf16 noftz", store_bulk, 90, 0, check_store},
     {"cp.reduce.async.bulk", "aSa?s", STORE BOX OPERATIONS, store_bulk, 90, 0, check_store_box},
@@ -341,6 +408,7 @@ const emu_definition emu_copy_instructions[] = {
     {"cp.async.bulk.wait_group", "c", "read", await_bulk_stores, 90},
     {"cp.async.bulk.prefetch", "as?s", "L2 global L2::cache_hint", emu_do_nothing, 90},
     {"cp.async.bulk.prefetch", "aS?s", BOX "L2 global L2::cache_hint", emu_do_nothing, 90},
+    {"cp.async.bulk.prefetch", "aSS?s", PIXELS "L2 global L2::cache_hint", emu_do_nothing, 90},
     {"st.async", "aSa", SIGNALS "weak v2 v4 b32 u32 s32 f32 b64 u64 s64 f64", store_and_signal, 90, 0, emu_check_store},
     {0},
 };
