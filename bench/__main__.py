@@ -9,10 +9,12 @@ from pathlib import Path
 
 from bench import report, supervisor
 from bench.results import Result, Settings
-from bench.rows import SCOREBOARD, SWEEPS, Row
+from bench.rows import REWRITTEN, SCOREBOARD, SWEEPS, Row
 
 BUILD = Path(__file__).resolve().parent.parent / "build"
-PEERS = ("all", "fastest", "none", "eager", "compile", "compile_tuned", "compile_shifted", "cublaslt", "cudnn_graph")
+COMPILED_PEERS = ("compile", "compile_tuned", "compile_shifted")
+PEERS = ("all", "fastest", "none", "eager", *COMPILED_PEERS, "cublaslt", "cudnn_fused", "cudnn_graph")
+BRIEF_ROUNDS, BRIEF_MILLISECONDS = 3, 10
 
 
 def _positive(text: str) -> int:
@@ -37,18 +39,23 @@ def _knob_settings(text: str) -> list[str]:
 
 
 def _parser() -> argparse.ArgumentParser:
-    names = ", ".join(row.name for row in SCOREBOARD)
+    names = ", ".join(row.name for row in (*SCOREBOARD, *REWRITTEN))
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__, epilog=f"Rows: {names}.")
     add = parser.add_argument
     add("rows", nargs="*", metavar="ROW", help="a name or pattern, perhaps with sizes: 'gemm_*', lora:M=512,R=64")
-    add("--sweep", choices=SWEEPS, help="take the rows from a sweep: untuned, and against cuBLAS unless --peers says")
+    add(
+        "--sweep",
+        choices=SWEEPS,
+        help="take the rows from a sweep: untuned, and with its own peers unless --peers says",
+    )
     add("--size", type=_sizes, action="extend", default=[], metavar="M=128", help="for every row that has the size")
     add("--type", choices=("bf16", "f16"), default=Settings.type)
     add("--peers", type=_peers, help="all (the default), fastest, none, or names with commas between")
     add("--knobs", type=_knob_settings, action="extend", default=[], help="more plans of ours, with ';' between")
     add("--no-tune", action="store_true", help="leave out the tuned plan")
-    add("--rounds", type=_positive, default=Settings.rounds)
+    add("--rounds", type=_positive)
     add("--backend", choices=("ptx", "cudnn", "auto", "reference"), default=Settings.backend)
+    add("--target", metavar="sm_80", help="compile our plans for this architecture, and not the device's")
     add("--library", type=Path, default=BUILD / "libfusewright.so")
     add("--cache", type=Path, default=BUILD / "bench-cache", help="where the peers keep what they compile and tune")
     add("--warm", action="store_true", help="only fill the peers' cache")
@@ -63,7 +70,7 @@ def _resize(rows: list[Row], sizes: dict[str, int]) -> list[Row]:
 
 
 def _rows(arguments: argparse.Namespace) -> list[Row]:
-    known = SWEEPS[arguments.sweep] if arguments.sweep else SCOREBOARD
+    known = SWEEPS[arguments.sweep].rows if arguments.sweep else SCOREBOARD + (REWRITTEN if arguments.rows else ())
     rows: list[Row] = []
     for request in arguments.rows or ["*"]:
         pattern, _, sizes = request.partition(":")
@@ -76,16 +83,20 @@ def _rows(arguments: argparse.Namespace) -> list[Row]:
 
 def _settings(arguments: argparse.Namespace) -> Settings:
     on_host = arguments.backend == "reference"
+    sweep = SWEEPS.get(arguments.sweep)
+    is_brief = sweep is not None and sweep.is_brief
     return Settings(
         library=arguments.library,
         cache=arguments.cache.absolute(),
         device="cpu" if on_host else Settings.device,
         backend=arguments.backend,
+        architecture=arguments.target,
         type=arguments.type,
-        peers=arguments.peers or (["eager"] if arguments.sweep or on_host else Settings.peers),
+        peers=arguments.peers or (sweep.peers if sweep else ["eager"] if on_host else Settings.peers),
         knobs=list(dict.fromkeys(arguments.knobs)),
         tune=not (arguments.no_tune or arguments.sweep or on_host),
-        rounds=arguments.rounds,
+        rounds=arguments.rounds or (BRIEF_ROUNDS if is_brief else Settings.rounds),
+        round_milliseconds=BRIEF_MILLISECONDS if is_brief else Settings.round_milliseconds,
         only_warm=arguments.warm,
     )
 

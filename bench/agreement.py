@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from bench.workloads import FP8, Problem
 
-TOLERANCES = {torch.float32: 1e-5, torch.float16: 1e-3, torch.bfloat16: 8e-3, FP8: 6e-2}
+TOLERANCES = {torch.float32: 1e-5, torch.float16: 1e-3, torch.bfloat16: 8e-3, FP8: 6e-2, torch.int32: 0}
 ELEMENT_ALLOWANCE = 4  # times the tolerance, relative to the largest element
 PIECE_ELEMENTS = 1 << 26  # bounds the memory that float64 copies take
 
@@ -65,6 +66,17 @@ def _pieces(problem: Problem, outputs: Sequence[Tensor]) -> Iterator[tuple[list[
         yield inputs, [output[part] for output in outputs]
 
 
+@contextmanager
+def _without_searching() -> Iterator[None]:
+    """cuDNN would otherwise time all its float64 kernels, only to run one of them twice."""
+    searches, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.benchmark = searches
+
+
+@_without_searching()
 def check(problem: Problem, outputs: Sequence[Tensor]) -> None:
     """Raises MismatchError unless every output agrees."""
     definition = problem.definition or problem.function

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from bench.agreement import MismatchError, check
-from bench.rows import Row
+from bench.rows import Row, Sizes
 from bench.timing import Rival, Stopwatch
 from bench.workloads import EPSILON, Problem
 
@@ -26,7 +26,8 @@ _REFUSALS = (cudnn.cudnnGraphNotSupportedError, RuntimeError, ValueError)
 class Builder:
     """A cuDNN graph that computes in f32, and the memory behind its inputs and outputs."""
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, sizes: Sizes, **options: Any) -> None:
+        self.sizes = sizes
         f32 = cudnn.data_type.FLOAT
         self.graph = cudnn.pygraph(intermediate_data_type=f32, compute_data_type=f32, **options)
         self.memory: dict[int, Tensor] = {}  # by UID
@@ -107,6 +108,17 @@ def _layernorm_backward(builder: Builder, **inputs: Tensor) -> None:
         builder.write(node, torch.empty_like(inputs[like]), _image)
 
 
+def _conv_bias_relu(builder: Builder, x: Tensor, w: Tensor, bias: Tensor) -> None:
+    stride, padding = builder.sizes["S"], builder.sizes["R"] // 2
+    total = builder.graph.conv_fprop(
+        image=builder.read(x), weight=builder.read(w), padding=[padding] * 2, stride=[stride] * 2, dilation=[1, 1]
+    )
+    biased = builder.graph.bias(total, builder.read(_image(bias)))
+    height = -(-builder.sizes["H"] // stride)
+    y = x.new_empty(len(x), height, height, len(w)).permute(0, 3, 1, 2)
+    builder.write(builder.graph.relu(biased), y, lambda same: same)
+
+
 _GRAPHS: Mapping[str, Callable[..., None]] = {
     "gemm": _gemm,
     "gemm_bias_gelu": _gemm_bias_gelu,
@@ -114,12 +126,13 @@ _GRAPHS: Mapping[str, Callable[..., None]] = {
     "gemm_fp8_amax": _gemm_fp8_amax,
     "add_rmsnorm": _add_rmsnorm,
     "layernorm_backward": _layernorm_backward,
+    "conv_bias_relu": _conv_bias_relu,
 }
 
 
 def describe(row: Row, problem: Problem, **options: Any) -> Builder:
     """The graph, with the engines that cuDNN's heuristics offer for it. `options` are those of cudnn.pygraph."""
-    builder = Builder(**options)
+    builder = Builder(row.sizes, **options)
     _GRAPHS[row.workload](builder, **problem.inputs)
     builder.graph.validate()
     builder.graph.build_operation_graph()

@@ -174,6 +174,7 @@ class Job:
     graph: Graph
     backend: str
     sizes: Sizes
+    target: str | None = None  # the device's by default
     knobs: str | None = None
     tuning: Path | None = None
 
@@ -181,7 +182,7 @@ class Job:
         return _sized(
             _CompileOptions,
             backend=self.backend.encode(),
-            target=self.device.target,
+            target=self.target.encode() if self.target else self.device.target,
             sizes=_size_values(self.sizes),
             knobs=self.knobs.encode() if self.knobs else None,
             tuning=bytes(self.tuning) if self.tuning else None,
@@ -209,23 +210,25 @@ class Plan(_Owner):
         super().__init__(job.graph.library, "plan", "fw_compile", job.graph.handle, job.options())
         self.job = job
 
-    def tensors(self) -> list[TensorInfo]:
-        """The inputs in order, then the outputs."""
-        return [self._tensor(position) for position in range(self.library.functions.fw_plan_tensor_count(self.handle))]
+    def tensors(self, named: Sizes) -> list[TensorInfo]:
+        """The inputs in order, then the outputs. `named` gives the sizes that the job did not fix."""
+        count = self.library.functions.fw_plan_tensor_count(self.handle)
+        return [self._tensor(position, named) for position in range(count)]
 
-    def _tensor(self, position: int) -> TensorInfo:
+    def _tensor(self, position: int, named: Sizes) -> TensorInfo:
         info = _sized(_TensorInfo)
-        self.library.check(self.library.functions.fw_plan_tensor(self.handle, position, _SizeValues(), info))
+        self.library.check(self.library.functions.fw_plan_tensor(self.handle, position, _size_values(named), info))
         type_name = self.library.functions.fw_dtype_name(info.type).decode()
         dims, strides = tuple(info.dims[: info.rank]), tuple(info.strides[: info.rank])
         return TensorInfo(info.name.decode(), type_name, info.role == ROLE_OUTPUT, dims, strides)
 
 
 class Program(_Owner):
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, named: Sizes) -> None:
         super().__init__(plan.library, "program", "fw_program_load", plan.handle, plan.job.device.handle)
+        self.sizes = _size_values(named)
         size = c_size_t()
-        self.library.check(self.library.functions.fw_workspace_size(self.handle, _SizeValues(), size))
+        self.library.check(self.library.functions.fw_workspace_size(self.handle, self.sizes, size))
         self.workspace_size = size.value
 
     def execute(self, addresses: Mapping[str, int], workspace: int, stream: int | None) -> None:
@@ -234,6 +237,7 @@ class Program(_Owner):
             _Execution,
             bindings=bindings,
             binding_count=len(bindings),
+            sizes=self.sizes,
             workspace=workspace,
             workspace_size=self.workspace_size,
             stream=stream,

@@ -16,9 +16,17 @@ _COMPILE_MODES = {"compile": "default", "compile_tuned": _AUTOTUNE, "compile_shi
 
 def choose(row: Row, problem: Problem, wanted: Sequence[str]) -> list[str]:
     """Those of the row's peers that are wanted, by name or as "all" or "fastest"."""
+    if row.fastest_peer is None:
+        return []
     peers = ["eager", "compile", "compile_tuned", *problem.forms, *(["cudnn_graph"] if row.has_cudnn_graph else [])]
     names = {row.fastest_peer if name == "fastest" else name for name in wanted}
     return [peer for peer in peers if peer in names or "all" in names]
+
+
+def forget(peers: Sequence[str]) -> None:
+    """Drops what was compiled for a row, so that the next one's function is not taken for a recompilation."""
+    if _COMPILE_MODES.keys() & peers:
+        torch.compiler.reset()
 
 
 def make_rival(peer: str, row: Row, problem: Problem, cache: Path) -> Rival:

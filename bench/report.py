@@ -35,6 +35,7 @@ def _cells(result: Result, rivals: Sequence[str]) -> list[str]:
         result.row.name,
         _number(result.floor, 1),
         *(_number(result.time(rival), 1) for rival in rivals),
+        _number(result.teraflops, 1),
         _number(result.score_of(UNTUNED), 3),
         _number(result.score, 3),
         _number(result.row.target, 2),
@@ -42,16 +43,22 @@ def _cells(result: Result, rivals: Sequence[str]) -> list[str]:
     ]
 
 
-def _totals(results: Sequence[Result]) -> Iterator[str]:
+def _mean(results: Sequence[Result], title: str) -> Iterator[str]:
     scored = {result.row.name: result.score for result in results if result.score is not None}
     if not scored:
         return
     least = min(scored, key=scored.__getitem__)
     untuned = _number(mean_score(result.score_of(UNTUNED) for result in results), 3)
     yield (
-        f"Geometric mean {_number(mean_score(scored.values()), 3)} (untuned {untuned}) over {len(scored)} of "
+        f"{title} {_number(mean_score(scored.values()), 3)} (untuned {untuned}) over {len(scored)} of "
         f"{len(results)} rows; minimum {scored[least]:.3f} ({least})"
     )
+
+
+def _totals(results: Sequence[Result]) -> Iterator[str]:
+    for kind in dict.fromkeys(result.row.kind for result in results if result.row.kind):
+        yield from _mean([result for result in results if result.row.kind == kind], f"{kind}: geometric mean")
+    yield from _mean(results, "Geometric mean")
     if judged := [result for result in results if result.row.target is not None]:
         targets = _number(mean_score(result.row.target for result in judged), 3)
         met = sum(bool(result.meets_target) for result in judged)
@@ -61,7 +68,7 @@ def _totals(results: Sequence[Result]) -> Iterator[str]:
 def table(results: Sequence[Result]) -> str:
     rivals = [rival for rival in (UNTUNED, TUNED) if any(rival in result.ours for result in results)]
     rivals += dict.fromkeys(peer for result in results for peer in result.peers)
-    heading = ["row", "floor", *rivals, "untuned score", "score", "target", ""]
+    heading = ["row", "floor", *rivals, "TFLOP/s", "untuned score", "score", "target", ""]
     body = [_cells(result, rivals) for result in results]
     widths = [max(map(len, column)) for column in zip(heading, *body, strict=True)]
 
@@ -82,6 +89,7 @@ def as_json(results: Sequence[Result]) -> str:
             fastest_peer=result.fastest_peer,
             scores={rival: result.score_of(rival) for rival in result.ours},
             score=result.score,
+            teraflops=result.teraflops,
             meets_target=result.meets_target,
         )
         for result in results

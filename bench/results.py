@@ -8,6 +8,7 @@ from statistics import geometric_mean, median
 from bench.rows import Row
 
 UNTUNED, TUNED = "untuned", "tuned"
+FIXED = "fixed"  # our plan for a row's very sizes, which is the peer of a plan with named ones
 SCORE_CAP = 2  # in the geometric mean, so that no row carries the rest
 
 
@@ -17,11 +18,13 @@ class Settings:
     cache: Path
     device: str = "cuda:0"
     backend: str = "ptx"
+    architecture: str | None = None
     type: str = "bf16"
     peers: Sequence[str] = ("all",)
     knobs: Sequence[str] = ()
     tune: bool = True
     rounds: int = 5
+    round_milliseconds: int = 50
     only_warm: bool = False
 
 
@@ -32,6 +35,7 @@ class Result:
     row: Row
     device: str = ""
     floor: float | None = None
+    flops: float = 0
     ours: dict[str, list[float]] = field(default_factory=dict)
     peers: dict[str, list[float]] = field(default_factory=dict)
     refusals: dict[str, str] = field(default_factory=dict)  # peers that cannot run, and settings that do not fit
@@ -52,9 +56,18 @@ class Result:
         return median(peer / own for peer, own in zip(self.peers[self.fastest_peer], self.ours[ours], strict=True))
 
     @property
+    def judged_plan(self) -> str:
+        """The tuned one, if tuning was asked for."""
+        return TUNED if TUNED in self.ours or TUNED in self.faults else UNTUNED
+
+    @property
     def score(self) -> float | None:
-        """The tuned plan's, if tuning was asked for."""
-        return self.score_of(TUNED if TUNED in self.ours or TUNED in self.faults else UNTUNED)
+        return self.score_of(self.judged_plan)
+
+    @property
+    def teraflops(self) -> float | None:
+        time = self.time(self.judged_plan)
+        return self.flops / time / 1e6 if self.flops and time else None
 
     @property
     def meets_target(self) -> bool | None:

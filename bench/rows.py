@@ -1,6 +1,6 @@
 """What is timed: the scoreboard's rows and the sweeps."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 Sizes = Mapping[str, int]
@@ -11,9 +11,20 @@ class Row:
     name: str
     workload: str  # names a file in graphs/ and its twin in workloads.py
     sizes: Sizes
-    fastest_peer: str  # as last seen on an H100
+    fastest_peer: str | None  # as last seen on an H100; None if PyTorch has no kernel for the row
     target: float | None = None
     has_cudnn_graph: bool = False
+    kind: str = ""  # the rows of a kind get a mean of their own
+    named: Sequence[str] = ()  # the sizes that our plan learns only when it runs
+    architecture: str | None = None  # compiled for in place of the device's
+
+    @property
+    def fixed_sizes(self) -> Sizes:
+        return {name: value for name, value in self.sizes.items() if name not in self.named}
+
+    @property
+    def named_sizes(self) -> Sizes:
+        return {name: self.sizes[name] for name in self.named}
 
     def resized(self, sizes: Sizes) -> "Row":
         """The row at those of `sizes` that it has, under a name that says so."""
@@ -22,6 +33,15 @@ class Row:
             return self
         suffix = ",".join(f"{name}={value}" for name, value in changed.items())
         return replace(self, name=f"{self.name}:{suffix}", sizes={**self.sizes, **changed})
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Rows that are timed untuned."""
+
+    rows: Sequence[Row]
+    peers: Sequence[str] = ("eager",)
+    is_brief: bool = False  # fewer and shorter rounds
 
 
 SCOREBOARD = (
@@ -34,6 +54,7 @@ SCOREBOARD = (
     Row("gemm_fp8_amax", "gemm_fp8_amax", dict(M=8192, N=8192, K=4096), "compile", 1.05, True),
     Row("lora", "lora", dict(M=2048, N=4096, K=4096, R=16), "compile_tuned", 1.10),
     Row("rmsnorm_gemm", "rmsnorm_gemm", dict(M=8, N=6144, K=4096), "compile_tuned", 1.15),
+    Row("moe_swiglu", "moe_swiglu", dict(M=65536, G=128, N=768, K=2048), "compile_tuned", 1.25),
     Row("add_rmsnorm", "add_rmsnorm", dict(M=16384, N=4096), "compile", 0.98, True),
     Row("rmsnorm_quant", "rmsnorm_quant", dict(M=16384, N=7168), "compile_tuned", 1.45),
     Row("layernorm_backward", "layernorm_backward", dict(M=16384, N=4096), "cudnn_graph", 0.97, True),
@@ -42,7 +63,15 @@ SCOREBOARD = (
     Row("qk_norm_rope", "qk_norm_rope", dict(T=16384, H=40, D=128), "compile", 1.35),
     Row("groupnorm_silu", "groupnorm_silu", dict(B=16, C=320, H=128, W=128), "compile_tuned", 1.25),
     Row("causal_conv1d", "causal_conv1d", dict(B=8, C=4096, T=4096), "compile_shifted", 1.22),
+    Row("conv_3x3_wide", "conv_bias_relu", dict(B=256, C=64, N=64, H=56, R=3, S=1, G=1), "cudnn_graph", 1.05, True),
+    Row("conv_3x3_deep", "conv_bias_relu", dict(B=256, C=256, N=256, H=14, R=3, S=1, G=1), "cudnn_graph", 0.92, True),
+    Row("conv_stem", "conv_bias_relu", dict(B=256, C=3, N=64, H=224, R=7, S=2, G=1), "compile_tuned", 4.00, True),
+    Row("conv_depthwise", "conv_bias_relu", dict(B=128, C=1, N=1, H=28, R=7, S=1, G=192), "compile", 2.00, True),
+    Row("conv3d_rmsnorm_silu", "conv3d_rmsnorm_silu", dict(C=128, T=8, H=256), "compile", 1.05),
 )
+
+# Rows of the scoreboard written in another way. They run only when asked for, so that no workload counts twice.
+REWRITTEN = (Row("causal_conv1d_as_convolution", "causal_convolution", dict(B=8, C=4096, T=4096), "compile_shifted"),)
 
 # M, N, K, then how x[M,K] and w[K,N] lie in memory: "r" by rows, "c" by columns. A linear layer is "rc".
 _GEMM_SWEEP = {
@@ -93,7 +122,51 @@ _GEMM_SWEEP = {
 def _gemm_row(kind: str, m: int, n: int, k: int, layout: str) -> Row:
     x_strides = dict(XM=k, XK=1) if layout[0] == "r" else dict(XM=1, XK=m)
     w_strides = dict(WK=n, WN=1) if layout[1] == "r" else dict(WK=1, WN=k)
-    return Row(f"{kind}_{m}x{n}x{k}_{layout}", "gemm_strided", dict(M=m, N=n, K=k, **x_strides, **w_strides), "eager")
+    sizes = dict(M=m, N=n, K=k, **x_strides, **w_strides)
+    return Row(f"{kind}_{m}x{n}x{k}_{layout}", "gemm_strided", sizes, "eager", kind=kind)
 
 
-SWEEPS = {"gemm": tuple(_gemm_row(kind, *case) for kind, cases in _GEMM_SWEEP.items() for case in cases)}
+def _resnet50_layers() -> Iterator[tuple[int, int, int, int, int]]:
+    """Channels in and out, the input's height, window and stride. A stage halves the image in its 3 x 3 layer."""
+    yield from ((3, 64, 224, 7, 2), (64, 64, 56, 1, 1), (64, 64, 56, 3, 1), (64, 256, 56, 1, 1), (256, 64, 56, 1, 1))
+    for width, h in ((128, 56), (256, 28), (512, 14)):
+        yield from ((2 * width, width, h, 1, 1), (width, width, h, 3, 2), (2 * width, 4 * width, h, 1, 2))
+        yield from ((width, 4 * width, h // 2, 1, 1), (4 * width, width, h // 2, 1, 1), (width, width, h // 2, 3, 1))
+
+
+_DIRECTIONS = {"forward": "convolution", "data": "convolution_backward_data", "weight": "convolution_backward_weight"}
+_RESNET50 = [
+    Row(f"{kind}_{c}to{n}_{h}_{r}x{r}s{s}", workload, dict(B=128, C=c, N=n, H=h, R=r, S=s), "eager", kind=kind)
+    for kind, workload in _DIRECTIONS.items()
+    for c, n, h, r, s in _resnet50_layers()
+]
+
+_CUBE = dict(M=4096, N=4096, K=4096)
+_SKINNY = dict(M=16, N=4096, K=14336)
+_EXPERTS = dict(M=65536, G=128, N=1536, K=2048)
+_TYPES = (
+    Row("fp8_blocks", "gemm_fp8_blocks", _CUBE, "eager"),
+    Row("tf32", "gemm_tf32", _CUBE, "eager"),
+    Row("int8", "gemm_int8", _CUBE, "eager"),
+    Row("mxfp8", "gemm_mxfp8", _CUBE, None),
+    Row("nvfp4", "gemm_nvfp4", _CUBE, None),
+    Row("sm_80", "gemm", _CUBE, "eager", architecture="sm_80"),
+    Row("skinny", "gemm", _SKINNY, "eager"),
+    Row("skinny_int8", "gemm_int8_weights", _SKINNY, None),
+    Row("skinny_int4", "gemm_int4_weights", _SKINNY, None),
+    Row("grouped_gather", "grouped_gather", dict(_EXPERTS, T=8192), "eager"),
+    Row("grouped_backward_data", "grouped_backward_data", _EXPERTS, "eager"),
+    Row("grouped_backward_weight", "grouped_backward_weight", _EXPERTS, "eager"),
+)
+
+_NAMED = [
+    Row(f"named_{m}", "gemm_named", dict(M=m, N=4096, K=4096), "eager", named=["M"])
+    for m in (1, 7, 16, 33, 64, 100, 128, 200, 300, 500, 777, 1100, 1536, 2048, 3000, 4096, 5500, 8192, 12000, 16384)
+]
+
+SWEEPS = {
+    "gemm": Sweep([_gemm_row(kind, *case) for kind, cases in _GEMM_SWEEP.items() for case in cases]),
+    "resnet50": Sweep(_RESNET50, is_brief=True),
+    "types": Sweep(_TYPES),
+    "named": Sweep(_NAMED, peers=["none"]),
+}

@@ -11,8 +11,7 @@ import torch
 from torch import Tensor
 
 WARM_UP_CALLS = 3
-WARM_UP_MILLISECONDS = 10
-ROUND_MILLISECONDS = 50
+WARM_UP_SHARE = 0.2  # of a round
 HANG_SECONDS = 20
 
 
@@ -61,7 +60,7 @@ class Stopwatch:
                 rival.run()
             self.replay = graph.replay
 
-    def microseconds(self, milliseconds: int = ROUND_MILLISECONDS) -> float:
+    def microseconds(self, milliseconds: int) -> float:
         """The median over replays for about that long, each between device events and after a flush of the L2 cache."""
         if self.device.type != "cuda":
             start = time.perf_counter()
@@ -69,4 +68,4 @@ class Stopwatch:
             return 1e6 * (time.perf_counter() - start)
         do_bench = _triton_timer()
         with finishing(self.device):
-            return 1e3 * do_bench(self.replay, WARM_UP_MILLISECONDS, milliseconds, return_mode="median")
+            return 1e3 * do_bench(self.replay, WARM_UP_SHARE * milliseconds, milliseconds, return_mode="median")

@@ -1,10 +1,9 @@
 """Measures rows, in a process that a faulting kernel may cost."""
 
 import gc
-import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import wait
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -14,34 +13,14 @@ import torch
 
 from bench import ours, peers
 from bench.agreement import MismatchError, check
-from bench.library import Device, FusewrightError, Job, Library, Plan
-from bench.results import TUNED, UNTUNED, Result, Settings
-from bench.rows import Row
+from bench.compiler import Compiler
+from bench.library import FusewrightError, Plan
+from bench.results import FIXED, TUNED, Result, Settings
 from bench.supervisor import Channel, summarize
 from bench.timing import Rival, Stopwatch, finishing
 from bench.workloads import Source, make_problem
 
 TUNING_SECONDS = 180
-
-
-class Compiler:
-    """Makes our plans on a pool of threads."""
-
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.device = Device(Library(settings.library), settings.device)
-        self.pool = ThreadPoolExecutor(os.cpu_count())
-        self.plans: dict[tuple[str, str], Future[Plan]] = {}
-
-    def job(self, row: Row) -> Job:
-        graph = ours.read_graph(self.device.library, row.workload, self.settings.type)
-        return Job(self.device, graph, self.settings.backend, row.sizes)
-
-    def start(self, row: Row, variant: str) -> Future[Plan]:
-        if (row.name, variant) not in self.plans:
-            knobs = None if variant == UNTUNED else variant
-            self.plans[row.name, variant] = self.pool.submit(lambda: Plan(replace(self.job(row), knobs=knobs)))
-        return self.plans[row.name, variant]
 
 
 class Contest:
@@ -54,7 +33,7 @@ class Contest:
         self.problem = make_problem(row.workload, row.sizes, Source(self.device, ours.TYPES[settings.type]))
         self.peers = peers.choose(row, self.problem, settings.peers)
         self.stopwatches: dict[str, Stopwatch] = {}
-        result.floor = self.problem.floor_microseconds
+        result.floor, result.flops = self.problem.floor_microseconds, self.problem.flops
 
     @contextmanager
     def turn(self, name: str) -> Iterator[None]:
@@ -105,12 +84,14 @@ class Contest:
             return Plan(job)
 
     def enter_ours(self, compiler: Compiler) -> None:
+        row = self.result.row
+
         def make(variant: str) -> Rival:
-            plan = self.tuned_plan(compiler) if variant == TUNED else compiler.start(self.result.row, variant).result()
-            return ours.make_rival(plan, self.problem, self.device)
+            plan = self.tuned_plan(compiler) if variant == TUNED else compiler.start(row, variant).result()
+            return ours.make_rival(plan, {} if variant == FIXED else row.named_sizes, self.problem, self.device)
 
         self.result.device = compiler.device.description
-        for variant in (UNTUNED, *self.settings.knobs, *([TUNED] if self.settings.tune else [])):
+        for variant in (*compiler.variants(row), *([TUNED] if self.settings.tune else [])):
             self.enter(variant, partial(make, variant))
 
     def enter_peers(self) -> None:
@@ -125,11 +106,11 @@ class Contest:
             for position in range(len(names)):
                 name = names[(round_number + position) % len(names)]
                 with self.turn(name):
-                    times[name].append(self.stopwatches[name].microseconds())
+                    times[name].append(self.stopwatches[name].microseconds(self.settings.round_milliseconds))
         for name in names:
             with self.turn(name):
                 self.check(name)  # again, since a race seldom shows in one run
-                (self.result.peers if name in self.peers else self.result.ours)[name] = times[name]
+                (self.result.peers if name in (*self.peers, FIXED) else self.result.ours)[name] = times[name]
 
 
 def _measure(settings: Settings, result: Result, compiler: Compiler | None, channel: Channel) -> None:
@@ -141,19 +122,21 @@ def _measure(settings: Settings, result: Result, compiler: Compiler | None, chan
     contest.enter_peers()
     if compiler:
         contest.time()
+    peers.forget(contest.peers)
 
 
 def work(settings: Settings, pending: Sequence[Result], compile_ahead: bool, channel: Channel) -> None:
     """Completes each result and sends it back. Rivals that a result already lists as failed stay out."""
     torch.backends.cudnn.benchmark = True
+    torch.backends.cuda.matmul.allow_tf32 = True  # the one product in f32 asks for it
     compiler = None if settings.only_warm else Compiler(settings)
     channel.ready()
     if compiler and compile_ahead:
-        wait([compiler.start(result.row, variant) for result in pending for variant in (UNTUNED, *settings.knobs)])
+        wait([compiler.start(result.row, variant) for result in pending for variant in compiler.variants(result.row)])
+    gc.freeze()  # or each collection would walk all of PyTorch's objects
     for result in pending:
         channel.begin_row()
         _measure(settings, result, compiler, channel)
         channel.finish_row(result)
-        torch.compiler.reset()
         gc.collect()
         torch.cuda.empty_cache()

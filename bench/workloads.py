@@ -1,7 +1,10 @@
 """Each graph of graphs/ again in PyTorch, with its inputs. These functions are the peers and define our result."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -18,6 +21,10 @@ FP8_GREATEST = 448
 QUANTIZED_BLOCK = 128
 NORM_GROUPS = 32
 CONVOLUTION_TAPS = 4
+MX_BLOCK, NVFP4_BLOCK = 32, 16
+E8M0_BIAS = 127
+FP4_MAGNITUDES = (0, 0.5, 1, 1.5, 2, 3, 4, 6)
+EXPERT_CONCENTRATION = 4.0  # of the Dirichlet distribution that shares the rows out
 
 # The floor's rates, an H100's, for each microsecond.
 FLOPS_16_BIT = 800e6
@@ -29,7 +36,8 @@ class Problem:
     function: Function
     inputs: Mapping[str, Tensor]  # by their names in the graph
     elements_moved: float  # the fewest that must pass through device memory, in units of 16 bits
-    flops: float = 0  # those in FP8 count half
+    flops: float = 0
+    speed: float = 1  # of the tensor cores in the operands' type, relative to 16 bits
     # The inputs whose first axis is every output's first axis, along which the check may go in pieces.
     batched: Sequence[str] = ()
     # What our outputs, after `decode`, are compared with. It is given float64 inputs, and is `function` by default.
@@ -42,7 +50,7 @@ class Problem:
 
     @property
     def floor_microseconds(self) -> float:
-        return max(self.flops / FLOPS_16_BIT, 2 * self.elements_moved / BYTES_MOVED)
+        return max(self.flops / (self.speed * FLOPS_16_BIT), 2 * self.elements_moved / BYTES_MOVED)
 
 
 @dataclass(frozen=True)
@@ -58,6 +66,26 @@ class Source:
     def weight(self, *shape: int) -> Tensor:
         """Scaled so that a sum over its last axis keeps the variance."""
         return self.normal(*shape, deviation=shape[-1] ** -0.5)
+
+    def integers(self, least: int, most: int, *shape: int, dtype: torch.dtype = torch.uint8) -> Tensor:
+        return torch.randint(least, most + 1, shape, device=self.device, dtype=dtype)
+
+    def scales(self, *shape: int, about: float = 1.0, dtype: torch.dtype = torch.float32) -> Tensor:
+        return torch.empty(shape, device=self.device).uniform_(about / 2, about * 2).to(dtype)
+
+    def image(self, count: int, channels: int, *extents: int) -> Tensor:
+        """Channels last."""
+        return self.normal(count, *extents, channels).movedim(-1, 1)
+
+    def filters(self, count: int, channels: int, *window: int) -> Tensor:
+        return self.weight(count, math.prod(window) * channels).view(count, *window, channels).movedim(-1, 1)
+
+    def group_ends(self, rows: int, groups: int) -> Tensor:
+        """Drawn on the host, so that every device gets the same groups."""
+        shares = torch.distributions.Dirichlet(torch.full((groups,), EXPERT_CONCENTRATION)).sample()
+        ends = (shares.cumsum(0) * rows).round().int()
+        ends[-1] = rows
+        return ends.to(self.device)
 
 
 _WORKLOADS: dict[str, Callable[..., Problem]] = {}
@@ -88,6 +116,11 @@ def gemm(source: Source, m: int, n: int, k: int) -> Problem:
         return functional.linear(x, w)
 
     return _product(function, dict(x=source.normal(m, k), w=source.weight(n, k)), m, n, k)
+
+
+@_workload
+def gemm_named(source: Source, m: int, n: int, k: int) -> Problem:
+    return gemm(source, m, n, k)
 
 
 @_workload
@@ -135,9 +168,8 @@ def gemm_fp8_amax(source: Source, m: int, n: int, k: int) -> Problem:
     inputs = dict(x=source.normal(m, k, dtype=FP8), w=source.normal(n, k, dtype=FP8), scale=scale)
     # The tensor cores' short accumulator for FP8 is coarser than f16, so bf16's tolerance holds for either type.
     narrowest = [torch.bfloat16] * 2
-    return Problem(
-        function, inputs, (m + n) * k / 2 + m * n, m * n * k, definition=definition, narrowest_types=narrowest
-    )
+    moved = (m + n) * k / 2 + m * n
+    return Problem(function, inputs, moved, 2 * m * n * k, speed=2, definition=definition, narrowest_types=narrowest)
 
 
 @_workload
@@ -155,6 +187,165 @@ def rmsnorm_gemm(source: Source, m: int, n: int, k: int) -> Problem:
         return functional.linear(_rms_norm(x, gain), w)
 
     return _product(function, dict(x=source.normal(m, k), gain=source.normal(k), w=source.weight(n, k)), m, n, k)
+
+
+@_workload
+def gemm_tf32(source: Source, m: int, n: int, k: int) -> Problem:
+    inputs = dict(x=source.normal(m, k, dtype=torch.float32), w=source.normal(n, k, dtype=torch.float32))
+    moved = 2 * (m * k + k * n + m * n)
+    return Problem(functional.linear, inputs, moved, 2 * m * n * k, speed=0.5, narrowest_types=[torch.float16])
+
+
+@_workload
+def gemm_int8(source: Source, m: int, n: int, k: int) -> Problem:
+    def function(x: Tensor, w: Tensor) -> Tensor:
+        return torch._int_mm(x, w.t())
+
+    def definition(x: Tensor, w: Tensor) -> Tensor:
+        return functional.linear(x.double(), w.double())
+
+    x, w = (source.integers(-128, 127, rows, k, dtype=torch.int8) for rows in (m, n))
+    return Problem(function, dict(x=x, w=w), (m + n) * k / 2 + 2 * m * n, 2 * m * n * k, speed=2, definition=definition)
+
+
+def _scaled(values: Tensor, scales: Tensor) -> Tensor:
+    """Each scale covers an equal block of the matrix."""
+    blocks = values.unflatten(1, (scales.shape[1], -1)).unflatten(0, (len(scales), -1))
+    return (blocks * scales[:, None, :, None]).reshape(values.shape)
+
+
+def _nibbles(packed: Tensor) -> Tensor:
+    return torch.stack([packed & 15, packed >> 4], -1).flatten(-2).long()
+
+
+@_workload
+def gemm_fp8_blocks(source: Source, m: int, n: int, k: int) -> Problem:
+    result_type = source.dtype
+
+    def function(x: Tensor, x_scales: Tensor, w: Tensor, w_scales: Tensor) -> Tensor:
+        return torch._scaled_mm(x, w.t(), scale_a=x_scales, scale_b=w_scales.t(), out_dtype=result_type)
+
+    def definition(x: Tensor, x_scales: Tensor, w: Tensor, w_scales: Tensor) -> Tensor:
+        return functional.linear(_scaled(x, x_scales), _scaled(w, w_scales))
+
+    blocks = k // QUANTIZED_BLOCK
+    inputs = dict(x=source.normal(m, k, dtype=FP8), x_scales=source.scales(blocks, m).t())
+    inputs |= dict(w=source.normal(n, k, dtype=FP8), w_scales=source.scales(n // QUANTIZED_BLOCK, blocks))
+    moved, narrowest = (m + n) * k / 2 + m * n, [torch.bfloat16]  # as in gemm_fp8_amax
+    return Problem(function, inputs, moved, 2 * m * n * k, speed=2, definition=definition, narrowest_types=narrowest)
+
+
+@_workload
+def gemm_mxfp8(source: Source, m: int, n: int, k: int) -> Problem:
+    def dequantized(values: Tensor, exponents: Tensor) -> Tensor:
+        return _scaled(values, (exponents.double() - E8M0_BIAS).exp2())
+
+    def function(x: Tensor, x_scales: Tensor, w: Tensor, w_scales: Tensor) -> Tensor:
+        return functional.linear(dequantized(x, x_scales), dequantized(w, w_scales))
+
+    inputs = {}
+    for name, rows in (("x", m), ("w", n)):
+        inputs[name] = source.normal(rows, k, dtype=FP8)
+        inputs[f"{name}_scales"] = source.integers(E8M0_BIAS - 4, E8M0_BIAS, rows, k // MX_BLOCK)
+    return Problem(function, inputs, (m + n) * k / 2 + m * n, 2 * m * n * k)
+
+
+@_workload
+def gemm_nvfp4(source: Source, m: int, n: int, k: int) -> Problem:
+    def dequantized(packed: Tensor, scales: Tensor, scale: Tensor) -> Tensor:
+        magnitudes = scales.new_tensor(FP4_MAGNITUDES)
+        return _scaled(torch.cat([magnitudes, -magnitudes])[_nibbles(packed)], scales * scale)
+
+    def function(*operands: Tensor) -> Tensor:
+        return functional.linear(dequantized(*operands[:3]), dequantized(*operands[3:]))
+
+    inputs = {}
+    for name, rows in (("x", m), ("w", n)):
+        inputs[name] = source.integers(0, 255, rows, k // 2)
+        inputs[f"{name}_scales"] = source.scales(rows, k // NVFP4_BLOCK, dtype=FP8)
+        inputs[f"{name}_scale"] = source.scales(about=0.1)
+    return Problem(function, inputs, (m + n) * k * (1 / 4 + 0.5 / NVFP4_BLOCK) + m * n, 2 * m * n * k)
+
+
+@_workload
+def gemm_int8_weights(source: Source, m: int, n: int, k: int) -> Problem:
+    def function(x: Tensor, w: Tensor, scales: Tensor) -> Tensor:
+        return functional.linear(x, w * scales.unsqueeze(1))
+
+    w = source.integers(-128, 127, n, k, dtype=torch.int8)
+    inputs = dict(x=source.normal(m, k), w=w, scales=source.scales(n, about=0.001, dtype=source.dtype))
+    return Problem(function, inputs, m * k + k * n / 2 + m * n, 2 * m * n * k)
+
+
+@_workload
+def gemm_int4_weights(source: Source, m: int, n: int, k: int) -> Problem:
+    def function(x: Tensor, w: Tensor, scales: Tensor) -> Tensor:
+        return functional.linear(x, _scaled((_nibbles(w) ^ 8) - 8, scales))
+
+    scales = source.scales(n, k // QUANTIZED_BLOCK, about=0.01, dtype=source.dtype)
+    inputs = dict(x=source.normal(m, k), w=source.integers(0, 255, n, k // 2), scales=scales)
+    return Problem(function, inputs, m * k + k * n / 4 + scales.numel() + m * n, 2 * m * n * k)
+
+
+def _groups(ends: Tensor) -> list[slice]:
+    return [slice(start, stop) for start, stop in pairwise([0, *ends.tolist()])]
+
+
+def _product_by_groups(x: Tensor, w: Tensor, offs: Tensor) -> Tensor:
+    """What torch._grouped_mm computes, in any type."""
+    if w.dim() == 2:
+        return torch.stack([x[:, group] @ w[group] for group in _groups(offs)])
+    return torch.cat([x[group] @ matrix for group, matrix in zip(_groups(offs), w, strict=True)])
+
+
+def _grouped(function: Function, inputs: Mapping[str, Tensor], elements_moved: int, flops: int) -> Problem:
+    """`function` takes the grouped product to use, then the inputs."""
+
+    def with_pytorch(*operands: Tensor) -> Any:
+        return function(torch._grouped_mm, *operands)
+
+    return Problem(with_pytorch, inputs, elements_moved, flops, definition=partial(function, _product_by_groups))
+
+
+@_workload
+def moe_swiglu(source: Source, m: int, g: int, n: int, k: int) -> Problem:
+    def function(product: Function, x: Tensor, w: Tensor, ends: Tensor) -> Tensor:
+        gate, up = product(x, w.transpose(1, 2), offs=ends).chunk(2, -1)
+        return functional.silu(gate) * up
+
+    ends = source.group_ends(m, g)
+    inputs = dict(x=source.normal(m, k), w=source.weight(g, 2 * n, k), ends=ends)
+    return _grouped(function, inputs, m * k + 2 * g * n * k + m * n, 4 * m * n * k)
+
+
+@_workload
+def grouped_gather(source: Source, m: int, g: int, n: int, k: int, t: int) -> Problem:
+    def function(product: Function, x: Tensor, tokens: Tensor, w: Tensor, ends: Tensor) -> Any:
+        return product(x.index_select(0, tokens), w.transpose(1, 2), offs=ends)
+
+    ends, tokens = source.group_ends(m, g), source.integers(0, t - 1, m, dtype=torch.int32)
+    inputs = dict(x=source.normal(t, k), tokens=tokens, w=source.weight(g, n, k), ends=ends)
+    return _grouped(function, inputs, t * k + g * n * k + m * n, 2 * m * n * k)
+
+
+@_workload
+def grouped_backward_data(source: Source, m: int, g: int, n: int, k: int) -> Problem:
+    def function(product: Function, dy: Tensor, w: Tensor, ends: Tensor) -> Any:
+        return product(dy, w, offs=ends)
+
+    ends = source.group_ends(m, g)
+    inputs = dict(dy=source.normal(m, n), w=source.weight(g, n, k), ends=ends)
+    return _grouped(function, inputs, m * k + g * n * k + m * n, 2 * m * n * k)
+
+
+@_workload
+def grouped_backward_weight(source: Source, m: int, g: int, n: int, k: int) -> Problem:
+    def function(product: Function, dy: Tensor, x: Tensor, ends: Tensor) -> Any:
+        return product(dy.t(), x, offs=ends)
+
+    ends = source.group_ends(m, g)
+    inputs = dict(dy=source.normal(m, n), x=source.normal(m, k), ends=ends)
+    return _grouped(function, inputs, m * k + g * n * k + m * n, 2 * m * n * k)
 
 
 @_workload
@@ -270,3 +461,68 @@ def causal_conv1d(source: Source, b: int, c: int, t: int) -> Problem:
 
     inputs = dict(x=source.normal(b, c, t), w=source.weight(c, 1, CONVOLUTION_TAPS), bias=source.normal(c))
     return Problem(function, inputs, 2 * b * c * t, batched=["x"], forms={"compile_shifted": shifted})
+
+
+@_workload
+def causal_convolution(source: Source, b: int, c: int, t: int) -> Problem:
+    return causal_conv1d(source, b, c, t)
+
+
+def _layer(source: Source, b: int, c: int, n: int, h: int, r: int, s: int, g: int = 1) -> tuple[Tensor, Tensor, Tensor]:
+    """A convolution's x, w and y, or their gradients."""
+    p = -(-h // s)
+    return source.image(b, g * c, h, h), source.filters(g * n, c, r, r), source.image(b, g * n, p, p)
+
+
+def _convolving(function: Function, inputs: Mapping[str, Tensor], layer: Sequence[Tensor], **more: Any) -> Problem:
+    """A problem whose floor is that of the layer's convolution, in any direction."""
+    x, w, y = layer
+    elements_read = min(x.numel(), y[:, 0].numel() * x.shape[1] * w[0, 0].numel())  # a stride may skip some
+    return Problem(function, inputs, elements_read + w.numel() + y.numel(), 2 * y.numel() * w[0].numel(), **more)
+
+
+@_workload
+def convolution(source: Source, r: int, s: int, **sizes: int) -> Problem:
+    x, w, _ = layer = _layer(source, r=r, s=s, **sizes)
+    return _convolving(partial(functional.conv2d, stride=s, padding=r // 2), dict(x=x, w=w), layer, batched=["x"])
+
+
+def _gradient(position: int, dy: Tensor, x: Tensor, w: Tensor, stride: int) -> Any:
+    """For x or for w. Of that one PyTorch reads only the shape, type and layout."""
+    sliding = [stride] * 2, [w.shape[-1] // 2] * 2, [1, 1]
+    wanted = [result == position for result in range(3)]
+    return torch.ops.aten.convolution_backward(dy, x, w, None, *sliding, False, [0, 0], 1, wanted)[position]
+
+
+@_workload
+def convolution_backward_data(source: Source, s: int, **sizes: int) -> Problem:
+    x, w, dy = layer = _layer(source, s=s, **sizes)
+    return _convolving(lambda dy, w: _gradient(0, dy, x.to(dy.dtype), w, s), dict(dy=dy, w=w), layer)
+
+
+@_workload
+def convolution_backward_weight(source: Source, s: int, **sizes: int) -> Problem:
+    x, w, dy = layer = _layer(source, s=s, **sizes)
+    return _convolving(lambda dy, x: _gradient(1, dy, x, w.to(dy.dtype), s), dict(dy=dy, x=x), layer)
+
+
+@_workload
+def conv_bias_relu(source: Source, r: int, s: int, g: int, **sizes: int) -> Problem:
+    def function(x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
+        return functional.relu(functional.conv2d(x, w, bias, s, r // 2, groups=g))
+
+    def fused(x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
+        return torch.cudnn_convolution_relu(x, w, bias, [s, s], [r // 2] * 2, [1, 1], g)
+
+    x, w, _ = layer = _layer(source, r=r, s=s, g=g, **sizes)
+    inputs = dict(x=x, w=w, bias=source.normal(len(w)))
+    return _convolving(function, inputs, layer, batched=["x"], forms={"cudnn_fused": fused})
+
+
+@_workload
+def conv3d_rmsnorm_silu(source: Source, c: int, t: int, h: int) -> Problem:
+    def function(x: Tensor, w: Tensor, bias: Tensor, gain: Tensor) -> Tensor:
+        return functional.silu(_rms_norm(functional.conv3d(x, w, bias, padding=1).movedim(1, -1), gain))
+
+    x, w = source.image(1, c, t, h, h), source.filters(c, c, 3, 3, 3)
+    return _convolving(function, dict(x=x, w=w, bias=source.normal(c), gain=source.normal(c)), (x, w, x))

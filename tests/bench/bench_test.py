@@ -10,12 +10,14 @@ import sys
 import tempfile
 import unittest
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from bench import report, supervisor
-from bench.library import Device, FusewrightError, Graph, Job, Library, Plan
-from bench.results import TUNED, UNTUNED, Result, Settings, mean_score
-from bench.rows import SCOREBOARD, SWEEPS, Row
+from bench.compiler import Compiler
+from bench.library import FusewrightError
+from bench.results import FIXED, TUNED, UNTUNED, Result, Settings, mean_score
+from bench.rows import REWRITTEN, SCOREBOARD, SWEEPS, Row
 
 LIBRARY = Path(os.environ.get("FUSEWRIGHT_LIBRARY", "build/libfusewright.so"))
 SETTINGS = Settings(library=LIBRARY, cache=Path())
@@ -38,6 +40,14 @@ class Scores(unittest.TestCase):
         result.faults[TUNED] = "wrong"
         self.assertIsNone(result.score)
         self.assertIn("FAILED tuned: wrong", report.table([result]))
+
+    def test_each_kind_of_row_has_its_own_mean(self) -> None:
+        results = [
+            Result(replace(row(name), kind=kind), ours={UNTUNED: [time]}, peers={"eager": [1]})
+            for name, kind, time in (("a", "data", 1), ("b", "data", 4), ("c", "weight", 1))
+        ]
+        expected = "data: geometric mean 0.500 (untuned 0.500) over 2 of 2 rows; minimum 0.250 (b)"
+        self.assertIn(expected, report.table(results))
 
     def test_a_score_counts_at_most_two_in_the_mean(self) -> None:
         self.assertAlmostEqual(mean_score([50, 0.5, None]) or 0, 1)
@@ -70,34 +80,44 @@ class Recovery(unittest.TestCase):
 
 
 class Graphs(unittest.TestCase):
-    def plan(self, row: Row) -> Plan:
-        library, path = Library(LIBRARY), Path(f"bench/graphs/{row.workload}.fwg")
-        return Plan(Job(Device(library, "cpu"), Graph(library, path.read_text(), path), "reference", row.sizes))
+    def setUp(self) -> None:
+        self.compiler = Compiler(replace(SETTINGS, device="cpu", backend="reference"))
 
-    def test_every_row_fixes_all_sizes_of_its_graph(self) -> None:
-        for row in (*SCOREBOARD, *SWEEPS["gemm"]):
+    def test_every_row_gives_all_sizes_of_its_graph(self) -> None:
+        for row in (*SCOREBOARD, *REWRITTEN, *(row for sweep in SWEEPS.values() for row in sweep.rows)):
             with self.subTest(row.name):
-                sizes = [size for tensor in self.plan(row).tensors() for size in (*tensor.dims, *tensor.strides)]
-                self.assertGreater(min(sizes), 0)
+                tensors = self.compiler.start(row, UNTUNED).result().tensors(row.named_sizes)
+                self.assertGreater(min(size for tensor in tensors for size in (*tensor.dims, *tensor.strides)), 0)
+
+    def test_one_plan_serves_all_values_of_a_named_size(self) -> None:
+        rows = SWEEPS["named"].rows
+        plans = [{self.compiler.start(row, variant) for row in rows} for variant in (UNTUNED, FIXED)]
+        self.assertEqual(list(map(len, plans)), [1, len(rows)])
 
     def test_a_size_out_of_range_is_reported(self) -> None:
         with self.assertRaisesRegex(FusewrightError, "M"):
-            self.plan(SCOREBOARD[0].resized({"M": 1 << 30}))
+            self.compiler.start(SCOREBOARD[0].resized({"M": 1 << 30}), UNTUNED).result()
 
 
 @needs_pytorch
 class AgainstPyTorch(unittest.TestCase):
+    def assert_rows_agree(self, count: int, *options: str) -> None:
+        with self.subTest(options), tempfile.TemporaryDirectory() as folder:
+            output = Path(folder) / "results.json"
+            command = [sys.executable, "-m", "bench", "--backend=reference", "--rounds=1", *options]
+            paths = [f"--library={LIBRARY}", f"--cache={folder}", f"--json={output}"]
+            subprocess.run([*command, *paths], check=False, capture_output=True)
+            rows = json.loads(output.read_text())["rows"]
+            self.assertEqual([(row["faults"], list(row["ours"])) for row in rows], [({}, [UNTUNED])] * count)
+
     def test_every_graph_agrees_with_its_definition(self) -> None:
+        sizes = "--size=M=5,N=256,K=48,T=9,H=3,W=4,B=2,C=32,G=2"
         for type_name in ("bf16", "f16"):
-            with self.subTest(type_name), tempfile.TemporaryDirectory() as folder:
-                output = Path(folder) / "results.json"
-                options = ["--backend=reference", "--size=M=5,N=256,K=48,T=9,H=3,W=4,B=2,C=64", f"--type={type_name}"]
-                paths = [f"--library={LIBRARY}", f"--cache={folder}", f"--json={output}"]
-                subprocess.run([sys.executable, "-m", "bench", *options, *paths], check=False, capture_output=True)
-                rows = json.loads(output.read_text())["rows"]
-                self.assertEqual(
-                    [(row["faults"], list(row["ours"])) for row in rows], [({}, [UNTUNED])] * len(SCOREBOARD)
-                )
+            self.assert_rows_agree(len(SCOREBOARD) + len(REWRITTEN), "*", sizes, f"--type={type_name}")
+
+    def test_the_sweeps_agree_with_their_definitions(self) -> None:
+        for name, sizes in {"resnet50": "B=2,C=3,N=4,H=6", "types": "M=24,N=256,K=256,G=3", "named": "N=8,K=8"}.items():
+            self.assert_rows_agree(len(SWEEPS[name].rows), f"--sweep={name}", f"--size={sizes}")
 
     def test_wrong_results_are_caught(self) -> None:
         import torch  # noqa: PLC0415
