@@ -27,7 +27,7 @@ static fw_tensor round_result(fw_decomposition *work, fw_tensor value, fw_dtype 
     return fw_as(graph, value, type);
 }
 
-static bool decompose(fw_pass_context *context, fw_graph *graph, fw_node node) {
+bool fw_decompose_node(fw_pass_context *context, fw_graph *graph, fw_node node) {
     (void)context;
     fw_op op = fw_node_op(graph, node);
     if (!fw_op_has(op, FW_COMPOSITE)) return false;
@@ -61,7 +61,7 @@ static fw_status decompose_in_fusions(fw_pass_context *context, fw_graph *graph)
 }
 
 fw_status fw_pass_decompose(fw_pass_context *context, fw_graph *graph) {
-    static const fw_rule rules[] = {{"decompose", FW_NO_OP, decompose}};
+    static const fw_rule rules[] = {{"decompose", FW_NO_OP, fw_decompose_node}};
     FW_TRY(fw_rewrite(context, graph, rules, FW_COUNT(rules)));
     return decompose_in_fusions(context, graph);
 }

@@ -21,6 +21,18 @@ bool fw_always_at_least(fw_graph *graph, fw_dim a, fw_dim b) {
     return fw_dim_least(graph, fw_dim_sub(graph, a, b)) >= 0;
 }
 
+bool fw_holds_exactly(fw_dtype wide, fw_dtype narrow) {
+    if (wide == narrow) return true;
+    if (fw_is_storage_type(wide)) return false;
+    if (!fw_is_float(wide))
+        return !fw_is_float(narrow) && fw_lowest(wide).integer <= fw_lowest(narrow).integer &&
+               fw_highest(wide).integer >= fw_highest(narrow).integer;
+    fw_float_format format = fw_float_format_of(wide);
+    if (!fw_is_float(narrow)) return fw_dtype_bits(narrow) <= format.mantissa_bits + 1;
+    return format.exponent_bits >= fw_float_format_of(narrow).exponent_bits &&
+           format.mantissa_bits >= fw_float_format_of(narrow).mantissa_bits;
+}
+
 bool fw_is_splat(const fw_graph *graph, fw_tensor tensor, fw_scalar *value) {
     fw_attr values = fw_node_attr(graph, fw_produced_by(graph, tensor, FW_OP_CONSTANT), "values");
     if (values.count != 1) return false;

@@ -13,6 +13,8 @@ bool fw_is_used_once(const fw_graph *graph, fw_tensor tensor);
 bool fw_same_dims(fw_dims a, fw_dims b);
 /* Whether a >= b at every value of the named sizes. */
 bool fw_always_at_least(fw_graph *graph, fw_dim a, fw_dim b);
+/* Whether every value of `narrow` survives a conversion to `wide`. */
+bool fw_holds_exactly(fw_dtype wide, fw_dtype narrow);
 
 /* Whether it is a constant with one value throughout; if so, gives that value in the tensor's type. */
 bool fw_is_splat(const fw_graph *graph, fw_tensor tensor, fw_scalar *value);

@@ -33,5 +33,7 @@ FW_MUST_USE fw_status fw_run_pipeline(fw_pass_context *context, fw_graph *graph,
 
 /* A rule for a call or a fusion. */
 bool fw_replace_by_body(fw_pass_context *context, fw_graph *graph, fw_node node);
+/* A rule for a composite. */
+bool fw_decompose_node(fw_pass_context *context, fw_graph *graph, fw_node node);
 
 #endif

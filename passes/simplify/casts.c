@@ -1,18 +1,6 @@
 /* Casts go only where that removes no rounding. */
 #include "passes/simplify/rules.h"
 
-bool fw_holds_exactly(fw_dtype wide, fw_dtype narrow) {
-    if (wide == narrow) return true;
-    if (fw_is_storage_type(wide)) return false;
-    if (!fw_is_float(wide))
-        return !fw_is_float(narrow) && fw_lowest(wide).integer <= fw_lowest(narrow).integer &&
-               fw_highest(wide).integer >= fw_highest(narrow).integer;
-    fw_float_format format = fw_float_format_of(wide);
-    if (!fw_is_float(narrow)) return fw_dtype_bits(narrow) <= format.mantissa_bits + 1;
-    return format.exponent_bits >= fw_float_format_of(narrow).exponent_bits &&
-           format.mantissa_bits >= fw_float_format_of(narrow).mantissa_bits;
-}
-
 fw_node fw_exact_predecessor(fw_pass_context *context, const fw_graph *graph, fw_node node) {
     const fw_node none = {0};
     fw_op op = fw_node_op(graph, node);

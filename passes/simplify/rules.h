@@ -46,8 +46,6 @@ fw_slice fw_slice_of(const fw_graph *graph, fw_node node);
 /* Does nothing, and returns false, unless that slice of x is proved to be in bounds and to have the node's dims. */
 bool fw_replace_by_slice(fw_graph *graph, fw_node node, fw_tensor x, fw_slice slice);
 
-/* Whether every value of `narrow` survives a conversion to `wide`. */
-bool fw_holds_exactly(fw_dtype wide, fw_dtype narrow);
 /* The cast or view of the same op as `node` that makes its operand, if that keeps every value so that `node` may read
  * past it. One that rounds leaves a remark. */
 fw_node fw_exact_predecessor(fw_pass_context *context, const fw_graph *graph, fw_node node);

@@ -3,6 +3,7 @@
  *
  *   # passes: a,b   run these on it; they ask their questions of the PTX backend for sm_90
  *   # strict        forbid the rewrites that `strict` does
+ *   # finite        compare on finite inputs only, for a rewrite that changes an edge case
  *   # expect:       the rest is the outcome: the remarks and the printed graph, or else the error in reading it
  *
  * Lines in remarks and errors count from the start of the case. Each graph that is printed must read back to the same
@@ -40,9 +41,9 @@ static const char *print(const fw_graph *graph) {
     return copy;
 }
 
-static void assert_agree(const char *label, const fw_graph *original, const fw_graph *rewritten) {
+static void assert_agree(const char *label, const fw_graph *original, const fw_graph *rewritten, bool is_finite) {
     const uint64_t flags[] = {0, FW_VERIFY_SPECIAL_VALUES};
-    for (size_t i = 0; i < FW_COUNT(flags); i++) {
+    for (size_t i = 0; i < (is_finite ? 1 : FW_COUNT(flags)); i++) {
         fw_verify_options options = {sizeof options, .flags = flags[i]};
         ASSERT_OK(
             fw_status_within(fw_verify_rewrite(original, rewritten, &options, NULL), (fw_location){0}, "%s", label));
@@ -68,14 +69,15 @@ static fw_status run_passes(const char *source, fw_graph *graph, fw_text *outcom
     return FW_OK;
 }
 
-static void check_and_print(const char *path, const fw_graph *original, const fw_graph *graph, fw_text *outcome) {
+static void check_and_print(const char *path, const char *source, const fw_graph *original, const fw_graph *graph,
+                            fw_text *outcome) {
     const char *label = fw_format(test_arena(), "%s, graph %s", path, fw_graph_name(graph));
     const char *printed = print(graph);
     fw_graph *again = NULL;
     ASSERT_OK(fw_status_within(fw_graph_parse(printed, strlen(printed), path, &again), (fw_location){0},
                                "reading back\n%.2000s", printed));
     assert_same_text(fw_format(test_arena(), "%s, read back", label), printed, print(again));
-    assert_agree(label, original, again);
+    assert_agree(label, original, again, find_line(source, "# finite\n"));
     fw_graph_free(again);
     fw_text_add(outcome, strchr(printed, '\n') + 1); /* all but the header */
 }
@@ -93,7 +95,7 @@ static void run_case(const char *path, const char *source, bool may_fail, fw_tex
         ck_assert_msg(!strncmp(message, path, strlen(path)), "an error does not name %s: %s", path, message);
         fw_text_printf(outcome, "# error%s\n", message + strlen(path));
     } else {
-        check_and_print(path, original, graph, outcome);
+        check_and_print(path, source, original, graph, outcome);
     }
     fw_status_free(status);
     fw_graph_free(graph);
