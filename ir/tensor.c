@@ -69,3 +69,21 @@ unsigned fw_axes_mask(const fw_graph *graph, fw_node node) {
     FW_EACH (axis, axes) mask |= 1U << *axis;
     return mask;
 }
+
+/* Whether the axes can be ordered so that each stride clears all the axes inside it. */
+static bool has_nested_axes(fw_sizes *sizes, const fw_tensor_data *tensor, unsigned placed, fw_dim span) {
+    bool is_whole = true;
+    for (int axis = 0; axis < tensor->type.rank; axis++) {
+        fw_dim dim = tensor->type.dims[axis];
+        if (placed >> axis & 1 || fw_size_most(sizes, dim) <= 1) continue;
+        is_whole = false;
+        if (fw_size_at_least(sizes, tensor->strides[axis], span) != 1) continue;
+        fw_dim wider = fw_size_mul_add(sizes, fw_size_sub(sizes, dim, 1), tensor->strides[axis], span);
+        if (has_nested_axes(sizes, tensor, placed | 1U << axis, wider)) return true;
+    }
+    return is_whole;
+}
+
+bool fw_has_distinct_elements(fw_sizes *sizes, const fw_tensor_data *tensor) {
+    return has_nested_axes(sizes, tensor, 0, 1);
+}

@@ -8,20 +8,6 @@
 
 #define TENSOR_FAIL(tensor, ...) FW_FAIL_AT(FW_INVALID, (tensor)->location, __VA_ARGS__)
 
-/* Whether the axes can be ordered so that each stride clears all the axes inside it. */
-static bool has_distinct_elements(fw_sizes *sizes, const fw_tensor_data *tensor, unsigned placed, fw_dim span) {
-    bool is_whole = true;
-    for (int axis = 0; axis < tensor->type.rank; axis++) {
-        fw_dim dim = tensor->type.dims[axis];
-        if (placed >> axis & 1 || fw_size_most(sizes, dim) <= 1) continue;
-        is_whole = false;
-        if (fw_size_at_least(sizes, tensor->strides[axis], span) != 1) continue;
-        fw_dim wider = fw_size_mul_add(sizes, fw_size_sub(sizes, dim, 1), tensor->strides[axis], span);
-        if (has_distinct_elements(sizes, tensor, placed | 1U << axis, wider)) return true;
-    }
-    return is_whole;
-}
-
 /* Two threads must never write the halves of one byte, so a byte's elements must be neighbours in an evident way. */
 static bool has_whole_bytes(fw_sizes *sizes, const fw_tensor_data *tensor) {
     if (fw_span(sizes, tensor) == fw_size_product(sizes, tensor->type.dims, (size_t)tensor->type.rank)) return true;
@@ -43,7 +29,7 @@ static fw_status check_memory(fw_arena *scratch, fw_graph *graph, const fw_tenso
         return TENSOR_FAIL(tensor, "%s is written over an input but is not an output", label);
     if (fw_is_row_major(graph->sizes, tensor) || fw_span(graph->sizes, tensor) == 0) return FW_OK;
     const char *strides = fw_size_list_text(scratch, graph->sizes, tensor->strides, (size_t)tensor->type.rank);
-    if (!has_distinct_elements(graph->sizes, tensor, 0, 1))
+    if (!fw_has_distinct_elements(graph->sizes, tensor))
         return TENSOR_FAIL(tensor, "%s is written, but with strides %s its elements may overlap", label, strides);
     if (bits < 8 && !has_whole_bytes(graph->sizes, tensor))
         return TENSOR_FAIL(tensor,

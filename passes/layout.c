@@ -46,8 +46,8 @@ static fw_status cost_around(const chooser *c, fw_tensor tensor, double *total) 
     return FW_OK;
 }
 
-/* A graph may not state strides that span too much, or whose sign is unproved, as that of N * (K - 1) is once it is
- * multiplied out. */
+/* A graph may not state strides that span too much, that are not proved to keep elements apart, or whose sign is
+ * unproved, as that of N * (K - 1) is once it is multiplied out. */
 static bool can_be_stated(const chooser *c, fw_tensor tensor, const layout *proposed) {
     fw_sizes *sizes = c->graph->sizes;
     fw_tensor_data data = *fw_tensor_at(c->graph, tensor);
@@ -55,7 +55,8 @@ static bool can_be_stated(const chooser *c, fw_tensor tensor, const layout *prop
         data.strides[axis] = proposed->strides[axis];
         if (fw_size_at_least(sizes, data.strides[axis], 0) != 1) return false;
     }
-    return fw_size_mul(sizes, fw_span(sizes, &data), sizeof(double)) != FW_NO_SIZE;
+    return fw_size_mul(sizes, fw_span(sizes, &data), sizeof(double)) != FW_NO_SIZE &&
+           fw_has_distinct_elements(sizes, &data);
 }
 
 /* `order` lists the axes, outermost first. The first candidate is row-major, which needs no stating. */
