@@ -23,6 +23,8 @@ typedef struct {
     int64_t m, n, k;
 } product;
 
+static int64_t result_count(product p) { return p.m * p.n; }
+
 static const fw_scalar *element(matrix x, int64_t row, int64_t column) {
     return x.values + row * x.row_step + column * x.column_step;
 }
@@ -67,7 +69,7 @@ static double finite_square(const fw_scalar *x) { return isfinite(x->real) ? x->
 
 /* The norms of a row and a column bound the total magnitude of their products, at far less cost than adding those. */
 static const double *bound_magnitudes(fw_arena *arena, product p) {
-    double *magnitudes = FW_NEW(arena, double, p.m *p.n);
+    double *magnitudes = FW_NEW(arena, double, result_count(p));
     double *columns = FW_NEW(arena, double, p.n);
     for (int64_t k = 0; k < p.k; k++)
         for (int64_t j = 0; j < p.n; j++) columns[j] += finite_square(element(p.b, k, j));
@@ -83,7 +85,7 @@ static const double *bound_magnitudes(fw_arena *arena, product p) {
 static void add_block(product p, int64_t number, double *magnitudes) {
     fw_arena *scratch = fw_arena_new(p.evaluation->scratch);
     product block = within_depth(p, number * p.block, fw_lesser((number + 1) * p.block, p.k));
-    block.y = FW_NEW(scratch, fw_scalar, p.m * p.n);
+    block.y = FW_NEW(scratch, fw_scalar, result_count(p));
     multiply_reals(block);
     const double *unscaled = magnitudes ? bound_magnitudes(scratch, block) : NULL;
     for (int64_t i = 0; i < p.m; i++)
@@ -106,14 +108,14 @@ static void multiply(product p) {
     fw_variation *variation = p.evaluation->variation;
     const double *magnitudes = NULL;
     if (p.block) {
-        double *scaled = variation ? FW_NEW(scratch, double, p.m *p.n) : NULL;
+        double *scaled = variation ? FW_NEW(scratch, double, result_count(p)) : NULL;
         for (int64_t number = 0; number < fw_divide_up(p.k, p.block); number++) add_block(p, number, scaled);
         magnitudes = scaled;
     } else {
         multiply_reals(p);
         if (variation) magnitudes = bound_magnitudes(scratch, p);
     }
-    for (int64_t at = 0; at < p.m * p.n; at++) {
+    for (int64_t at = 0; at < result_count(p); at++) {
         double sum = p.y[at].real;
         if (variation) sum = fw_vary_sum(variation, p.compute, sum, magnitudes[at], p.k + 1);
         p.y[at].real = rounded_to(p.compute, sum);
@@ -173,7 +175,7 @@ void fw_evaluate_matmul(fw_evaluation *evaluation) {
     fw_array batch = fw_array_shape(y->type, y->rank - 2, y->dims);
     FW_EACH_INDEX (at, &batch) {
         product p = product_at(evaluation, &all, at.index, y->rank);
-        p.y = y->values + at.offset * p.m * p.n;
+        p.y = y->values + at.offset * result_count(p);
         multiply(p);
     }
 }
@@ -217,7 +219,7 @@ static void multiply_groups_of_depth(const fw_evaluation *evaluation, const fact
     const int64_t *boundaries = fw_group_boundaries(evaluation->scratch, operand(evaluation, "offsets"), p.k);
     for (int64_t i = 0; i < y->dims[0]; i++) {
         int64_t group = fw_position(y, 0, i);
-        p.y = y->values + i * p.m * p.n;
+        p.y = y->values + i * result_count(p);
         multiply(within_depth(p, boundaries[group], boundaries[group + 1]));
     }
 }
