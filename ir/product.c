@@ -36,8 +36,7 @@ static fw_dim count_from(fw_sizes *sizes, const fw_type *type, int first_axis) {
     return fw_size_product(sizes, type->dims + first_axis, (size_t)(type->rank - first_axis));
 }
 
-fw_dim fw_product_depth(const fw_graph *graph, fw_node product) {
-    fw_sizes *sizes = graph->sizes;
+fw_dim fw_product_depth(fw_sizes *sizes, const fw_graph *graph, fw_node product) {
     fw_op op = fw_node_op(graph, product);
     const fw_type *first = fw_type_of(graph, fw_node_input(graph, product, 0));
     if (!fw_is_convolution(op)) return first->dims[first->rank - 1];
@@ -56,5 +55,5 @@ fw_dim fw_product_work(const fw_graph *graph, fw_node product) {
         return fw_size_mul(sizes, count_from(sizes, &c.y, 0), count_from(sizes, &c.w, 1));
     }
     const fw_type *y = fw_type_of(graph, fw_node_result(graph, product, 0));
-    return fw_size_mul(sizes, count_from(sizes, y, fw_groups_depth(graph, product)), fw_product_depth(graph, product));
+    return fw_size_mul(sizes, count_from(sizes, y, fw_groups_depth(graph, product)), fw_product_depth(sizes, graph, product));
 }

@@ -32,8 +32,8 @@ typedef struct {
 
 fw_convolution fw_convolution_of(const fw_graph *graph, fw_node node);
 
-/* How many products each element of the result sums, at most. */
-fw_dim fw_product_depth(const fw_graph *graph, fw_node product);
+/* How many products each element of the result sums, at most. `sizes` is or extends the graph's. */
+fw_dim fw_product_depth(fw_sizes *sizes, const fw_graph *graph, fw_node product);
 /* The multiplications of the whole node. */
 fw_dim fw_product_work(const fw_graph *graph, fw_node product);
 

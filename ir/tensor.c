@@ -87,3 +87,17 @@ static bool has_nested_axes(fw_sizes *sizes, const fw_tensor_data *tensor, unsig
 bool fw_has_distinct_elements(fw_sizes *sizes, const fw_tensor_data *tensor) {
     return has_nested_axes(sizes, tensor, 0, 1);
 }
+
+bool fw_are_alike_inputs(const fw_graph *graph, fw_tensors tensors) {
+    const fw_tensor_data *first = fw_tensor_at(graph, tensors.items[0]);
+    FW_EACH (tensor, tensors) {
+        const fw_tensor_data *data = fw_tensor_at(graph, *tensor);
+        if (data->kind != FW_TENSOR_INPUT || data->type.dtype != first->type.dtype ||
+            data->type.rank != first->type.rank)
+            return false;
+        for (int axis = 0; axis < data->type.rank; axis++)
+            if (data->type.dims[axis] != first->type.dims[axis] || data->strides[axis] != first->strides[axis])
+                return false;
+    }
+    return true;
+}

@@ -12,7 +12,7 @@ int64_t fw_typical(const fw_sizes *sizes, fw_dim dim) {
     for (size_t i = 0; i < fw_size_variable_count(sizes) && i < FW_MAX_NAMED_SIZES; i++) {
         const fw_size_variable *size = fw_size_variable_at(sizes, i);
         int64_t value =
-            fw_round_up(fw_greater(fw_greater(size->least, size->typical), TYPICAL_SIZE), size->multiple_of);
+            fw_round_up(fw_greater(size->least, size->typical ? size->typical : TYPICAL_SIZE), size->multiple_of);
         values[i] = fw_lesser(value, size->most / size->multiple_of * size->multiple_of);
     }
     int64_t value = fw_size_evaluate(sizes, dim, values);

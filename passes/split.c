@@ -5,9 +5,20 @@
 /* Each operand takes one of a kernel's parameters. */
 enum { MOST_OPERANDS = 32 };
 
+/* Inputs that differ only in their buffers are indexed rather than chosen among, so a kernel may take many. */
+static bool is_taken_as_list(fw_pass_context *context, fw_graph *graph, fw_node node) {
+    fw_tensors inputs = fw_node_inputs(graph, node);
+    if (!context->estimate || !fw_are_alike_inputs(graph, inputs)) return false;
+    fw_status status =
+        fw_estimate_fusion(context, graph, (fw_nodes){&node, 1}, fw_node_results(graph, node), &(double){0});
+    bool is_taken = !status;
+    fw_status_free(status);
+    return is_taken;
+}
+
 static bool split_concat(fw_pass_context *context, fw_graph *graph, fw_node node) {
     fw_tensors inputs = fw_node_inputs(graph, node);
-    if (inputs.count <= MOST_OPERANDS) return false;
+    if (inputs.count <= MOST_OPERANDS || is_taken_as_list(context, graph, node)) return false;
     fw_tensor result = fw_node_result(graph, node, 0);
     FW_VEC(fw_tensor) runs = {0};
     for (size_t first = 0; first < inputs.count; first += MOST_OPERANDS) {

@@ -1,5 +1,5 @@
 /* The PTX backend: each unit goes to the family that its chief op picks. */
-#include "lower/ptx/family/family.h"
+#include "lower/ptx/variants.h"
 
 /* Bounds the time that one estimate, and one kernel, takes to make. */
 enum { MAX_FUSED_NODES = 96 };
@@ -7,9 +7,27 @@ enum { MAX_FUSED_NODES = 96 };
 static const fw_family *const families[] = {&fw_matmul_family, &fw_scan_family, &fw_top_k_family, &fw_scatter_family,
                                             &fw_segment_family};
 
+static const fw_family *family_of(fw_op op) {
+    for (size_t i = 0; i < FW_COUNT(families); i++)
+        if (families[i]->op == (fw_op_has(op, FW_PRODUCT) ? FW_OP_MATMUL : op)) return families[i];
+    return NULL;
+}
+
+/* Products may join each other, or a scatter whose updates they compute. */
+static fw_status admit_chief(fw_task *task, fw_node node, const fw_family *family) {
+    bool follows_products = task->family == &fw_matmul_family && (family == task->family || family == &fw_scatter_family);
+    if (task->chief.id && !follows_products)
+        return FW_FAIL(FW_UNSUPPORTED, "%s and %s each need a kernel of their own",
+                       fw_node_label(task->arena, task->body, task->chief), fw_node_label(task->arena, task->body, node));
+    task->chief = node;
+    task->family = family;
+    return FW_OK;
+}
+
 static fw_status find_family(fw_task *task) {
     fw_graph *body = task->body;
     size_t count = 0;
+    bool reduces = false;
     task->family = &fw_sweep_family;
     FW_EACH_NODE (node, body) {
         fw_op op = fw_node_op(body, node);
@@ -18,18 +36,11 @@ static fw_status find_family(fw_task *task) {
         if (fw_op_has(op, FW_COMPOSITE) || op == FW_OP_CALL)
             return FW_FAIL(FW_UNSUPPORTED, "%s needs the pass %s first", fw_node_label(task->arena, body, node),
                            op == FW_OP_CALL ? "inline" : "decompose");
-        for (size_t i = 0; i < FW_COUNT(families); i++) {
-            if (families[i]->op != op) continue;
-            if (task->chief.id && (op != FW_OP_MATMUL || task->family != families[i]))
-                return FW_FAIL(FW_UNSUPPORTED, "%s and %s each need a kernel of their own",
-                               fw_node_label(task->arena, body, task->chief), fw_node_label(task->arena, body, node));
-            task->chief = node;
-            task->family = families[i];
-        }
+        if (family_of(op)) FW_TRY(admit_chief(task, node, family_of(op)));
+        reduces |= fw_op_has(op, FW_REDUCTION);
     }
-    FW_EACH_NODE (node, body)
-        if (task->chief.id && fw_op_has(fw_node_op(body, node), FW_REDUCTION))
-            return FW_FAIL(FW_UNSUPPORTED, "a %s kernel cannot also reduce", fw_op_name(fw_node_op(body, task->chief)));
+    if (reduces && task->chief.id && task->family != &fw_matmul_family)
+        return FW_FAIL(FW_UNSUPPORTED, "a %s kernel cannot also reduce", fw_op_name(fw_node_op(body, task->chief)));
     return FW_OK;
 }
 
@@ -43,24 +54,22 @@ static fw_task new_task(fw_arena *arena, fw_job *job, fw_graph *body, fw_unit *u
                      .is_strict = job->options.flags & FW_STRICT};
 }
 
+static fw_status analyse(fw_arena *arena, fw_job *job, fw_graph *body, fw_unit *unit, fw_task *task) {
+    *task = new_task(arena, job, body, unit);
+    FW_TRY(find_family(task));
+    return task->family->analyse(task);
+}
+
 static fw_status estimate(fw_job *job, fw_arena *scratch, fw_graph *body, double *microseconds) {
-    fw_task task = new_task(scratch, job, body, NULL);
-    FW_TRY(find_family(&task));
-    FW_TRY(task.family->analyse(&task));
+    fw_task task;
+    FW_TRY(analyse(scratch, job, body, NULL, &task));
     *microseconds = task.microseconds;
     return FW_OK;
 }
 
-static fw_status lower_task(fw_task *task) {
-    FW_TRY(find_family(task));
-    FW_TRY(task->family->analyse(task));
-    return task->family->emit(task);
-}
-
 static fw_status lower(fw_job *job, fw_unit *unit) {
     fw_arena *scratch = fw_arena_new(job->arena);
-    fw_task task = new_task(scratch, job, unit->body, unit);
-    fw_status status = lower_task(&task);
+    fw_status status = fw_lower_variants(scratch, job, unit, analyse);
     fw_arena_free(scratch);
     if (fw_status_code(status) != FW_UNSUPPORTED) return status;
     /* The passes accepted this unit under the heuristic's knobs, so the fault is the setting's and not the graph's. */
@@ -76,7 +85,7 @@ static fw_status lower(fw_job *job, fw_unit *unit) {
 
 const fw_backend fw_ptx_backend = {
     .name = "ptx",
-    .pipeline = "inline,decompose,cse,fold,simplify,cse,split,fuse,layout",
+    .pipeline = "inline,decompose,cse,fold,simplify,products,simplify,cse,split,fuse,layout",
     .needs_target = true,
     .estimate = estimate,
     .lower = lower,

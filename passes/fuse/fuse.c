@@ -3,7 +3,8 @@
  *
  * Views and sources first sink into their readers. Then, heaviest tensor first, a producer is merged with its readers
  * or copied into them, and readers of one tensor are merged, whenever the total time falls. That repeats until nothing
- * changes, since a pair that was refused may fit once either side has grown. */
+ * changes, since a pair that was refused may fit once either side has grown. Work joins a product's operands only after
+ * that has settled: there it is repeated for every tile, so any other place for it is better. */
 #include "passes/fuse/groups.h"
 #include "passes/runner.h"
 
@@ -12,7 +13,7 @@
 #include <stdlib.h>
 
 /* These bound the work for each tensor. */
-enum { MAX_ROUNDS = 12, MAX_READERS = 16, MAX_SIBLINGS_TRIED = 4 };
+enum { MAX_ROUNDS = 12, MAX_READERS = 16, MAX_SIBLINGS_TRIED = 4, MAX_VIEWS = 3 };
 
 /* The time of a group that the backend refuses, so that any merge that it accepts is a gain. */
 static const double refused_microseconds = 1e12;
@@ -23,6 +24,7 @@ typedef struct {
     fw_arena *scratch; /* of one attempt */
     fw_partition partition;
     fw_map refusals; /* from a pair of groups' ids to why they stay apart */
+    bool makes_prologues, has_put_off;
     bool changed;
 } fuser;
 
@@ -157,6 +159,18 @@ static fw_group *reader_at(const fuser *f, fw_tensor tensor, size_t position) {
     return position < users.count ? fw_group_of(&f->partition, users.items[position]) : NULL;
 }
 
+/* Whether the tensor reaches an operand of a product through views alone. */
+static bool feeds_product(const fw_graph *graph, fw_tensor tensor, int views) {
+    fw_nodes users = fw_tensor_users(graph, tensor);
+    for (size_t i = 0; i < users.count && i < MAX_READERS; i++) {
+        fw_op op = fw_node_op(graph, users.items[i]);
+        if (fw_op_has(op, FW_PRODUCT) || (views && fw_op_has(op, FW_VIEW) &&
+                                          feeds_product(graph, fw_node_result(graph, users.items[i], 0), views - 1)))
+            return true;
+    }
+    return false;
+}
+
 static fw_status fuse_with_readers(fuser *f, fw_tensor tensor) {
     for (size_t i = 0; i < MAX_READERS && reader_at(f, tensor, i); i++) {
         fw_group *producer = fw_group_of(&f->partition, fw_tensor_producer(f->graph, tensor));
@@ -201,6 +215,10 @@ static fw_status run_round(fuser *f) {
     FW_VEC(weighed_tensor) tensors = {0};
     for (fw_tensor tensor = {1}; tensor.id < fw_tensor_id_limit(f->graph); tensor.id++) {
         if (!fw_tensor_users(f->graph, tensor).count || fw_tensor_is_literal(f->graph, tensor, NULL)) continue;
+        if (!f->makes_prologues && feeds_product(f->graph, tensor, MAX_VIEWS)) {
+            f->has_put_off = true;
+            continue;
+        }
         double elements = (double)fw_dim_most(f->graph, fw_element_count(f->graph, tensor));
         FW_PUSH(f->context->scratch, tensors,
                 (weighed_tensor){tensor, elements * fw_dtype_bits(fw_tensor_type(f->graph, tensor))});
@@ -215,6 +233,15 @@ static fw_status run_round(fuser *f) {
         FW_TRY(fuse_siblings(f, entry->tensor));
     }
     return fw_graph_status(f->graph);
+}
+
+static fw_status settle(fuser *f) {
+    f->changed = true;
+    for (int round = 0; f->changed && round < MAX_ROUNDS; round++) {
+        f->changed = false;
+        FW_TRY(run_round(f));
+    }
+    return FW_OK;
 }
 
 static bool is_table(const fw_graph *graph, fw_node node) {
@@ -261,12 +288,11 @@ static void remark_on_refusals(fuser *f, const fw_group *group) {
 fw_status fw_pass_fuse(fw_pass_context *context, fw_graph *graph) {
     FW_TRY(fw_pass_dead_code(context, graph));
     FW_TRY(fw_pass_order_writes(context, graph));
-    fuser f = {context, graph, .partition = fw_partition_new(context->scratch, graph), .changed = true};
+    fuser f = {context, graph, .partition = fw_partition_new(context->scratch, graph)};
     FW_TRY(start(&f));
-    for (int round = 0; f.changed && round < MAX_ROUNDS; round++) {
-        f.changed = false;
-        FW_TRY(run_round(&f));
-    }
+    FW_TRY(settle(&f));
+    f.makes_prologues = true;
+    if (f.has_put_off) FW_TRY(settle(&f));
     renew_scratch(&f);
     FW_EACH (group, f.partition.all) remark_on_refusals(&f, *group);
     FW_EACH (group, f.partition.all)

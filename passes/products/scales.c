@@ -88,7 +88,7 @@ static fw_tensor multiply_cores(fw_graph *graph, const scaled_product *p, bool i
 
 /* A sum of no terms is 0 even if the scale is NaN, so such a scale stays inside. */
 static bool find_hoistable(const fw_graph *graph, fw_node node, size_t side, fw_factors *factors) {
-    return fw_dim_least(graph, fw_product_depth(graph, node)) > 0 &&
+    return fw_dim_least(graph, fw_product_depth(graph->sizes, graph, node)) > 0 &&
            fw_find_factors(graph, node, side, FW_WHOLE_AXIS, factors);
 }
 
@@ -144,7 +144,7 @@ static fw_tensor is_in_a_group(fw_graph *graph, fw_node node) {
         return fw_logical_and(graph, has_started, fw_lt(graph, rows, end));
     }
     fw_tensor raised = fw_max(graph, fw_converted(graph, offsets, FW_I64), fw_integer(graph, 0));
-    fw_tensor clamped = fw_min(graph, raised, fw_size_tensor(graph, fw_product_depth(graph, node)));
+    fw_tensor clamped = fw_min(graph, raised, fw_size_tensor(graph, fw_product_depth(graph->sizes, graph, node)));
     fw_tensor bounds = fw_apply(graph, FW_OP_SCAN, FW_TENSORS(clamped), FW_ATTRS(fw_text_attr("mode", "max")));
     fw_tensor starts = fw_sliced(graph, bounds, 0, 0, y.dims[0]);
     fw_tensor ends = fw_sliced(graph, bounds, 0, 1, fw_dim_add(graph, y.dims[0], 1));
@@ -174,7 +174,8 @@ bool fw_hoist_scales(fw_pass_context *context, fw_graph *graph, fw_node node) {
     if (!p.is_factored[0] && !p.is_factored[1]) return false;
 
     int64_t block = fw_node_attr(graph, node, "block").as.integer;
-    int64_t terms = fw_has_scales(graph, node) ? block : fw_dim_most(graph, fw_product_depth(graph, node));
+    int64_t terms =
+        fw_has_scales(graph, node) ? block : fw_dim_most(graph, fw_product_depth(graph->sizes, graph, node));
     fw_tensor y = multiply_cores(graph, &p, needs_halves(context, graph, &p, terms), NULL, block, FW_F32);
     bool needs_mask = false;
     for (size_t side = 0; side < SIDES; side++)

@@ -99,6 +99,19 @@ START_TEST(linear_gelu_fills_a_gpu) {
 }
 END_TEST
 
+START_TEST(a_wide_range_gets_a_kernel_for_each_part) {
+    const char *graph =
+        "size M in 1..16384 graph f(a: bf16[M,4096], b: bf16[4096,4096] strides[1,4096]) { y = matmul(a, b) return y }";
+    const char *listing = test_listing(graph, (fw_compile_options){0}, "ptx");
+    ck_assert_int_gt(test_count_matches(listing, ".entry"), 3);
+    ck_assert_int_eq(
+        test_count_matches(test_listing(graph, (fw_compile_options){.knobs = "tile_m=128"}, "ptx"), ".entry"), 1);
+    ASSERT_AGREES(.graph = graph, .sizes = "M=1;M=16;M=17;M=64;M=65;M=300;M=513;M=1100;M=16384", .needs_gpu = true);
+    ASSERT_AGREES(.graph = "size M in 1..16384 graph f(a: f16[M,2048], b: f16[2048,128]) { y = matmul(a, b) return y }",
+                  .sizes = "M=1;M=16;M=17;M=64;M=65;M=300");
+}
+END_TEST
+
 static const char *const batched[][2] = {
     {"f16[3,40,64]", "f16[3,64,24]"},
     {"f16[3,40,64]", "f16[64,24]"},                    /* folds into M */
@@ -133,14 +146,15 @@ static const struct {
     {"f16[70,80]", "f16[80,37]", "A by TMA, B by computing"},
     {"f16[70,76]", "f16[76,40] strides[80,2]", "A by cp.async, B by computing"},
     {"f16[70,75] strides[1,71]", "f16[75,37] strides[1,75]", "(the general way), B by computing"},
-    {"f16[70,80] strides[0,1]", "f16[80,40] strides[1,0]", "(the general way), B by computing"},
-    {"i8[70,144] strides[1,80]", "i8[144,48]", "(the general way), B by computing"},
+    {"f16[70,80] strides[0,1]", "f16[80,40] strides[1,0]", "A by cp.async, B by cp.async"},
+    {"i8[70,144] strides[1,80]", "i8[144,48]", "computed in registers, B by computing"},
 };
 
 /* Without the layout pass, which might convert an operand for a faster loader. */
 START_TEST(strides_and_alignment_pick_the_loader) {
     const char *graph = product(loaded[_i].a, loaded[_i].b, "f32");
-    ASSERT_AGREES(.graph = graph, .passes = "fuse", .method = loaded[_i].method, .seed = (uint64_t)_i);
+    ASSERT_AGREES(.graph = graph, .passes = "fuse", .knobs = "swap=0", .method = loaded[_i].method,
+                  .seed = (uint64_t)_i);
     ASSERT_AGREES(.graph = graph, .passes = "fuse", .target = "sm_80", .seed = (uint64_t)_i);
 }
 END_TEST
@@ -160,6 +174,32 @@ START_TEST(every_type_multiplies) {
     const char *a = fw_format(test_arena(), "%s[35,144]", types[0]);
     const char *b = fw_format(test_arena(), "%s[144,24] strides[1,144]", types[1]);
     ASSERT_AGREES(.graph = product(a, b, types[2]), .target = engine_targets[_i % 2]);
+}
+END_TEST
+
+static const char *const tf32_layouts[][2] = {{"f32[70,100]", "f32[100,72] strides[1,100]"},
+                                              {"f32[70,100]", "f32[100,72]"},
+                                              {"f32[70,99]", "f32[99,72] strides[1,99]"},
+                                              {"f32[70,100] strides[1,72]", "bf16[100,72]"}};
+
+START_TEST(tf32_is_used_only_where_asked_for) {
+    const char *const *types = tf32_layouts[_i / 2];
+    ASSERT_AGREES(.graph =
+                      fw_format(test_arena(), "graph f(a: %s, b: %s) { y = matmul(a, b, precision=tf32) return y }",
+                                types[0], types[1]),
+                  .target = engine_targets[_i % 2], .passes = "fuse", .method = _i % 2 ? "mma.sync" : "wgmma");
+    ASSERT_AGREES(.graph = product(types[0], types[1], "f32"), .target = engine_targets[_i % 2],
+                  .method = "plain arithmetic");
+}
+END_TEST
+
+/* 1 + 3/4096 lies nearer to the TF32 value above it than to 1. */
+START_TEST(tf32_operands_are_rounded_not_truncated) {
+    const double x = 1 + 3.0 / 4096;
+    ASSERT_COMPUTES(.graph = "graph f(a: f32[1,4], b: f32[4,1]) { y = matmul(a, b, precision=tf32) return y }",
+                    .target = engine_targets[_i],
+                    .inputs = TENSORS({"a", VALUES(x, 1, 0, 0)}, {"b", VALUES(1, x, 0, 0)}),
+                    .outputs = TENSORS({"y", VALUES(2 + 2.0 / 1024)}));
 }
 END_TEST
 
@@ -261,6 +301,10 @@ static const struct {
     {"sm_90", "tile_m=64,tile_n=64,cluster_m=4,cluster_n=1,band=1"},
     {"sm_90", "tile_m=64,tile_n=32,cluster_m=1,cluster_n=4,band=3,stages=16"},
     {"sm_90", "cluster_m=4"},
+    {"sm_90", "swap=1,tile_m=64,tile_n=16,tile_k=256"},
+    {"sm_90", "swap=1,tile_m=128,tile_n=144,cluster_m=1,cluster_n=2"},
+    {"sm_90", "swap=1,tile_m=128,tile_n=32,tile_k=128,splits=2"},
+    {"sm_80", "swap=1,tile_m=128,tile_n=16,tile_k=128"},
     {"sm_80", "tile_m=64,tile_n=32,stages=2,band=3"},
     {"sm_80", "tile_m=128,tile_n=128,stages=4"},
     {"sm_80", "tile_m=192,tile_n=96"},
@@ -321,9 +365,12 @@ TEST_SUITE(matmul, tests) {
     tcase_add_test(tests, few_tiles_of_a_long_product_are_split);
     tcase_add_test(tests, linear_gelu_is_one_kernel);
     tcase_add_test(tests, linear_gelu_fills_a_gpu);
+    tcase_add_test(tests, a_wide_range_gets_a_kernel_for_each_part);
     tcase_add_loop_test(tests, batches_broadcast_and_fold, 0, engines * FW_COUNT(batched));
     tcase_add_loop_test(tests, strides_and_alignment_pick_the_loader, 0, FW_COUNT(loaded));
     tcase_add_loop_test(tests, every_type_multiplies, 0, engines * FW_COUNT(typed));
+    tcase_add_loop_test(tests, tf32_is_used_only_where_asked_for, 0, engines * FW_COUNT(tf32_layouts));
+    tcase_add_loop_test(tests, tf32_operands_are_rounded_not_truncated, 0, engines);
     tcase_add_loop_test(tests, nan_and_infinity_stay_in_their_rows_and_columns, 0, engines);
     tcase_add_loop_test(tests, prologues_and_epilogues_run_in_the_kernel, 0, engines * FW_COUNT(fused));
     tcase_add_loop_test(tests, outputs_may_be_strided_split_or_in_place, 0, engines * FW_COUNT(written));

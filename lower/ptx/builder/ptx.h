@@ -33,6 +33,8 @@ kb_value ptx_divide_full(kb *k, kb_value a, kb_value b);
 kb_value ptx_narrow_pair(kb *k, const char *type, kb_value low, kb_value high);
 /* An "e4m3x2" in the low end of 32 bits, as an f16x2. */
 kb_value ptx_widen_e4m3_pair(kb *k, kb_value pair);
+/* The bits of an f32, rounded to the nearest TF32. */
+kb_value ptx_round_tf32(kb *k, kb_value bits);
 /* One half of an f16x2, as f32. */
 kb_value ptx_widen_f16(kb *k, kb_value pair, int half);
 
@@ -72,6 +74,8 @@ void ptx_copy_arrive(kb *k, kb_value barrier);
 /* `blocks` is a 16-bit mask of the cluster's blocks that receive the box, or empty for this one alone. */
 void ptx_tma_load(kb *k, kb_value to, kb_value map, const kb_value *coordinates, int rank, kb_value barrier,
                   kb_value blocks);
+/* Brings a box into L2. */
+void ptx_tma_prefetch(kb *k, kb_value map, const kb_value *coordinates, int rank);
 void ptx_tma_store(kb *k, kb_value map, const kb_value *coordinates, int rank, kb_value from);
 void ptx_tma_commit(kb *k);
 /* Waits until all but the latest groups of stores have read their shared memory. */
@@ -104,14 +108,14 @@ typedef struct {
 void ptx_mma(kb *k, const ptx_mma_kind *kind, kb_value c[4], const kb_value a[4], const kb_value b[2]);
 
 typedef struct {
-    kb_value descriptor;
-    bool is_transposed;
+    kb_value descriptor; bool is_transposed;
+ const kb_value *fragment; /* four registers, which A may be instead */
 } ptx_wgmma_operand;
 
 /* c = a * b, plus c if `accumulates`, for a block of 64 rows and twice `count` columns. */
 void ptx_wgmma(kb *k, const ptx_mma_kind *kind, kb_value *c, size_t count, ptx_wgmma_operand a, ptx_wgmma_operand b,
                kb_value accumulates);
-/* The accumulators pass through the fence and the wait, so that LLVM moves no use of them across. */
+/* Registers pass through the fence and the wait, so that LLVM moves no use of them across. */
 void ptx_wgmma_fence(kb *k, kb_value *c, size_t count);
 void ptx_wgmma_commit(kb *k);
 void ptx_wgmma_wait(kb *k, int pending_groups, kb_value *c, size_t count);

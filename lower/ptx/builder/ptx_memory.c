@@ -144,6 +144,12 @@ void ptx_tma_load(kb *k, kb_value to, kb_value map, const kb_value *coordinates,
         rank, blocks.ref ? ".multicast::cluster" : "", box, mask);
 }
 
+void ptx_tma_prefetch(kb *k, kb_value map, const kb_value *coordinates, int rank) {
+    operands list = {k, 0, 1, {map}};
+    const char *box = vector(&list, coordinates, (size_t)rank);
+    kb_asm(k, effect(&list), "cp.async.bulk.prefetch.tensor.%dd.L2.global.tile [$0, %s];", rank, box);
+}
+
 void ptx_tma_store(kb *k, kb_value map, const kb_value *coordinates, int rank, kb_value from) {
     operands list = {k, 0, 2, {map, from}};
     const char *box = vector(&list, coordinates, (size_t)rank);

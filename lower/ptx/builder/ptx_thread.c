@@ -67,6 +67,11 @@ kb_value ptx_widen_e4m3_pair(kb *k, kb_value pair) {
     return kb_asm_value(k, (kb_statement){KB_PURE, KB_I32, KB_OPERANDS(bits)}, "cvt.rn.f16x2.e4m3x2 $0, $1;");
 }
 
+kb_value ptx_round_tf32(kb *k, kb_value bits) {
+    kb_value real = kb_bit_cast(k, bits, KB_F32);
+    return kb_asm_value(k, (kb_statement){KB_PURE, KB_I32, KB_OPERANDS(real)}, "cvt.rna.tf32.f32 $0, $1;");
+}
+
 kb_value ptx_widen_f16(kb *k, kb_value pair, int half) {
     return kb_asm_value(k, (kb_statement){KB_PURE, KB_F32, KB_OPERANDS(pair)},
                         "{ .reg .b16 low, high; mov.b32 {low, high}, $1; cvt.f32.f16 $0, %s; }", half ? "high" : "low");

@@ -12,7 +12,8 @@ fw_batch *fw_batch_new(fw_kernel *kernel, const fw_expressions *set, const fw_po
                         count,
                         .values = FW_NEW(kernel->arena, kb_value *, set->exprs.count),
                         .variables = FW_NEW(kernel->arena, fw_dim *, set->exprs.count)};
-    return batch;
+ for (int axis = 0; axis < set->rank; axis++) batch->end.at[axis] = set->extents[axis];
+ return batch;
 }
 
 /* For each point, the first point that has the same coordinates on those axes. */
@@ -55,9 +56,11 @@ fw_dim fw_batch_index(fw_batch *batch, fw_dim index, int point) {
 fw_dim fw_batch_is_inside(const fw_batch *batch, fw_axes axes, int point) {
     fw_sizes *sizes = batch->kernel->sizes;
     fw_dim is_inside = 1;
-    FW_EACH_AXIS (axis, axes & ~batch->known_inside)
-        is_inside = fw_size_mul(sizes, is_inside,
-                                fw_size_less(sizes, batch->points[point].at[axis], batch->set->extents[axis]));
+    FW_EACH_AXIS (axis, axes & ~batch->known_inside) {
+        fw_dim at = batch->points[point].at[axis];
+        is_inside = fw_size_mul(sizes, is_inside, fw_size_less(sizes, at, batch->end.at[axis]));
+        if (batch->first.at[axis]) is_inside = fw_size_mul(sizes, is_inside, fw_size_at_least(sizes, at, batch->first.at[axis]));
+    }
     return is_inside;
 }
 
@@ -127,7 +130,7 @@ static void evaluate(fw_batch *batch, const fw_expr *expr, kb_value *values) {
         for (size_t i = 0; i < FW_COUNT(operands) && operands[i]; i++) here[i] = operands[i][p];
         distinct[count++] = value_at(batch, expr, here, p);
     }
-    if (expr->kind == FW_EXPR_CAST) fw_cast_values(batch->kernel, expr->type, distinct, count);
+    if (expr->kind == FW_EXPR_CAST) fw_cast_values(batch->kernel, expr->operands[0]->type, expr->type, distinct, count);
     for (int p = 0; p < batch->count; p++) values[p] = leaders[p] < p ? values[leaders[p]] : *distinct++;
 }
 
@@ -148,6 +151,14 @@ const kb_value *fw_batch_values(fw_batch *batch, const fw_expr *expr) {
 
 void fw_batch_bind(fw_batch *batch, const fw_expr *expr, const kb_value *values) {
     batch->values[expr->id] = FW_COPY(batch->kernel->arena, kb_value, values, batch->count);
+}
+
+void fw_batch_states(fw_batch *batch, const fw_anchor *anchor, fw_axes axes, fw_state *states) {
+    const kb_value *values = fw_batch_values(batch, anchor->result->operands[0]);
+    for (int p = 0; p < batch->count; p++) {
+        fw_dim position = fw_finds_position(&anchor->reducer) ? fw_batch_index(batch, anchor->position, p) : 0;
+        states[p] = fw_element_state(batch->kernel, &anchor->reducer, values[p], position, fw_batch_is_inside(batch, anchor->axes & axes, p));
+    }
 }
 
 const kb_value *fw_batch_stored_values(fw_batch *batch, const fw_expr *value, bool *rounds) {

@@ -2,9 +2,13 @@
 #include "ir/infer.h"
 #include "lower/ptx/expression/expression.h"
 #include "lower/ptx/expression/reshape.h"
+#include "lower/ptx/expression/space.h"
 
 /* Views make no expressions, so the walk itself needs a bound. */
 enum { MAX_ELEMENTS = 4096 };
+
+/* Fewer inputs are cheaper to choose among than to index. */
+enum { SHORTEST_LIST = 4 };
 
 fw_subscript fw_broadcast_index(const fw_type *operand, const fw_subscript *index, int rank) {
     fw_subscript result = {{0}};
@@ -22,7 +26,12 @@ static fw_expr *zero(fw_expressions *set, fw_dtype type) {
 }
 
 static fw_expr *choose(fw_expressions *set, fw_expr *condition, fw_expr *a, fw_expr *b) {
+    if (condition->kind == FW_EXPR_CONSTANT) return condition->constant.integer ? a : b;
     return fw_intern_expr(set, (fw_expr){FW_EXPR_CHOOSE, a->type, {condition, a, b}});
+}
+
+fw_expr *fw_zero_unless(fw_expressions *set, fw_dim predicate, fw_expr *value) {
+    return choose(set, fw_index_expr(set, predicate, FW_BOOL), value, zero(set, value->type));
 }
 
 static fw_dim is_within(fw_sizes *sizes, fw_dim position, fw_dim extent) {
@@ -30,14 +39,20 @@ static fw_dim is_within(fw_sizes *sizes, fw_dim position, fw_dim extent) {
 }
 
 /* Under a pad, concat or gather the index may stray, so every load is guarded by its tensor's bounds at first. */
-static fw_expr *load(fw_expressions *set, const fw_tensor_data *tensor, const fw_dim *strides,
-                     const fw_subscript *index) {
+static fw_expr load_of(fw_expressions *set, const fw_tensor_data *tensor, const fw_dim *strides,
+                       const fw_subscript *index) {
     fw_dim guard = 1;
     for (int axis = 0; axis < tensor->type.rank; axis++)
         guard = fw_size_mul(set->sizes, guard, is_within(set->sizes, index->at[axis], tensor->type.dims[axis]));
-    return fw_intern_expr(set,
-                          (fw_expr){FW_EXPR_LOAD, tensor->type.dtype, .source = fw_source_of(set, tensor->self, false),
-                                    .index = fw_offset_of(set, strides, index, tensor->type.rank), .guard = guard});
+    return (fw_expr){FW_EXPR_LOAD, tensor->type.dtype, .index = fw_offset_of(set, strides, index, tensor->type.rank),
+                     .guard = guard};
+}
+
+static fw_expr *load(fw_expressions *set, const fw_tensor_data *tensor, const fw_dim *strides,
+                     const fw_subscript *index) {
+    fw_expr element = load_of(set, tensor, strides, index);
+    element.source = fw_source_of(set, tensor->self, false);
+    return fw_intern_expr(set, element);
 }
 
 static fw_expr *operand_at(fw_expressions *set, const fw_node_data *node, size_t position, const fw_subscript *index,
@@ -52,9 +67,25 @@ static bool fits_32_bits(const fw_expr *expr) {
     return expr->type != FW_I64;
 }
 
+/* A position divided by a number stays an index, as where each element looks up its block's scale. */
+static fw_expr *divided_index(fw_expressions *set, const fw_node_data *node, const fw_type *type,
+                              const fw_subscript *index) {
+    double divisor = 0;
+    if ((node->op != FW_OP_TRUNC_DIV && node->op != FW_OP_FLOOR_DIV) ||
+        fw_compute_type(set->body, node->self) != FW_I64 ||
+        !fw_tensor_is_literal(set->body, node->inputs.items[1], &divisor) || divisor < 1 || divisor > INT32_MAX)
+        return NULL;
+    const fw_expr *position = operand_at(set, node, 0, index, type->rank);
+    if (position->kind != FW_EXPR_INDEX || position->type == FW_BOOL || fw_size_least(set->sizes, position->index) < 0)
+        return NULL;
+    return fw_index_expr(set, fw_size_div(set->sizes, position->index, (int64_t)divisor), position->type);
+}
+
 static fw_expr *pointwise(fw_expressions *set, const fw_node_data *node, const fw_type *type,
                           const fw_subscript *index) {
     if (node->op == FW_OP_CAST) return operand_at(set, node, 0, index, type->rank);
+    fw_expr *quotient = divided_index(set, node, type, index);
+    if (quotient) return quotient;
     fw_dtype compute = fw_compute_type(set->body, node->self);
     bool is_boolean = fw_op_info_of(node->op)->infer == fw_infer_boolean;
     /* Integers wrap, so 32 bits give the same low bits as 64. */
@@ -112,8 +143,32 @@ static fw_expr *padded(fw_expressions *set, const fw_node_data *node, const fw_t
     return inside ? choose(set, fw_index_expr(set, is_inside, FW_BOOL), inside, filler) : filler;
 }
 
+/* Whether the concat joins inputs that differ only in their buffers. */
+static bool joins_list(const fw_expressions *set, const fw_node_data *node) {
+    fw_tensors inputs = {node->inputs.items, node->operand_count};
+    bool is_list =
+        inputs.count >= SHORTEST_LIST && inputs.count <= FW_LONGEST_LIST && fw_are_alike_inputs(set->body, inputs) &&
+        fw_size_most(set->sizes, fw_span(set->sizes, fw_tensor_at(set->body, inputs.items[0]))) < FW_LIST_STRIDE / 2;
+    FW_EACH (output, set->body->outputs)
+        FW_EACH (input, inputs) is_list &= fw_tensor_overwrites(set->body, *output).id != input->id;
+    return is_list;
+}
+
+static fw_expr *listed(fw_expressions *set, const fw_node_data *node, int axis, fw_subscript index) {
+    fw_sizes *sizes = set->sizes;
+    const fw_tensor_data *first = fw_tensor_at(set->body, node->inputs.items[0]);
+    fw_dim number = fw_size_div(sizes, index.at[axis], first->type.dims[axis]);
+    index.at[axis] = fw_size_mod(sizes, index.at[axis], first->type.dims[axis]);
+    fw_expr element = load_of(set, first, first->strides, &index);
+    element.source = fw_list_source(set, (fw_tensors){node->inputs.items, node->operand_count});
+    element.index = fw_size_mul_add(sizes, number, FW_LIST_STRIDE, element.index);
+    element.guard = fw_size_mul(sizes, element.guard, is_within(sizes, number, (fw_dim)node->operand_count));
+    return fw_intern_expr(set, element);
+}
+
 static fw_expr *concatenated(fw_expressions *set, const fw_node_data *node, const fw_type *type, fw_subscript index) {
     int axis = (int)fw_node_attr(set->body, node->self, "axis").as.integer;
+    if (joins_list(set, node)) return listed(set, node, axis, index);
     fw_dim position = index.at[axis];
     fw_dim end = type->dims[axis];
     fw_expr *later = NULL;
@@ -171,8 +226,10 @@ static fw_expr *computed(fw_expressions *set, const fw_tensor_data *tensor, cons
     const fw_node_data *node = fw_node_at(set->body, tensor->producer);
     if (fw_op_has(node->op, FW_POINTWISE)) return pointwise(set, node, &tensor->type, index);
     if (fw_op_has(node->op, FW_VIEW)) return viewed(set, node, &tensor->type, index);
-    if (node->op == FW_OP_MATMUL && set->product_type)
+    if (fw_op_has(node->op, FW_PRODUCT) && set->product_type)
         return fw_add_anchor(set, tensor->self, index, set->product_type, NULL)->result;
+    fw_expr *statistic = fw_op_has(node->op, FW_REDUCTION) ? fw_reduce_first_axis(set, node->self, index) : NULL;
+    if (statistic) return statistic;
     fw_dim row_major[FW_MAX_RANK];
     fw_row_major_strides(set->sizes, &tensor->type, row_major);
     switch (node->op) {

@@ -167,6 +167,12 @@ fw_expr *fw_integer_expr(fw_expressions *set, fw_dim index) {
 }
 
 fw_dim fw_checked_index(fw_expressions *set, fw_expr *position, fw_dim extent, fw_expr **is_valid) {
+    /* A position that follows from the coordinates keeps its structure, by which accesses are shared and merged. */
+    if (position->kind == FW_EXPR_INDEX && fw_size_least(set->sizes, position->index) >= 0 &&
+        fw_size_less(set->sizes, position->index, extent) == 1) {
+        *is_valid = fw_index_expr(set, 1, FW_BOOL);
+        return position->index;
+    }
     *is_valid = fw_intern_expr(set, (fw_expr){FW_EXPR_IN_RANGE, FW_BOOL, {position}, .index = extent});
     fw_expr *zero = fw_index_expr(set, 0, position->type);
     fw_expr *safe = fw_intern_expr(set, (fw_expr){FW_EXPR_CHOOSE, position->type, {*is_valid, position, zero}});
@@ -174,20 +180,36 @@ fw_dim fw_checked_index(fw_expressions *set, fw_expr *position, fw_dim extent, f
 }
 
 static fw_source *add_source(fw_expressions *set, fw_source source) {
-    if (set->sources.count == MAX_SOURCES) fw_refuse(set, "it would have more than %d inputs and outputs", MAX_SOURCES);
+    set->buffer_count += source.list.count ? source.list.count : 1;
+if (set->buffer_count > MAX_SOURCES) fw_refuse(set, "it would have more than %d inputs and outputs", MAX_SOURCES);
     FW_PUSH(set->arena, set->sources, FW_COPY(set->arena, fw_source, &source, 1));
     return FW_LAST(set->sources);
 }
 
-fw_source *fw_source_of(fw_expressions *set, fw_tensor tensor, bool is_written) {
-    FW_EACH (known, set->sources)
-        if ((*known)->tensor.id == tensor.id && (*known)->is_written == is_written) return *known;
+static fw_source describe_source(const fw_expressions *set, fw_tensor tensor, bool is_written) {
     const fw_tensor_data *data = fw_tensor_at(set->body, tensor);
     fw_dim count = fw_size_product(set->sizes, data->type.dims, (size_t)data->type.rank);
     fw_array array = {.type = data->type.dtype,
                       .alignment = (int)data->alignment,
                       .dense_count = fw_span(set->sizes, data) == count ? count : 0};
-    return add_source(set, (fw_source){array, tensor, fw_count_tensor_bytes(set->sizes, data), is_written});
+    return (fw_source){array, tensor, fw_count_tensor_bytes(set->sizes, data), is_written};
+}
+
+fw_source *fw_source_of(fw_expressions *set, fw_tensor tensor, bool is_written) {
+    FW_EACH (known, set->sources)
+        if ((*known)->tensor.id == tensor.id && (*known)->is_written == is_written && !(*known)->list.count) return *known;
+    return add_source(set, describe_source(set, tensor, is_written));
+}
+
+fw_source *fw_list_source(fw_expressions *set, fw_tensors inputs) {
+    FW_EACH (known, set->sources)
+        if ((*known)->list.items == inputs.items) return *known;
+    fw_source source = describe_source(set, inputs.items[0], false);
+    source.list = inputs;
+    source.bytes = fw_size_mul(set->sizes, source.bytes, (fw_dim)inputs.count);
+    FW_EACH (input, inputs)
+        source.array.alignment = (int)fw_lesser(source.array.alignment, (int64_t)fw_tensor_at(set->body, *input)->alignment);
+    return add_source(set, source);
 }
 
 fw_source *fw_scratch_source(fw_expressions *set, fw_buffer buffer, fw_dtype type, fw_dim count) {

@@ -36,8 +36,8 @@ typedef enum {
 typedef struct {
     fw_array array;
     fw_tensor tensor; /* an input, output or table of the body; empty for scratch, whose buffer is set already */
-    fw_dim bytes;
-    bool is_written;
+    fw_dim bytes; bool is_written;
+ fw_tensors list; /* inputs of one shape that are read as one array; `tensor` is the first */
 } fw_source;
 
 typedef struct fw_expr {
@@ -70,7 +70,7 @@ typedef struct {
     fw_dim at[FW_MAX_RANK];
 } fw_subscript;
 
-enum { FW_MAX_ANCHORS = 32 };
+enum { FW_MAX_ANCHORS = 32, FW_LONGEST_LIST = 256 };
 
 typedef struct {
     fw_expr *result;
@@ -89,9 +89,11 @@ typedef struct {
     fw_dim extents[FW_MAX_AXES], coordinates[FW_MAX_AXES];
     FW_VEC(fw_expr *) exprs;
     FW_VEC(fw_source *) sources;
+ size_t buffer_count; /* of those, with each buffer of a list counted */
     FW_VEC(fw_store) stores;
     FW_VEC(fw_anchor) anchors;
-    fw_dtype product_type; /* if set, a matmul becomes an anchor of that type at each index where it is read */
+    fw_dtype product_type; /* if set, a product becomes an anchor of that type at each index where it is read */
+ bool reduces_first_axis; /* a reduction along axis 0 alone becomes an anchor where it is first read */
     const char *refusal;   /* why these cannot be one kernel; once it is set, results are meaningless but safe */
     fw_map elements, interned, variables;
 } fw_expressions;
@@ -102,6 +104,11 @@ fw_dim fw_add_axis(fw_expressions *set, fw_dim extent);
 /* An axis for each of the type's dims that is not 1. */
 fw_subscript fw_add_axes_of(fw_expressions *set, const fw_type *type);
 static inline fw_axes fw_all_axes(const fw_expressions *set) { return (1U << set->rank) - 1; }
+static inline bool fw_has_products(const fw_expressions *set) {
+    FW_EACH (anchor, set->anchors)
+        if (!anchor->reducer.op) return true;
+    return false;
+}
 FW_PRINTF(2, 3) void fw_refuse(fw_expressions *set, const char *format, ...);
 
 fw_expr *fw_element(fw_expressions *set, fw_tensor tensor, const fw_subscript *index);
@@ -121,6 +128,9 @@ fw_expr *fw_index_expr(fw_expressions *set, fw_dim index, fw_dtype type);
 /* In the narrower of i32 and i64 that holds it. */
 fw_expr *fw_integer_expr(fw_expressions *set, fw_dim index);
 fw_source *fw_source_of(fw_expressions *set, fw_tensor tensor, bool is_written);
+/* `value` where the predicate holds, and zero elsewhere, where its index may stray. */
+fw_expr *fw_zero_unless(fw_expressions *set, fw_dim predicate, fw_expr *value);
+fw_source *fw_list_source(fw_expressions *set, fw_tensors inputs);
 fw_source *fw_scratch_source(fw_expressions *set, fw_buffer buffer, fw_dtype type, fw_dim count);
 /* A variable for the value of an integer expression that lies in 0..most. */
 fw_dim fw_expr_as_index(fw_expressions *set, fw_expr *value, int64_t most);
@@ -146,6 +156,11 @@ fw_dim fw_index_at(const fw_expressions *set, fw_dim index, const fw_point *poin
                    void *context);
 /* Whether the index is `*base` plus a multiple of each coordinate, with no part that depends on data. */
 bool fw_is_affine(const fw_expressions *set, fw_dim index, fw_dim *base, fw_dim strides[FW_MAX_AXES]);
+/* Whether an index grows by `step` from each point to the next, within every aligned run along an axis. If so, and
+ * `first` is not NULL, gives the index at the start of any run. */
+bool fw_steps_within_runs(fw_expressions *set, fw_dim index, int axis, int run, int step, fw_dim *first);
+/* Whether a value is the same throughout every such run. */
+bool fw_is_uniform_within_runs(fw_expressions *set, const fw_expr *expr, int axis, int run);
 /* Roughly the instructions that one evaluation takes. */
 int fw_expr_weight(const fw_expressions *set, const fw_expr *expr);
 

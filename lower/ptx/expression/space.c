@@ -1,6 +1,7 @@
 #include "lower/ptx/expression/space.h"
 
 #include "ir/infer.h"
+#include "ir/product.h"
 #include "lower/backend.h"
 #include "lower/ptx/expression/reshape.h"
 
@@ -18,8 +19,8 @@ struct fw_space {
     int rank;
     fw_dim extents[FW_MAX_AXES];
     label (*labels)[FW_MAX_RANK]; /* by tensor */
-    bool changed;
-};
+    bool *feeds_product; /* by node */
+bool changed; };
 
 static const fw_type *type_of(const fw_space *space, fw_tensor tensor) { return fw_type_of(space->set->body, tensor); }
 
@@ -98,6 +99,18 @@ static void carry_across_reshape(fw_space *space, fw_tensor x, fw_tensor y) {
     }
 }
 
+/* A convolution's group decides which part of both operands is read, so it needs an axis of its own. */
+static void set_groups_apart(fw_space *space, const fw_node_data *node) {
+    fw_tensor y = node->results.items[0];
+    fw_dim groups = fw_node_attr(space->set->body, node->self, "groups").as.integer;
+    label channels = space->labels[y.id][node->op == FW_OP_CONVOLUTION_BACKWARD_WEIGHT ? 0 : FW_CHANNEL_AXIS];
+    if (groups == 1 || !channels.count || space->rank == FW_MAX_AXES - 1) return;
+    fw_dim outermost = space->extents[channels.axes[0]];
+    if (outermost == groups || !divides(space->set->sizes, groups, outermost)) return;
+    split_axis(space, channels.axes[0], groups, &channels);
+    space->changed = true;
+}
+
 static void carry_across(fw_space *space, const fw_node_data *node) {
     const fw_graph *body = space->set->body;
     fw_tensor y = node->results.items[0];
@@ -112,7 +125,9 @@ static void carry_across(fw_space *space, const fw_node_data *node) {
         unsigned reduced = fw_axes_mask(body, node->self);
         for (int axis = 0, kept = 0; axis < type_of(space, x)->rank; axis++)
             if (!fw_has_axis(reduced, axis)) equate(space, x, axis, y, rank == type_of(space, x)->rank ? axis : kept++);
-    } else if (node->op != FW_OP_MATMUL) {
+    } else if (fw_is_convolution(node->op)) {
+ set_groups_apart(space, node);
+} else if (!fw_op_has(node->op, FW_PRODUCT)) {
         /* Axes line up from the back, but for those along which the op moves elements. */
         FW_EACH (input, node->inputs) {
             int own_rank = input->id ? type_of(space, *input)->rank : 0;
@@ -132,11 +147,25 @@ static double planned_elements(const fw_expressions *set, fw_tensor tensor) {
     return elements;
 }
 
-static fw_tensor find_leader(const fw_expressions *set) {
+static bool *mark_feeders(const fw_expressions *set) {
+    bool *feeds_product = FW_NEW(set->arena, bool, fw_node_id_limit(set->body));
+    FW_EACH_NODE_REVERSED (node, set->body) {
+        if (!feeds_product[node.id] && !fw_op_has(fw_node_op(set->body, node), FW_PRODUCT)) continue;
+        fw_tensors inputs = fw_node_inputs(set->body, node);
+        FW_EACH (input, inputs) feeds_product[fw_tensor_producer(set->body, *input).id] = true;
+    }
+    return feeds_product;
+}
+
+static bool reduces_space(const fw_space *space, fw_node node) {
+    return fw_op_has(fw_node_op(space->set->body, node), FW_REDUCTION) && !space->feeds_product[node.id];
+}
+
+static fw_tensor find_leader(const fw_space *space) {
+    const fw_expressions *set = space->set;
     FW_VEC(fw_tensor) candidates = {0};
     FW_EACH_NODE (node, set->body)
-        if (fw_op_has(fw_node_op(set->body, node), FW_REDUCTION))
-            FW_PUSH(set->arena, candidates, fw_node_input(set->body, node, 0));
+        if (reduces_space(space, node)) FW_PUSH(set->arena, candidates, fw_node_input(set->body, node, 0));
     fw_tensors list = candidates.count ? (fw_tensors){candidates.items, candidates.count} : fw_graph_outputs(set->body);
     fw_tensor leader = list.items[0];
     FW_EACH (candidate, list)
@@ -145,11 +174,11 @@ static fw_tensor find_leader(const fw_expressions *set) {
 }
 
 fw_space *fw_space_new(fw_expressions *set) {
-    fw_tensor leader = find_leader(set);
     const fw_graph *body = set->body;
     fw_space *space = FW_NEW(set->arena, fw_space, 1);
     *space =
-        (fw_space){set, .labels = fw_allocate(set->arena, body->tensors.count, sizeof *space->labels), .changed = true};
+        (fw_space){set, .labels = fw_allocate(set->arena, body->tensors.count, sizeof *space->labels), mark_feeders(set), true};
+ fw_tensor leader = find_leader(space);
     for (fw_tensor tensor = {1}; tensor.id < body->tensors.count; tensor.id++)
         for (int axis = 0; axis < type_of(space, tensor)->rank; axis++)
             space->labels[tensor.id][axis].is_known = type_of(space, tensor)->dims[axis] == 1;
@@ -226,17 +255,13 @@ fw_op fw_reduction_of_mode(const fw_graph *body, fw_node node) {
     return fw_op_from_name(name);
 }
 
-static void add_reduction(fw_space *space, const fw_node_data *node) {
-    fw_expressions *set = space->set;
+static fw_anchor *add_reduction(fw_expressions *set, const fw_node_data *node, fw_subscript index) {
     fw_tensor x = node->inputs.items[0];
-    const fw_type *type = type_of(space, x);
-    fw_subscript index = fw_space_index(space, x);
+    const fw_type *type = fw_type_of(set->body, x);
     fw_anchor reduction = {.reducer = fw_reducer_for(set->body, node->self, node->op), .count = 1};
     fw_subscript result_index = {{0}};
-    fw_axes covered = 0;
-    bool keeps_dims = type_of(space, node->results.items[0])->rank == type->rank;
+    bool keeps_dims = fw_type_of(set->body, node->results.items[0])->rank == type->rank;
     for (int axis = 0, kept = 0; axis < type->rank; axis++) {
-        covered |= fw_axes_in(set, index.at[axis]);
         if (!fw_has_axis(fw_axes_mask(set->body, node->self), axis)) {
             result_index.at[keeps_dims ? axis : kept++] = index.at[axis];
             continue;
@@ -245,21 +270,43 @@ static void add_reduction(fw_space *space, const fw_node_data *node) {
         reduction.position = fw_size_mul_add(set->sizes, reduction.position, type->dims[axis], index.at[axis]);
         reduction.count = fw_size_mul(set->sizes, reduction.count, type->dims[axis]);
     }
-    if (covered != fw_all_axes(set))
-        fw_refuse(set, "%s reduces only a part of the iteration space",
-                  fw_node_label(set->arena, set->body, node->self));
     if (fw_size_most(set->sizes, reduction.count) < INT32_MAX) reduction.reducer.position_type = KB_I32;
     kb_type held = fw_finds_position(&reduction.reducer) ? reduction.reducer.position_type : reduction.reducer.type;
     fw_anchor *anchor = fw_add_anchor(set, node->results.items[0], &result_index, fw_type_of_register(held),
                                       fw_element(set, x, &index));
     reduction.result = anchor->result;
     *anchor = reduction;
+    return anchor;
+}
+
+static void reduce_space(fw_space *space, const fw_node_data *node) {
+    fw_expressions *set = space->set;
+    fw_subscript index = fw_space_index(space, node->inputs.items[0]);
+    fw_axes covered = 0;
+    for (int axis = 0; axis < FW_MAX_RANK; axis++) covered |= fw_axes_in(set, index.at[axis]);
+    if (covered != fw_all_axes(set))
+        fw_refuse(set, "%s reduces only a part of the iteration space", fw_node_label(set->arena, set->body, node->self));
+    add_reduction(set, node, index);
+}
+
+fw_expr *fw_reduce_first_axis(fw_expressions *set, fw_node node, const fw_subscript *index) {
+    const fw_type *x = fw_type_of(set->body, fw_node_input(set->body, node, 0));
+    unsigned reduced = fw_axes_mask(set->body, node);
+    if (!set->reduces_first_axis || __builtin_popcount(reduced) != 1 || x->dims[__builtin_ctz(reduced)] != set->extents[0])
+        return NULL;
+    bool keeps_dims = fw_node_attr(set->body, node, "keep_dims").as.flag;
+    fw_subscript own = {{0}};
+    for (int axis = 0, kept = 0; axis < x->rank; axis++) {
+        own.at[axis] = fw_has_axis(reduced, axis) ? set->coordinates[0] : index->at[keeps_dims ? axis : kept++];
+        if (!fw_has_axis(reduced, axis) && fw_has_axis(fw_axes_in(set, own.at[axis]), 0)) return NULL;
+    }
+    return add_reduction(set, fw_node_at(set->body, node), own)->result;
 }
 
 void fw_space_add_roots(fw_space *space) {
     fw_expressions *set = space->set;
     FW_EACH_NODE (node, set->body)
-        if (fw_op_has(fw_node_op(set->body, node), FW_REDUCTION)) add_reduction(space, fw_node_at(set->body, node));
+        if (reduces_space(space, node)) reduce_space(space, fw_node_at(set->body, node));
     FW_EACH (output, set->body->outputs) {
         fw_subscript index = fw_space_index(space, *output);
         fw_add_store(set, *output, &index, fw_element(set, *output, &index));

@@ -14,8 +14,10 @@ typedef struct fw_space fw_space;
 fw_space *fw_space_new(fw_expressions *set);
 /* An index that reaches each of the tensor's elements from one combination of the coordinates in it. */
 fw_subscript fw_space_index(fw_space *space, fw_tensor tensor);
-/* Adds the body's reductions as anchors, and a store for each output. */
+/* Adds the body's reductions as anchors, but for those that feed a product, and a store for each output. */
 void fw_space_add_roots(fw_space *space);
+/* Adds an anchor for a reduction's result at `index`, if the set allows that and it can run along axis 0. Else NULL. */
+fw_expr *fw_reduce_first_axis(fw_expressions *set, fw_node node, const fw_subscript *index);
 
 /* How a node that reduces as `op` does combines its elements. */
 fw_reducer fw_reducer_for(const fw_graph *body, fw_node node, fw_op op);

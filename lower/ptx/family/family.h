@@ -20,15 +20,17 @@ typedef struct {
     fw_sizes *sizes;                /* extends the plan's pool with the kernels' variables */
     const fw_target *target;
     bool is_strict;
-    double microseconds;
-    void *analysis;
+    const char *variant; /* what tells its launches from those of the unit's other variants, if it has any */
+double microseconds; void *analysis;
 } fw_task;
 
 typedef struct fw_family {
-    fw_op op; /* a body with this op belongs to the family */
+    fw_op op; /* a body with this op belongs to the family; matmul stands for every product */
     /* Sets `microseconds` and `analysis`, or refuses with FW_UNSUPPORTED. */
     fw_status (*analyse)(fw_task *task);
     fw_status (*emit)(fw_task *task);
+    /* The time of the analysed kernel once the typical sizes have changed. If set, a wide range gets several variants. */
+    double (*predict)(const fw_task *task);
 } fw_family;
 
 extern const fw_family fw_sweep_family, fw_matmul_family, fw_scan_family, fw_top_k_family, fw_scatter_family,

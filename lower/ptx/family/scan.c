@@ -38,7 +38,7 @@ static kb_value scan_threads(fw_kernel *kernel, const scan *s, kb_value *total) 
     const fw_team team = fw_whole_block(kernel);
     int bytes = fw_register_bytes(identity.type);
     fw_dim warp = fw_size_div(sizes, kernel->thread, PTX_WARP);
-    kb_value totals = fw_exchange_buffer(kernel, s->lanes / PTX_WARP * bytes, kb_count_visits(k));
+    kb_value totals = fw_exchange_buffer(kernel, &team, s->lanes / PTX_WARP * bytes, kb_count_visits(k));
     ptx_address own = fw_shared_address(kernel, totals, fw_size_mul(sizes, warp, bytes));
     fw_store_register(kernel, own, fw_index(kernel, fw_size_less(sizes, lane, 1), KB_PRED), *total);
     fw_sync_team(kernel, &team);

@@ -1,7 +1,9 @@
-/* Scatter, as a few sweeps: copy x, then apply the updates, then round if they were added in a wider type. */
+/* Scatter, as a few sweeps: copy x, then apply the updates, then round if they were added in a wider type.
+ * Updates that a product computes are applied by that product's epilogue. */
 #include "ir/infer.h"
 #include "lower/ptx/expression/space.h"
 #include "lower/ptx/family/sweep.h"
+#include "lower/ptx/matmul/matmul.h"
 
 /* Up to this many updates along the axis are applied in order by one thread, which settles duplicates at no cost. */
 enum { MOST_SERIAL_UPDATES = 16 };
@@ -113,8 +115,10 @@ static fw_expressions *update_step(const scatter *s, fw_axes *serial) {
     fw_subscript index;
     fw_expressions *set = start_set(s, s->updates, &index);
     fw_dim position = index.at[s->axis];
-    fw_expr *value = fw_element(set, s->updates, &index);
+    const fw_subscript source = index;
     fw_dim guard = aim(s, set, &index);
+    set->product_type = s->is_serial ? FW_NO_TYPE : fw_product_anchor_type(s->task);
+    fw_expr *value = fw_element(set, s->updates, &source);
     if (!s->adds && !s->is_serial) guard = fw_size_mul(set->sizes, guard, is_winner(s, set, &index, position));
     fw_store *store = store_result(s, set, &index, value);
     store->guard = guard;
@@ -134,9 +138,22 @@ static fw_expressions *round_step(const scatter *s) {
     return set;
 }
 
+static fw_status take_product_step(const scatter *s, fw_expressions *set) {
+    fw_task *task = s->task;
+    fw_matmul_plan *matmul = FW_NEW(task->arena, fw_matmul_plan, 1);
+    fw_finish_expressions(set, NULL, task->is_strict);
+    FW_TRY(fw_plan_matmul(task, set, matmul));
+    task->microseconds += matmul->shape.microseconds;
+    if (!task->unit) return FW_OK;
+    task->unit->method = fw_format(task->job->arena, "%s, from the epilogue of a %s", task->unit->method,
+                                   fw_describe_matmul(task->arena, matmul));
+    return fw_emit_matmul(task, matmul);
+}
+
 /* Emits the step or, while the passes are asking, adds up its cost. */
 static fw_status take_step(const scatter *s, fw_expressions *set, fw_axes serial, const char *name) {
     if (!set) return FW_OK;
+    if (fw_has_products(set)) return take_product_step(s, set);
     if (s->task->unit) return fw_run_sweep(s->task, set, serial, name);
     fw_sweep sweep;
     fw_finish_expressions(set, NULL, s->task->is_strict);

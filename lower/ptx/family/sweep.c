@@ -38,14 +38,9 @@ static fw_point origin_of(const emitter *e, fw_dim grid_tile, fw_dim trip) {
 }
 
 static fw_partial fold(const emitter *e, fw_batch *batch, const fw_anchor *anchor) {
-    const kb_value *values = fw_batch_values(batch, anchor->result->operands[0]);
     fw_state *states = FW_NEW(e->kernel->arena, fw_state, batch->count);
-    for (int p = 0; p < batch->count; p++) {
-        fw_dim position = fw_finds_position(&anchor->reducer) ? fw_batch_index(batch, anchor->position, p) : 0;
-        states[p] = fw_element_state(e->kernel, &anchor->reducer, values[p], position,
-                                     fw_batch_is_inside(batch, anchor->axes & ~e->sweep->deferred, p));
-    }
-    return fw_fold_registers(e->kernel, &e->sweep->layout, tile_axes_of(e, anchor), &anchor->reducer, states);
+ fw_batch_states(batch, anchor, ~e->sweep->deferred, states);
+ return fw_fold_registers(e->kernel, &e->sweep->layout, tile_axes_of(e, anchor), &anchor->reducer, states);
 }
 
 static void bind_totals(const emitter *e, fw_batch *batch, const fw_anchor *anchor, const fw_state *totals) {

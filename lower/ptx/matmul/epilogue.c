@@ -1,183 +1,220 @@
 #include "lower/ptx/matmul/epilogue.h"
 
 #include "base/integer.h"
+#include "lower/ptx/matmul/reduction.h"
+#include "lower/ptx/tile/reduce.h"
 
-enum {
-    BLOCK_ROWS = 16,
-    BLOCK_COLUMNS = 8,
-    BLOCK_REGISTERS = 4,
-    SLICE_BLOCKS = 8,      /* 64 columns */
-    WORKING_REGISTERS = 56 /* that a slice needs beyond the accumulators and the preloaded values */
-};
+enum { WORKING_REGISTERS = 56 }; /* that a slice needs beyond the accumulators and the preloaded values */
 
-/* A warp's rows by the widest swizzled box that divides the tile. */
-static fw_shared_tile staging_tile(const fw_epilogue *epilogue, size_t store) {
-    fw_dtype type = epilogue->product->epilogue->stores.items[store].target->array.type;
-    int columns = (int)fw_gcd(epilogue->shape->tile[1], fw_lesser((int64_t)SLICE_BLOCKS * BLOCK_COLUMNS,
-                                                                  FW_WIDEST_SWIZZLE * 8 / fw_dtype_bits(type)));
-    return (fw_shared_tile){
-        .type = type, .rows = BLOCK_ROWS, .columns = columns, .swizzle = (int)fw_packed_bytes(type, columns)};
-}
+typedef struct {
+    fw_batch *batch;
+    int first_register;
+} slice;
 
-fw_epilogue fw_start_epilogue(fw_kernel *kernel, const fw_product *product, const fw_matmul_shape *shape,
-                              const fw_mma *mma, fw_dim warp) {
-    kb *k = kernel->k;
-    fw_epilogue epilogue = {kernel, product, shape, mma,
-                            FW_NEW(kernel->arena, kb_value, product->epilogue->stores.count)};
-    if (!shape->staging_buffers) return epilogue;
-    int warp_bytes = shape->staging_buffers * FW_STAGING_BYTES;
-    kb_value all = kb_shared(k, warp_bytes * shape->consumers * PTX_WARPGROUP / PTX_WARP, FW_SWIZZLE_ALIGNMENT);
-    epilogue.staging = kb_add(k, all, fw_index(kernel, fw_size_mul(kernel->sizes, warp, warp_bytes), KB_I32));
-    epilogue.buffer = kb_variable_new(k, kb_i32(k, 0));
-    epilogue.is_elected = ptx_elect(k);
-    for (size_t i = 0; i < product->epilogue->stores.count; i++) {
-        fw_shared_tile tile = staging_tile(&epilogue, i);
-        if (product->outputs[i].source && tile.swizzle >= 32)
-            epilogue.maps[i] = fw_strided_map(kernel, &product->outputs[i], tile.columns, tile.rows, tile.swizzle);
-    }
-    return epilogue;
+/* One tile on its way out. */
+typedef struct {
+    const fw_epilogue *epilogue;
+    const fw_work *work;
+    int count; /* of each thread's points */
+    FW_VEC(slice) slices;
+} tile;
+
+fw_epilogue fw_start_epilogue(fw_task *task, const fw_schedule *schedule, const fw_mma *mma, fw_dim warp, fw_parts *parts) {
+    fw_staging staging = fw_start_staging(schedule->kernel, schedule->product, schedule->shape, mma, warp);
+    return (fw_epilogue){task, schedule->kernel, schedule->product, schedule, mma, staging, parts};
 }
 
 /* The points of `thread`'s registers on the result's axes. */
-static fw_point *result_points(const fw_epilogue *epilogue, fw_dim thread, const fw_point *origin) {
+static fw_point *result_points(const fw_epilogue *epilogue, const fw_work *work, fw_dim thread) {
     fw_kernel *kernel = epilogue->kernel;
-    fw_team team = {thread};
-    fw_point *points = fw_layout_points(kernel->arena, kernel->sizes, &epilogue->mma->layout, &team,
-                                        &(fw_point){{origin->at[1], origin->at[0]}});
+    const fw_point corner = {{[FW_ROW] = work->origin.at[FW_M], [FW_COLUMN] = work->origin.at[FW_N]}};
+    fw_point *points = fw_layout_points(kernel->arena, kernel->sizes, &epilogue->mma->layout, &(fw_team){thread}, &corner);
     for (int r = 0; r < epilogue->mma->layout.count[FW_REGISTERS]; r++) {
-        fw_point own = *origin;
-        own.at[0] = points[r].at[FW_COLUMN];
-        own.at[1] = points[r].at[FW_ROW];
+        fw_point own = work->origin;
+        own.at[FW_N] = points[r].at[FW_COLUMN];
+        own.at[FW_M] = points[r].at[FW_ROW];
         points[r] = own;
     }
     return points;
 }
 
-static fw_point *space_points(const fw_epilogue *epilogue, const fw_point *origin) {
-    fw_point *points = result_points(epilogue, epilogue->mma->team.thread, origin);
-    fw_to_space(&epilogue->product->result_axes, points, epilogue->mma->layout.count[FW_REGISTERS]);
+static fw_point *space_points(const fw_epilogue *epilogue, const fw_work *work) {
+    fw_point *points = result_points(epilogue, work, epilogue->mma->team.thread);
+    fw_to_space(&epilogue->product->axes, points, epilogue->mma->layout.count[FW_REGISTERS]);
     return points;
 }
 
-static fw_batch *batch_of(const fw_epilogue *epilogue, const fw_point *points, int count) {
-    fw_batch *batch = fw_batch_new(epilogue->kernel, epilogue->product->epilogue, points, count);
-    batch->known_inside = fw_space_axes_of(&epilogue->product->result_axes, ~0U << 2);
+static fw_batch *batch_of(const fw_epilogue *epilogue, const fw_work *work, const fw_point *points, int count) {
+    const fw_product *product = epilogue->product;
+    fw_batch *batch = fw_batch_new(epilogue->kernel, product->epilogue, points, count);
+    batch->known_inside = fw_space_axes_of(&product->axes, ~0U << FW_FIRST_RESULT_BATCH);
+    int side = fw_grouped_side(product);
+    if (side >= 0) batch->end.at[product->axes.axes[fw_axis_of_side(side)].members[0]] = work->span.end;
     return batch;
 }
 
-void fw_preload_epilogue(const fw_epilogue *epilogue, const fw_point *origin) {
+void fw_preload_epilogue(const fw_epilogue *epilogue, const fw_work *work) {
     fw_kernel *kernel = epilogue->kernel;
+    const fw_matmul_shape *shape = epilogue->schedule->shape;
     int count = epilogue->mma->layout.count[FW_REGISTERS];
-    int spare = epilogue->shape->consumer_registers - fw_accumulator_registers(epilogue->product, epilogue->shape) -
-                WORKING_REGISTERS;
-    fw_batch *batch = batch_of(epilogue, space_points(epilogue, origin), count);
+    int spare = shape->consumer_registers - fw_accumulator_registers(epilogue->product, shape) - WORKING_REGISTERS;
+    if (epilogue->mma->engine != FW_MMA_WARPGROUP || epilogue->product->terms->a->is_evaluated) return;
+    fw_batch *batch = batch_of(epilogue, work, space_points(epilogue, work), count);
     FW_EACH (entry, batch->set->exprs) {
         const fw_expr *load = *entry;
-        if (load->kind != FW_EXPR_LOAD || load->is_indirect || !fw_mma_lags(epilogue->mma)) continue;
+        if (load->kind != FW_EXPR_LOAD || load->is_indirect) continue;
         const fw_array *array = &load->source->array;
         fw_chunks chunks = fw_plan_loads(kernel, array, fw_batch_load_places(batch, load), count);
         FW_EACH (chunk, chunks) {
             spare -= ptx_word_count(fw_chunk_bytes(array, *chunk));
             if (spare < 0) return;
-            fw_load_chunk(kernel, array, *chunk, fw_element_address(kernel, array, chunk->first.offset),
-                          chunk->first.guard);
+            fw_load_chunk(kernel, array, *chunk, fw_element_address(kernel, array, chunk->first.offset), chunk->first.guard);
         }
     }
 }
 
-static void fill_staging(const fw_epilogue *epilogue, const fw_shared_tile *tile, const kb_value *values, bool rounds) {
+const kb_value *fw_start_of_term(const fw_epilogue *epilogue, const fw_work *work, const fw_term *term, const kb_value *sums) {
+    fw_batch *batch = batch_of(epilogue, work, space_points(epilogue, work), epilogue->mma->layout.count[FW_REGISTERS]);
+    fw_batch_bind(batch, term[-1].results[0], sums);
+    return fw_batch_values(batch, term->start);
+}
+
+/* Reductions */
+
+static fw_tile_reduction plan_of(const tile *t, const fw_anchor *anchor) {
+    fw_tile_reduction plan;
+    fw_plan_tile_reduction(t->epilogue->product, anchor, &t->epilogue->mma->layout, &plan);
+    return plan;
+}
+
+/* Each point's state, over the part of the tile that it is reduced with. */
+static fw_state *reduce_tile(const tile *t, const fw_anchor *anchor, const fw_tile_reduction *plan) {
+    fw_kernel *kernel = t->epilogue->kernel;
+    fw_state *states = FW_NEW(kernel->arena, fw_state, t->count);
+    FW_EACH (s, t->slices) fw_batch_states(s->batch, anchor, ~0U, &states[s->first_register]);
+    fw_partial partial = fw_fold_registers(kernel, &plan->layout, plan->reduced, &anchor->reducer, states);
+    fw_exchange_partials(kernel, &t->epilogue->mma->team, &plan->layout, plan->reduced, &partial, 1);
+    for (int r = 0; r < t->count; r++) states[r] = partial.states[fw_partial_of(kernel->sizes, &plan->layout, plan->reduced, r)];
+    return states;
+}
+
+static void bind_reduction(const tile *t, const fw_anchor *anchor, const fw_state *states) {
+    fw_kernel *kernel = t->epilogue->kernel;
+    kb_value *values = FW_NEW(kernel->arena, kb_value, t->count);
+    fw_map finished = {0};
+    for (int r = 0; r < t->count; r++) {
+        const intptr_t key = (intptr_t)states[r].fields[fw_field_count(&anchor->reducer) - 1].ref;
+        kb_value *result = fw_map_insert(kernel->arena, &finished, &key, sizeof key, sizeof *result);
+        if (!result->ref) *result = fw_finish_state(kernel, &anchor->reducer, states[r], anchor->count);
+        values[r] = *result;
+    }
+    FW_EACH (s, t->slices) fw_batch_bind(s->batch, anchor->result, &values[s->first_register]);
+}
+
+/* A part is numbered by the tile's place on the axes that the reduction spans, and its first point writes it. */
+static void write_parts(const tile *t, const fw_anchor *anchor, const fw_tile_reduction *plan, const fw_state *states) {
+    const fw_epilogue *epilogue = t->epilogue;
+    const fw_schedule *schedule = epilogue->schedule;
     fw_kernel *kernel = epilogue->kernel;
     fw_sizes *sizes = kernel->sizes;
-    fw_dim lane = fw_size_mod(sizes, epilogue->mma->team.thread, PTX_WARP);
-    if (fw_dtype_bits(tile->type) == 16) {
-        for (int column = 0; column < tile->columns;
-             column += 2 * BLOCK_COLUMNS, values += (ptrdiff_t)2 * BLOCK_REGISTERS) {
-            kb_value words[4];
-            fw_pack(kernel, tile->type, values, 2 * BLOCK_REGISTERS, rounds, words);
-            fw_dim own_column = fw_size_mul_add(sizes, fw_size_div(sizes, lane, BLOCK_ROWS), BLOCK_COLUMNS, column);
-            ptx_store_matrices(kernel->k,
-                               fw_shared_element(kernel, tile, fw_size_mod(sizes, lane, BLOCK_ROWS), own_column), false,
-                               words);
-        }
-        return;
+    fw_dim number = 0;
+    fw_dim count = 1;
+    FW_EACH_AXIS (axis, plan->spread) {
+        int side = axis == FW_N;
+        bool is_batch = axis >= FW_FIRST_RESULT_BATCH;
+        number = fw_size_mul_add(sizes, is_batch ? t->work->origin.at[axis] : t->work->numbers[side], count, number);
+        count = fw_size_mul(sizes, count, is_batch ? epilogue->product->axes.axes[axis].extent : fw_size_mul(sizes, schedule->counts[side], schedule->shape->cluster[side]));
     }
-    const fw_point *own = fw_layout_points(kernel->arena, sizes, &epilogue->mma->layout, &(fw_team){lane}, NULL);
-    for (int r = 0; r < tile->columns / BLOCK_COLUMNS * BLOCK_REGISTERS; r += 2)
-        fw_store_shared_run(kernel, tile, own[r].at[FW_ROW], own[r].at[FW_COLUMN], &values[r], 2, rounds);
+    const fw_point *within = fw_layout_points(kernel->arena, sizes, &plan->layout, &epilogue->mma->team, NULL);
+    fw_place *numbers = FW_NEW(kernel->arena, fw_place, t->count);
+    for (int r = 0; r < t->count; r++)
+        numbers[r] = (fw_place){number, fw_size_less(sizes, fw_size_add(sizes, within[r].at[FW_ROW], within[r].at[FW_COLUMN]), 1)};
+    FW_EACH (s, t->slices)
+        fw_write_parts(epilogue->task, epilogue->parts, s->batch, (size_t)(anchor - s->batch->set->anchors.items), &states[s->first_register], &numbers[s->first_register], count);
 }
 
-/* Each warp stages and stores its own rows, so warps never wait for each other. */
-static void store_by_tma(const fw_epilogue *epilogue, size_t store, const fw_point *corner, const kb_value *values,
-                         bool rounds) {
+/* Anchors are listed after those that they read. */
+static void reduce(const tile *t) {
+    FW_EACH (anchor, t->epilogue->product->epilogue->anchors) {
+        if (!anchor->reducer.op) continue;
+        const fw_tile_reduction plan = plan_of(t, anchor);
+        const fw_state *states = reduce_tile(t, anchor, &plan);
+        if (plan.spread)
+            write_parts(t, anchor, &plan, states);
+        else
+            bind_reduction(t, anchor, states);
+    }
+}
+
+/* Stores */
+
+/* TMA cannot finish a row that ends within a vector, and does not know where a group ends. Writing the rest of the
+ * slice again does no harm. */
+static void store_staged(const tile *t, fw_batch *batch, size_t store, const fw_point *corner) {
+    const fw_epilogue *epilogue = t->epilogue;
     fw_kernel *kernel = epilogue->kernel;
-    kb *k = kernel->k;
-    int buffers = epilogue->shape->staging_buffers;
-    fw_shared_tile tile = staging_tile(epilogue, store);
-    kb_value buffer = kb_get(k, epilogue->buffer);
-    tile.base = kb_mul_add(k, buffer, kb_i32(k, FW_STAGING_BYTES), epilogue->staging);
-    kb_set(k, epilogue->buffer, kb_with(k, kb_rem_unsigned, kb_with(k, kb_add, buffer, 1), buffers));
-
-    ptx_tma_wait_read(k, buffers - 1);
-    ptx_sync_warp(k);
-    fill_staging(epilogue, &tile, values, rounds);
-    ptx_fence_proxy(k);
-    ptx_sync_warp(k);
-    kb_value coordinates[FW_MAX_MAP_RANK];
-    fw_map_coordinates(kernel, &epilogue->product->outputs[store], corner, coordinates);
-    KB_IF (k, epilogue->is_elected) {
-        ptx_tma_store(k, epilogue->maps[store], coordinates, epilogue->product->outputs[store].rank, tile.base);
-        ptx_tma_commit(k);
-    }
-}
-
-/* The last few columns of a row that TMA cannot finish. Writing the rest of the slice again does no harm. */
-static void store_tail(const fw_epilogue *epilogue, fw_batch *batch, size_t store, fw_dim first_column) {
-    fw_sizes *sizes = epilogue->kernel->sizes;
-    fw_dim mapped = epilogue->product->outputs[store].extents[0];
-    if (!epilogue->maps[store].ref || mapped == epilogue->product->n) return;
-    fw_dim end = fw_size_add(sizes, first_column, (int64_t)batch->count / BLOCK_REGISTERS * BLOCK_COLUMNS);
-    KB_IF (epilogue->kernel->k, fw_index(epilogue->kernel, fw_size_less(sizes, mapped, end), KB_PRED)) {
-        fw_batch_store(batch, &(const fw_store *){&batch->set->stores.items[store]}, 1);
-    }
-}
-
-static void emit_slice(const fw_epilogue *epilogue, fw_batch *batch, const fw_point *corners) {
-    const fw_expressions *set = batch->set;
+    fw_sizes *sizes = kernel->sizes;
+    const fw_strided *output = &epilogue->product->outputs[store];
+    const fw_dim ends[] = {[FW_N] = fw_size_add(sizes, corner->at[FW_N], (int64_t)batch->count / FW_BLOCK_REGISTERS * FW_BLOCK_COLUMNS),
+                           [FW_M] = fw_size_add(sizes, corner->at[FW_M], FW_BLOCK_ROWS)};
+    int grouped = fw_grouped_side(epilogue->product);
+    fw_dim is_in_group = grouped < 0 ? 1 : fw_size_at_least(sizes, t->work->span.end, ends[fw_axis_of_side(grouped)]);
+    bool has_tail = output->extents[0] != epilogue->product->axes.axes[output->axes[0]].extent;
+    fw_dim is_mapped = has_tail ? fw_size_at_least(sizes, output->extents[0], ends[output->axes[0]]) : 1;
+    fw_dim is_left = fw_size_sub(sizes, 1, fw_size_mul(sizes, is_in_group, is_mapped));
     bool rounds = false;
+    const kb_value *values = fw_batch_stored_values(batch, batch->set->stores.items[store].value, &rounds);
+    if (is_left) {
+        KB_IF (kernel->k, fw_index(kernel, is_left, KB_PRED)) {
+            fw_batch_store(batch, &(const fw_store *){&batch->set->stores.items[store]}, 1);
+        }
+    }
+    KB_IF (kernel->k, fw_index(kernel, is_in_group, KB_PRED)) {
+        fw_stage_slice(&epilogue->staging, store, *corner, values, batch->count, rounds);
+    }
+}
+
+static void store_slice(const tile *t, fw_batch *batch, const fw_point *corner) {
+    const fw_epilogue *epilogue = t->epilogue;
+    const fw_expressions *set = batch->set;
+    const kb_value *maps = epilogue->staging.maps;
     FW_VEC(const fw_store *) direct = {0};
     for (size_t i = 0; i < set->stores.count; i++) {
-        fw_batch_stored_values(batch, set->stores.items[i].value, &rounds);
-        if (!epilogue->maps[i].ref) FW_PUSH(epilogue->kernel->arena, direct, &set->stores.items[i]);
+        if (set->stores.items[i].value->anchors & epilogue->parts->anchors) continue;
+        fw_batch_stored_values(batch, set->stores.items[i].value, &(bool){false});
+        if (!maps[i].ref) FW_PUSH(epilogue->kernel->arena, direct, &set->stores.items[i]);
     }
     fw_batch_store(batch, direct.items, direct.count);
-    for (size_t i = 0; i < set->stores.count; i++) {
-        const kb_value *values = fw_batch_stored_values(batch, set->stores.items[i].value, &rounds);
-        store_tail(epilogue, batch, i, corners->at[0]);
-        int box = staging_tile(epilogue, i).columns / BLOCK_COLUMNS * BLOCK_REGISTERS;
-        for (int r = 0; r < batch->count && epilogue->maps[i].ref; r += box)
-            store_by_tma(epilogue, i, &corners[r], &values[r], rounds);
-    }
+    for (size_t i = 0; i < set->stores.count; i++)
+        if (maps[i].ref && !(set->stores.items[i].value->anchors & epilogue->parts->anchors)) store_staged(t, batch, i, corner);
 }
 
-void fw_emit_epilogue(const fw_epilogue *epilogue, const fw_point *origin, const kb_value *accumulators) {
+static tile cut_into_slices(const fw_epilogue *epilogue, const fw_work *work, const kb_value *sums) {
+    enum { SLICE_REGISTERS = FW_SLICE_COLUMNS / FW_BLOCK_COLUMNS * FW_BLOCK_REGISTERS };
     const fw_mma *mma = epilogue->mma;
-    fw_sizes *sizes = epilogue->kernel->sizes;
-    const fw_point *points = space_points(epilogue, origin);
-    const fw_point *corners =
-        result_points(epilogue, fw_size_mul(sizes, fw_size_div(sizes, mma->team.thread, PTX_WARP), PTX_WARP), origin);
-    for (int row = 0; row < mma->row_blocks; row++) {
-        for (int column = 0; column < mma->column_blocks; column += SLICE_BLOCKS) {
-            int first = (row * mma->column_blocks + column) * BLOCK_REGISTERS;
-            fw_batch *batch = batch_of(epilogue, &points[first],
-                                       (int)fw_lesser(SLICE_BLOCKS, mma->column_blocks - column) * BLOCK_REGISTERS);
-            for (int i = 0; i < mma->groups; i++)
-                fw_batch_bind(batch, batch->set->anchors.items[i].result,
-                              &accumulators[i * mma->layout.count[FW_REGISTERS] + first]);
-            emit_slice(epilogue, batch, &corners[first]);
-        }
+    const fw_term *last = &epilogue->product->terms[epilogue->product->term_count - 1];
+    const fw_point *points = space_points(epilogue, work);
+    tile t = {epilogue, work, mma->layout.count[FW_REGISTERS]};
+    int row = mma->column_blocks * FW_BLOCK_REGISTERS;
+    for (int first = 0; first < t.count; first += FW_LAST(t.slices).batch->count) {
+        fw_batch *batch = batch_of(epilogue, work, &points[first], (int)fw_lesser(SLICE_REGISTERS, row - first % row));
+        for (int i = 0; i < mma->groups; i++) fw_batch_bind(batch, last->results[i], &sums[i * t.count + first]);
+        FW_PUSH(epilogue->kernel->arena, t.slices, (slice){batch, first});
+    }
+    return t;
+}
+
+void fw_emit_epilogue(const fw_epilogue *epilogue, const fw_work *work, const kb_value *sums) {
+    fw_kernel *kernel = epilogue->kernel;
+    fw_sizes *sizes = kernel->sizes;
+    const tile t = cut_into_slices(epilogue, work, sums);
+    const fw_point *corners = result_points(epilogue, work, fw_size_mul(sizes, fw_size_div(sizes, epilogue->mma->team.thread, PTX_WARP), PTX_WARP));
+    /* The table of groups has entries to spare, which matter only as the empty parts of reductions. */
+    bool may_be_spare = epilogue->product->grouping == FW_GROUPED_ROWS && !epilogue->product->reductions;
+    KB_IF (kernel->k, fw_index(kernel, may_be_spare ? fw_size_less(sizes, work->span.first, work->span.end) : 1, KB_PRED)) {
+        reduce(&t);
+        FW_EACH (s, t.slices) store_slice(&t, s->batch, &corners[s->first_register]);
     }
 }
 
-void fw_end_epilogue(const fw_epilogue *epilogue) {
-    if (epilogue->shape->staging_buffers) ptx_tma_wait_read(epilogue->kernel->k, 0);
-}
+void fw_end_epilogue(const fw_epilogue *epilogue) { fw_end_staging(&epilogue->staging); }

@@ -1,24 +1,29 @@
-/* The interchangeable ways in which a producer warpgroup fills an operand's tile in a stage. */
+/* The interchangeable ways in which a producer warpgroup fills a feed's part of a stage. */
 #ifndef FW_LOWER_PTX_MATMUL_LOADER_H
 #define FW_LOWER_PTX_MATMUL_LOADER_H
 
 #include "lower/ptx/matmul/shape.h"
 
 typedef struct {
-    const fw_operand_plan *operand;
-    fw_mma_operand destination;
+    fw_kernel *kernel;
+    const fw_matmul_shape *shape;
+    const fw_feed *feed;
+    fw_team team;
+    fw_shared_tile tile;
     kb_value map;
     /* Blocks that share the tile each load a slice of its rows for all. */
     int sharers;
     fw_dim slice;
     kb_value recipients;
-} fw_operand_loader;
+} fw_feed_loader;
 
-fw_operand_loader fw_start_loader(fw_kernel *kernel, const fw_product *product, const fw_matmul_shape *shape,
-                                  int number, const fw_dim place[2]);
-/* `origin` is on the operand's axes. By TMA one thread calls it; otherwise the whole team does. Past the end of K the
- * tile holds zeros. */
-void fw_load_operand(fw_kernel *kernel, const fw_team *team, const fw_operand_loader *loader, const fw_point *origin,
-                     kb_value buffer, kb_value barrier);
+/* `place` is the block's position in its cluster, whose ranks run along M first. */
+fw_feed_loader fw_start_loader(fw_kernel *kernel, const fw_matmul_shape *shape, const fw_feed *feed, const fw_dim place[2]);
+/* Before a tile's steps, loads what they all need to find their addresses, such as the indices of gathered rows. */
+void fw_prepare_loads(const fw_feed_loader *loader, const fw_site *site);
+/* By TMA one thread calls it, and the bytes count at `barrier`; otherwise the whole team does. */
+void fw_load_feed(const fw_feed_loader *loader, const fw_site *site, kb_value buffer, kb_value barrier);
+/* Brings what TMA would load as far as L2. */
+void fw_prefetch_feed(const fw_feed_loader *loader, const fw_site *site);
 
 #endif

@@ -1,74 +1,85 @@
-/* A body with matmuls, as the kernel sees it: batches of M x N x K products of one A with one or more Bs, whose
- * operands are expressions, and an epilogue. A gated pair is two products whether it is written so or as slices of one.
- */
+/* A body with products, as the kernel sees it: batches of M x N results, each a sum of terms, and an epilogue. A term
+ * multiplies one A by one or more Bs, so a gated pair is one term whether it is written as two products or as slices. */
 #ifndef FW_LOWER_PTX_MATMUL_PRODUCT_H
 #define FW_LOWER_PTX_MATMUL_PRODUCT_H
 
 #include "lower/ptx/family/tiling.h"
-#include "lower/ptx/tile/mma.h"
+#include "lower/ptx/matmul/feed.h"
 
-/* The axes of an operand's set. Its outer axis is M or N, and the batch axes follow, innermost first. */
-enum { FW_DEPTH, FW_OUTER, FW_FIRST_BATCH };
+/* The result's axes. A's side runs along M. */
+enum { FW_N, FW_M, FW_FIRST_RESULT_BATCH };
 
-/* Each may need a tensor map, and parameters are limited to 4 KB. */
-enum { FW_MOST_MATMUL_TENSORS = 24, FW_MOST_PRODUCTS = 4 };
+static inline int fw_axis_of_side(int side) { return side ? FW_N : FW_M; }
 
-/* A matrix in global memory with a contiguous axis and strides that a tensor map or a vector copy can follow. */
+enum { FW_MOST_PRODUCTS = 4 };
+
+/* One walk along K, or two if the first must gather statistics that A is normalised by. */
 typedef struct {
-    const fw_source *source; /* NULL if the tensor is not of that kind */
-    fw_dim base;             /* in elements, as the strides */
-    int rank;
-    int axes[FW_MAX_AXES]; /* of the set: the contiguous one, the other, then the batch axes that it steps along */
-    fw_dim extents[FW_MAX_AXES], strides[FW_MAX_AXES];
-    int alignment; /* of every row, in bytes */
-} fw_strided;
+ fw_anchor anchors[FW_MOST_PRODUCTS];      /* of the epilogue */
+    fw_contraction sum;                       /* of the first; the others have its sizes */
+    const fw_expr *start;                     /* of the accumulators, from the term before; NULL for zero */
+    const fw_expr *results[FW_MOST_PRODUCTS]; /* what they hold afterwards */
+    int scale_block;                          /* 0 without scales */
+    fw_operand *a, *b, (*scales)[2];          /* for each B, the scale of each side */
+    fw_feeds feeds;                           /* A's, then the Bs', then the scales' */
+} fw_term;
 
-typedef enum {
-    FW_LOAD_BY_TMA,
-    FW_LOAD_BY_COPY,     /* cp.async */
-    FW_LOAD_BY_COMPUTING /* the fused-expression emitter, through registers: any strides, types and prologue */
-} fw_loader;
+static inline bool fw_gathers_statistics(const fw_term *term) { return term->a->set->anchors.count; }
 
 typedef struct {
-    fw_expressions *set;
-    fw_expr *value; /* in the type that is multiplied */
-    fw_strided strided;
-    fw_loader loader;
-    bool runs_along_outer; /* in global memory */
-    bool is_transposed;    /* in shared memory */
-} fw_operand_plan;
+    fw_expressions *epilogue;
+    uint32_t products, reductions; /* among its anchors */
+    fw_tiling axes;                /* N, M and the batch axes, each made of some of the epilogue's */
+    fw_strided *outputs;           /* for each of its stores, if TMA can write it */
 
-typedef struct {
-    fw_dim m, n, k;
-    int batch_rank;
-    fw_dim batch_extents[FW_MAX_AXES], batches;
-    int splits;                                     /* of K; if there are several, they are the outermost batch axis */
-    int count;                                      /* of products */
-    fw_operand_plan operands[1 + FW_MOST_PRODUCTS]; /* A, then each B */
+    bool is_swapped; /* the tile is the transpose: A is the second operand */
+    fw_dtype types[2];
     fw_mma_engine engine;
+    int count; /* of Bs in each term */
+    int term_count;
+    fw_term terms[FW_MOST_PRODUCTS];
 
-    fw_expressions *epilogue; /* its anchors are the products */
-    fw_tiling result_axes;    /* N, M and the batch axes, each made of some of the epilogue's axes */
-
-    fw_strided *outputs; /* for each of the epilogue's stores, if TMA can write it; their axes are result_axes' */
+    fw_grouping grouping;
+    fw_tensor offsets;
+    fw_dim group; /* with groups along K, the one that a point of the epilogue belongs to */
+    int splits;   /* of K; if there are several, they are the outermost batch axis */
 } fw_product;
 
-/* `count` is 0 if no output needs any element of a product. */
-FW_MUST_USE fw_status fw_find_product(fw_task *task, fw_product *product);
-int fw_count_loaders(const fw_product *product, fw_loader loader);
+/* The type of the anchors of a body's products. */
+fw_dtype fw_product_anchor_type(const fw_task *task);
+/* `epilogue` is whole, and has at least one product among its anchors. */
+FW_MUST_USE fw_status fw_find_product(const fw_task *task, fw_expressions *epilogue, fw_product *product);
+/* The same product with its sides exchanged. */
+fw_product fw_swap_product(const fw_task *task, const fw_product *product);
+/* Refuses if no kernel can be built with the sides this way round. */
+FW_MUST_USE fw_status fw_check_product(const fw_task *task, const fw_product *product);
+
+static inline fw_dim fw_side_extent(const fw_product *product, int side) {
+    return product->axes.axes[fw_axis_of_side(side)].extent;
+}
+/* The side whose rows are grouped, or -1. */
+static inline int fw_grouped_side(const fw_product *product) {
+    return product->grouping == FW_GROUPED_ROWS ? product->is_swapped : -1;
+}
+fw_dim fw_count_batches(const fw_product *product);
+fw_dim fw_count_groups(const fw_product *product);
+/* A bit for each kind of loader in use. */
+unsigned fw_loaders_of(const fw_product *product);
+/* The elements of K in 128 bytes, which is the least that a step takes. */
+static inline int fw_least_depth(const fw_product *product) { return FW_WIDEST_SWIZZLE * 8 / fw_dtype_bits(product->types[0]); }
+
+/* terms.c: sorts the epilogue's products into one term or a chain of them, or refuses in the set. */
+void fw_find_terms(const fw_task *task, fw_product *product);
+
+/* output.c: finds the stores that TMA can make. */
+void fw_find_outputs(const fw_task *task, fw_product *product);
+/* Whether a thread holds both halves of each byte that the stores write. */
+bool fw_writes_whole_bytes(const fw_task *task, const fw_product *product);
+
+/* split.c */
+bool fw_can_split(const fw_product *product);
 /* Makes the product leave a partial sum in the workspace for each part of K. Returns the former epilogue, which now
  * adds those in a fixed order, for a sweep. */
 fw_expressions *fw_split_product(fw_task *task, fw_product *product, int splits);
-/* Finds the epilogue's stores that TMA can make. */
-void fw_find_outputs(const fw_task *task, fw_product *product);
-
-/* The set's first two axes are the matrix's. Either may be the contiguous one, or with `keeps_order` only the first. */
-fw_strided fw_find_strided(const fw_expressions *set, const fw_source *source, fw_dim offset, bool keeps_order);
-bool fw_suits_tma(const fw_task *task, const fw_strided *strided);
-/* `box` covers that many elements of the first two axes. */
-kb_value fw_strided_map(fw_kernel *kernel, const fw_strided *strided, int box_columns, int box_rows, int swizzle);
-/* The map's coordinates of a point on the axes that `strided` names. */
-void fw_map_coordinates(fw_kernel *kernel, const fw_strided *strided, const fw_point *point,
-                        kb_value coordinates[FW_MAX_MAP_RANK]);
 
 #endif

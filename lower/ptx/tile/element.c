@@ -18,6 +18,11 @@ kb_value fw_element_constant(fw_kernel *kernel, fw_dtype type, fw_scalar value) 
     return fw_is_float(type) ? kb_real(kernel->k, held, value.real) : kb_number(kernel->k, held, value.integer);
 }
 
+fw_dim fw_byte_offset(fw_sizes *sizes, fw_dtype type, fw_dim element) {
+    int bits = fw_dtype_bits(type);
+    return bits < 8 ? fw_size_div(sizes, element, 8 / bits) : fw_size_mul(sizes, element, bits / 8);
+}
+
 static kb_value bit_field(kb *k, kb_value word, int first, int bits, bool is_signed) {
     kb_value top = kb_with(k, kb_shift_left, word, 32 - first - bits);
     return kb_with(k, is_signed ? kb_shift_right : kb_shift_right_unsigned, top, 32 - bits);
@@ -139,12 +144,23 @@ void fw_pack(fw_kernel *kernel, fw_dtype type, const kb_value *values, int count
     }
 }
 
-void fw_cast_values(fw_kernel *kernel, fw_dtype type, kb_value *values, int count) {
+/* Placed in the mantissa of 2^23, a short integer becomes a float by one subtraction, which is faster than cvt. */
+static kb_value widen_short_integer(kb *k, fw_dtype type, kb_value value) {
+    const int64_t two_to_23 = (int64_t)(F32_BIAS + F32_MANTISSA_BITS) << F32_MANTISSA_BITS;
+    int64_t sign = type == FW_U8 ? 0 : INT64_C(1) << (fw_dtype_bits(type) - 1);
+    kb_value placed = kb_with(k, kb_xor, bit_field(k, value, 0, fw_dtype_bits(type), false), two_to_23 | sign);
+    return kb_with(k, kb_sub, kb_bit_cast(k, placed, KB_F32), (INT64_C(1) << F32_MANTISSA_BITS) + sign);
+}
+
+void fw_cast_values(fw_kernel *kernel, fw_dtype from, fw_dtype type, kb_value *values, int count) {
     kb *k = kernel->k;
+    kb_type held = fw_register_type(type);
+    bool widens_short_integer = fw_is_integer(from) && fw_dtype_bits(from) <= 16 && held == KB_F32;
     for (int i = 0; i < count; i++)
-        values[i] =
-            kb_convert(k, type == FW_BOOL ? kb_convert(k, values[i], KB_PRED) : values[i], fw_register_type(type));
-    if (fw_dtype_bits(type) >= 32 || type == FW_BOOL) return;
+        values[i] = widens_short_integer ? widen_short_integer(k, from, values[i]) :
+            kb_convert(k, type == FW_BOOL ? kb_convert(k, values[i], KB_PRED) : values[i], held);
+    bool is_exact = fw_fits_halves(from) && (type == FW_F16 || type == FW_BF16);
+    if (fw_dtype_bits(type) >= 32 || type == FW_BOOL || is_exact) return;
     for (int i = 0, step = pair_type(kernel, type) ? 2 : 1; i < count; i += step) {
         int together = i + step <= count ? step : 1;
         kb_value words[2] = {0};

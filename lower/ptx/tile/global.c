@@ -27,10 +27,20 @@ static split_place split(const fw_sizes *sizes, fw_place place) {
 int fw_chunk_bytes(const fw_array *array, fw_chunk chunk) { return (int)fw_packed_bytes(array->type, chunk.count); }
 
 ptx_address fw_element_address(fw_kernel *kernel, const fw_array *array, fw_dim offset) {
-    int bits = fw_dtype_bits(array->type);
-    fw_dim bytes =
-        bits < 8 ? fw_size_div(kernel->sizes, offset, 8 / bits) : fw_size_mul(kernel->sizes, offset, bits / 8);
-    return fw_global_address(kernel, array->buffer, bytes);
+    kb *k = kernel->k;
+    fw_sizes *sizes = kernel->sizes;
+    fw_dim within = array->list ? fw_size_mod(sizes, offset, FW_LIST_STRIDE) : offset;
+    ptx_address address = fw_global_address(kernel, array->buffer, fw_byte_offset(sizes, array->type, within));
+    if (!array->list) return address;
+    kb_value number = fw_index(kernel, fw_size_div(sizes, offset, FW_LIST_STRIDE), KB_I32);
+    kb_value first = fw_global_address(kernel, array->buffer, 0).base;
+    kb_value chosen = first;
+    for (int i = 1; i < array->list_count; i++) {
+        kb_value start = fw_global_address(kernel, array->list[i], 0).base;
+        chosen = kb_select(k, kb_with(k, kb_eq, number, i), start, chosen);
+    }
+    address.base = kb_add(k, address.base, kb_sub(k, chosen, first));
+    return address;
 }
 
 /* The most elements that an aligned access at `rest` plus a constant can hold. */
@@ -67,7 +77,7 @@ static fw_map index_places(fw_arena *arena, const fw_sizes *sizes, const fw_plac
 
 static loaded_chunk *chunk_entry(fw_kernel *kernel, const fw_array *array, fw_chunk chunk) {
     const int64_t key[] = {array->buffer.kind, array->buffer.position, array->buffer.offset,
-                           chunk.first.offset, chunk.first.guard,      chunk.count};
+                           chunk.first.offset, chunk.first.guard, chunk.count, (int64_t)(intptr_t)array->list};
     loaded_chunk *entry = fw_map_insert(kernel->arena, &kernel->chunks, key, sizeof key, sizeof *entry);
     entry->is_loaded = entry->is_loaded && kb_is_open(kernel->k, entry->scope);
     return entry;

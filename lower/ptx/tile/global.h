@@ -11,7 +11,13 @@ typedef struct {
     fw_dtype type;
     int alignment;
     fw_dim dense_count; /* its elements, if no gaps lie between them; else 0 */
+    /* If there is a list, the array lies in several buffers, FW_LIST_STRIDE elements apart, and `buffer` is the first. */
+    const fw_buffer *list;
+    int list_count;
 } fw_array;
+
+/* Beyond any buffer's length, and any stride that a tensor map can follow. */
+#define FW_LIST_STRIDE (INT64_C(1) << 40)
 
 /* An element's offset in its array, and whether to access it. */
 typedef struct {

@@ -165,9 +165,11 @@ kb_value fw_make_barriers(fw_kernel *kernel, int count, int arrivals) {
     return barriers;
 }
 
-kb_value fw_exchange_buffer(fw_kernel *kernel, int bytes, kb_value visit) {
+kb_value fw_exchange_buffer(fw_kernel *kernel, const fw_team *team, int bytes, kb_value visit) {
     kb *k = kernel->k;
     bytes = (int)fw_round_up(bytes, sizeof(int64_t));
-    kb_value buffers = kb_shared(k, kb_is_in_loop(k) ? 2 * bytes : bytes, sizeof(int64_t));
+    int team_bytes = kb_is_in_loop(k) ? 2 * bytes : bytes;
+    kb_value buffers = kb_shared(k, team_bytes * (1 + (int)fw_size_most(kernel->sizes, team->number)), sizeof(int64_t));
+    buffers = kb_add(k, buffers, fw_index(kernel, fw_size_mul(kernel->sizes, team->number, team_bytes), KB_I32));
     return kb_mul_add(k, kb_with(k, kb_and, visit, 1), kb_i32(k, bytes), buffers);
 }

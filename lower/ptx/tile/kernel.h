@@ -53,6 +53,7 @@ typedef struct {
     fw_dim block;  /* the rank in the cluster, for tiles that span one */
     int threads;
     kb_value barrier;
+ fw_dim number; /* among the block's teams that run the same code at their own pace */
 } fw_team;
 
 fw_team fw_whole_block(fw_kernel *kernel);
@@ -61,6 +62,6 @@ void fw_sync_team(fw_kernel *kernel, const fw_team *team);
 kb_value fw_make_barriers(fw_kernel *kernel, int count, int arrivals);
 /* Shared memory for values that are written, synchronised on and read. In a loop it alternates between two buffers, so
  * that one barrier a trip is enough; `visit` is from kb_count_visits. */
-kb_value fw_exchange_buffer(fw_kernel *kernel, int bytes, kb_value visit);
+kb_value fw_exchange_buffer(fw_kernel *kernel, const fw_team *team, int bytes, kb_value visit);
 
 #endif

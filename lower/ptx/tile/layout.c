@@ -19,6 +19,19 @@ void fw_layout_append(fw_layout *layout, fw_holder holder, int axis, int extent)
     layout->shape[axis] *= extent;
 }
 
+bool fw_layout_split(fw_layout *layout, int axis, int inner) {
+    fw_layout split = fw_layout_new(layout->rank + 1);
+    for (const fw_digit *digit = layout->digits; digit < layout->digits + layout->digit_count; digit++) {
+        int left = digit->axis == axis ? inner / split.shape[axis] : digit->extent;
+        int below = left < digit->extent ? left : digit->extent;
+        if (digit->extent % below || left % below) return false;
+        fw_layout_append(&split, digit->holder, digit->axis, below);
+        fw_layout_append(&split, digit->holder, layout->rank, digit->extent / below);
+    }
+    *layout = split;
+    return split.shape[axis] == inner;
+}
+
 static fw_dim digit_value(fw_sizes *sizes, const fw_digit *digit, fw_dim number) {
     return fw_size_mod(sizes, fw_size_div(sizes, number, digit->stride), digit->extent);
 }
@@ -92,7 +105,7 @@ void fw_convert_layout(fw_kernel *kernel, const fw_team *team, const fw_layout *
     fw_point last = {{0}};
     for (int axis = 0; axis < from->rank; axis++) last.at[axis] = from->shape[axis] - 1;
     kb_value buffer =
-        fw_exchange_buffer(kernel, bytes * ((int)padded_position(sizes, from, &last) + 1), kb_count_visits(kernel->k));
+        fw_exchange_buffer(kernel, team, bytes * ((int)padded_position(sizes, from, &last) + 1), kb_count_visits(kernel->k));
 
     const fw_point *points = fw_layout_points(kernel->arena, sizes, from, team, NULL);
     for (int r = 0; r < from->count[FW_REGISTERS]; r++) {

@@ -42,6 +42,9 @@ typedef struct {
 /* Of one element. */
 fw_layout fw_layout_new(int rank);
 void fw_layout_append(fw_layout *layout, fw_holder holder, int axis, int extent);
+/* Leaves `axis` its lowest `inner` coordinates, and gives the rest to a new last axis. Fails if no digit can be cut
+ * there. */
+bool fw_layout_split(fw_layout *layout, int axis, int inner);
 /* The coordinates of each of a thread's registers, for a tile whose first element is at `origin`. */
 fw_point *fw_layout_points(fw_arena *arena, fw_sizes *sizes, const fw_layout *layout, const fw_team *team,
                            const fw_point *origin);

@@ -5,14 +5,13 @@ enum { STEP_BYTES = 32 }; /* of K, that one tensor-core instruction takes */
 /* NULL for a type that tensor cores do not take. */
 static const char *instruction_type(fw_dtype type) {
     static const char *const names[FW_DTYPE_COUNT] = {[FW_F16] = "f16",     [FW_BF16] = "bf16", [FW_F8E4M3] = "e4m3",
-                                                      [FW_F8E5M2] = "e5m2", [FW_I8] = "s8",     [FW_U8] = "u8"};
+                                                      [FW_F8E5M2] = "e5m2", [FW_I8] = "s8",     [FW_U8] = "u8", [FW_F32] = "tf32"};
     return names[type];
 }
 
-fw_mma_engine fw_mma_engine_for(const fw_target *target, fw_dtype a, fw_dtype b) {
-    return !instruction_type(a) || !instruction_type(b) ? FW_MMA_SCALAR
-           : target->has_wgmma                          ? FW_MMA_WARPGROUP
-                                                        : FW_MMA_WARP;
+fw_mma_engine fw_mma_engine_for(const fw_target *target, fw_dtype operand, bool allows_tf32) {
+    if (!instruction_type(operand) || (operand == FW_F32 && !allows_tf32)) return FW_MMA_SCALAR;
+    return target->has_wgmma ? FW_MMA_WARPGROUP : FW_MMA_WARP;
 }
 
 fw_dtype fw_accumulator_type(fw_dtype operand) { return fw_type_of_register(fw_register_type(operand)); }
@@ -26,35 +25,55 @@ static int position_of(const fw_mma *mma, int group, int r) {
     return (r / row * mma->groups + group) * row + r % row;
 }
 
-fw_mma fw_mma_new(fw_kernel *kernel, const fw_team *team, fw_dtype a, fw_dtype b, int rows, int columns, int groups) {
-    fw_mma mma = {fw_mma_engine_for(kernel->target, a, b),
-                  {fw_is_float(a) ? "f32" : "s32", instruction_type(a), instruction_type(b),
+/* The digits of a warp's rows that lie above one block. */
+static void append_row_blocks(const fw_mma *mma, fw_layout *layout, int rows) {
+    fw_layout_append(layout, FW_THREADS, FW_ROW, mma->engine == FW_MMA_WARPGROUP ? PTX_WARPGROUP / PTX_WARP : 1);
+    fw_layout_append(layout, FW_REGISTERS, FW_ROW, mma->row_blocks);
+    fw_layout_append(layout, FW_THREADS, FW_ROW, rows / layout->shape[FW_ROW]);
+}
+
+/* Registers that each hold `run` columns, for a block of 16 rows. */
+static fw_layout block_layout(int run) {
+    fw_layout layout = fw_layout_new(2);
+    fw_layout_append(&layout, FW_REGISTERS, FW_COLUMN, run);
+    fw_layout_append(&layout, FW_THREADS, FW_COLUMN, 4);
+    fw_layout_append(&layout, FW_THREADS, FW_ROW, 8);
+    fw_layout_append(&layout, FW_REGISTERS, FW_ROW, 2);
+    return layout;
+}
+
+fw_mma fw_mma_plan(fw_mma_engine engine, const fw_dtype types[2], int threads, const int tile[2], int groups) {
+    fw_dtype a = types[0];
+    int rows = tile[FW_ROW];
+    int columns = tile[FW_COLUMN];
+    fw_mma mma = {engine,
+                  {fw_is_float(a) ? "f32" : "s32", instruction_type(a), instruction_type(types[1]),
                    STEP_BYTES * 8 / fw_dtype_bits(a), fw_mma_can_transpose(a)},
-                  *team,
-                  fw_layout_new(2),
-                  groups};
+                  .layout = block_layout(2), .groups = groups, .type = fw_register_type(a)};
     /* A warpgroup's warps are stacked; otherwise squarer shares read less shared memory. */
-    int warps = team->threads / PTX_WARP;
-    int warp_columns = mma.engine == FW_MMA_WARPGROUP ? 1 : warps > 4 && columns > rows && columns % 64 == 0 ? 4 : 2;
-    int stacked = mma.engine == FW_MMA_WARPGROUP ? PTX_WARPGROUP / PTX_WARP : 1;
+    int warps = threads / PTX_WARP;
+    bool is_stacked = engine == FW_MMA_WARPGROUP || (columns <= 32 && rows % (16 * warps) == 0);
+    int warp_columns = is_stacked ? 1 : warps > 4 && columns > rows && columns % 64 == 0 ? 4 : 2;
     mma.row_blocks = rows / 16 / (warps / warp_columns);
     mma.column_blocks = columns / 8 / warp_columns;
-
-    fw_layout *layout = &mma.layout;
-    fw_layout_append(layout, FW_REGISTERS, FW_COLUMN, 2);
-    fw_layout_append(layout, FW_THREADS, FW_COLUMN, 4);
-    fw_layout_append(layout, FW_THREADS, FW_ROW, 8);
-    fw_layout_append(layout, FW_REGISTERS, FW_ROW, 2);
-    fw_layout_append(layout, FW_REGISTERS, FW_COLUMN, mma.column_blocks);
-    fw_layout_append(layout, FW_THREADS, FW_ROW, stacked);
-    fw_layout_append(layout, FW_REGISTERS, FW_ROW, mma.row_blocks);
-    fw_layout_append(layout, FW_THREADS, FW_ROW, warps / warp_columns / stacked);
-    fw_layout_append(layout, FW_THREADS, FW_COLUMN, warp_columns);
-
-    mma.accumulators = FW_NEW(kernel->arena, kb_variable, accumulator_count(&mma));
-    for (int r = 0; r < accumulator_count(&mma); r++)
-        mma.accumulators[r] = kb_variable_new(kernel->k, kb_undefined(kernel->k, fw_register_type(a)));
+    fw_layout_append(&mma.layout, FW_REGISTERS, FW_COLUMN, mma.column_blocks);
+    append_row_blocks(&mma, &mma.layout, rows);
+    fw_layout_append(&mma.layout, FW_THREADS, FW_COLUMN, warp_columns);
     return mma;
+}
+
+void fw_mma_start(fw_kernel *kernel, fw_mma *mma, const fw_team *team) {
+    mma->team = *team;
+    mma->accumulators = FW_NEW(kernel->arena, kb_variable, accumulator_count(mma));
+    for (int r = 0; r < accumulator_count(mma); r++)
+        mma->accumulators[r] = kb_variable_new(kernel->k, kb_undefined(kernel->k, mma->type));
+}
+
+fw_layout fw_mma_fragment_layout(const fw_mma *mma, int depth) {
+    fw_layout layout = block_layout(mma->kind.depth / 8);
+    fw_layout_append(&layout, FW_REGISTERS, FW_COLUMN, depth / layout.shape[FW_COLUMN]);
+    append_row_blocks(mma, &layout, mma->layout.shape[FW_ROW]);
+    return layout;
 }
 
 static kb_value *read_accumulators(fw_kernel *kernel, const fw_mma *mma) {
@@ -64,10 +83,15 @@ static kb_value *read_accumulators(fw_kernel *kernel, const fw_mma *mma) {
 }
 
 void fw_mma_clear(fw_kernel *kernel, const fw_mma *mma, bool will_overwrite) {
-    kb_type type = mma->accumulators->type;
-    kb_value initial =
-        will_overwrite && fw_mma_lags(mma) ? kb_undefined(kernel->k, type) : kb_number(kernel->k, type, 0);
+    bool spares_zeros = will_overwrite && mma->engine == FW_MMA_WARPGROUP;
+    kb_value initial = spares_zeros ? kb_undefined(kernel->k, mma->type) : kb_number(kernel->k, mma->type, 0);
     for (int r = 0; r < accumulator_count(mma); r++) kb_set(kernel->k, mma->accumulators[r], initial);
+}
+
+void fw_mma_assign(fw_kernel *kernel, const fw_mma *mma, const kb_value *values) {
+    int each = mma->layout.count[FW_REGISTERS];
+    for (int i = 0; i < accumulator_count(mma); i++)
+        kb_set(kernel->k, mma->accumulators[position_of(mma, i / each, i % each)], values[i]);
 }
 
 /* The first row and column of the share of the threads from a multiple of `threads` on. */
@@ -100,6 +124,16 @@ static int depth_of(const fw_mma_operand *operand) {
     return operand->is_transposed ? operand->tile.rows : operand->tile.columns;
 }
 
+/* Tensor cores would truncate an f32 to TF32, which biases every product. */
+static void round_fragment(fw_kernel *kernel, const fw_mma_operand *operand, kb_value words[4]) {
+    for (int i = 0; i < 4 && operand->tile.type == FW_F32; i++) words[i] = ptx_round_tf32(kernel->k, words[i]);
+}
+
+static void compute_fragment(fw_kernel *kernel, const fw_mma_operand *a, int block, int depth, kb_value words[4]) {
+    a->compute(a->context, (block * depth_of(a) + depth) / 2, words);
+    round_fragment(kernel, a, words);
+}
+
 static void multiply_by_warpgroup(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *a,
                                   const fw_mma_operand *b, kb_value accumulates, kb_value *c) {
     kb *k = kernel->k;
@@ -109,13 +143,19 @@ static void multiply_by_warpgroup(fw_kernel *kernel, const fw_mma *mma, const fw
     for (int depth = 0; depth < depth_of(a); depth += mma->kind.depth) {
         ptx_wgmma_operand right = describe(kernel, b, 0, depth);
         for (int block = 0; block < mma->row_blocks; block++) {
-            ptx_wgmma_operand left =
-                describe(kernel, a, fw_size_add(kernel->sizes, first_row, 64 * (int64_t)block), depth);
+            kb_value fragment[4];
+            ptx_wgmma_operand left = {.fragment = fragment};
+            if (a->compute) {
+                compute_fragment(kernel, a, block, depth, fragment);
+                ptx_wgmma_fence(k, fragment, FW_COUNT(fragment));
+            } else {
+                left = describe(kernel, a, fw_size_add(kernel->sizes, first_row, 64 * (int64_t)block), depth);
+            }
             ptx_wgmma(k, &mma->kind, c + (size_t)block * count, count, left, right, depth ? kb_true(k) : accumulates);
         }
     }
     ptx_wgmma_commit(k);
-    ptx_wgmma_wait(k, 1, NULL, 0);
+    ptx_wgmma_wait(k, fw_mma_lags(mma, a), NULL, 0);
 }
 
 /* Loads 16 rows of an operand by one step of K as four 8x8 matrices. mma.sync wants A's by halves of the rows first,
@@ -134,19 +174,32 @@ static void load_fragments(fw_kernel *kernel, const fw_mma *mma, const fw_mma_op
     ptx_load_matrices(kernel->k, address, operand->is_transposed, words);
 }
 
+void fw_mma_load_fragment(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *a, int first_register, kb_value words[4]) { int64_t block = 2 * first_register / depth_of(a);
+    fw_dim row = fw_size_add(kernel->sizes, origin_of(kernel, mma, PTX_WARP).at[FW_ROW],
+                             block * (mma->engine == FW_MMA_WARPGROUP ? 64 : 16));
+    load_fragments(kernel, mma, a, row, 2 * first_register % depth_of(a), true, words);
+}
+
 static void multiply_by_warp(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *a, const fw_mma_operand *b,
                              kb_value *c) {
     const fw_point origin = origin_of(kernel, mma, PTX_WARP);
     ptrdiff_t blocks = (ptrdiff_t)mma->groups * mma->column_blocks;
     kb_value *right = FW_NEW(kernel->arena, kb_value, 2 * blocks);
     for (int depth = 0; depth < depth_of(a); depth += mma->kind.depth) {
-        for (ptrdiff_t j = 0; j < blocks; j += 2)
+        for (ptrdiff_t j = 0; j < blocks; j += 2) {
             load_fragments(kernel, mma, &b[j / mma->column_blocks],
                            fw_size_add(kernel->sizes, origin.at[FW_COLUMN], 8 * (j % mma->column_blocks)), depth, false,
                            &right[2 * j]);
+            round_fragment(kernel, b, &right[2 * j]);
+        }
         for (ptrdiff_t i = 0; i < mma->row_blocks; i++) {
             kb_value left[4];
-            load_fragments(kernel, mma, a, fw_size_add(kernel->sizes, origin.at[FW_ROW], 16 * i), depth, true, left);
+            if (a->compute) {
+ compute_fragment(kernel, a, (int)i, depth, left);
+} else {
+ load_fragments(kernel, mma, a, fw_size_add(kernel->sizes, origin.at[FW_ROW], 16 * i), depth, true, left);
+ round_fragment(kernel, a, left);
+}
             for (ptrdiff_t j = 0; j < blocks; j++)
                 ptx_mma(kernel->k, &mma->kind, &c[4 * (i * blocks + j)], left, &right[2 * j]);
         }
@@ -201,7 +254,7 @@ void fw_mma_issue(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *a,
 
 const kb_value *fw_mma_result(fw_kernel *kernel, const fw_mma *mma) {
     kb_value *c = read_accumulators(kernel, mma);
-    if (fw_mma_lags(mma)) ptx_wgmma_wait(kernel->k, 0, c, (size_t)accumulator_count(mma));
+    if (mma->engine == FW_MMA_WARPGROUP) ptx_wgmma_wait(kernel->k, 0, c, (size_t)accumulator_count(mma));
     kb_value *ordered = FW_NEW(kernel->arena, kb_value, accumulator_count(mma));
     int each = mma->layout.count[FW_REGISTERS];
     for (int i = 0; i < accumulator_count(mma); i++) ordered[i] = c[position_of(mma, i / each, i % each)];

@@ -14,6 +14,10 @@ typedef enum { FW_MMA_WARPGROUP, FW_MMA_WARP, FW_MMA_SCALAR } fw_mma_engine;
 typedef struct {
     fw_shared_tile tile;
     bool is_transposed;
+    /* A may be computed in registers instead, and then its tile gives only the depth. This is asked for the four words
+     * of each fragment, which fw_mma_fragment_layout describes, and is given the first register's number there. */
+    void (*compute)(void *context, int first_register, kb_value words[4]);
+    void *context;
 } fw_mma_operand;
 
 typedef struct {
@@ -23,26 +27,38 @@ typedef struct {
     fw_layout layout;
     int groups;                    /* of accumulators with that layout, one for each B */
     int row_blocks, column_blocks; /* of 16 rows and 8 columns, in each warp */
-    kb_variable *accumulators;
+    kb_type type; /* of the accumulators */
+kb_variable *accumulators;
 } fw_mma;
 
-fw_mma_engine fw_mma_engine_for(const fw_target *target, fw_dtype a, fw_dtype b);
+fw_mma_engine fw_mma_engine_for(const fw_target *target, fw_dtype operand, bool allows_tf32);
 /* The type that products of these operands accumulate in. */
 fw_dtype fw_accumulator_type(fw_dtype operand);
 /* Whether the engine reads transposed tiles of that type. */
 bool fw_mma_can_transpose(fw_dtype operand);
 
 /* Within a thread, registers run through a block's 2x2, then the column blocks, the groups and the row blocks. The rows
- * must be a multiple of 64 for each warpgroup, and the columns a multiple of 8, or of 32 without wgmma. */
-fw_mma fw_mma_new(fw_kernel *kernel, const fw_team *team, fw_dtype a, fw_dtype b, int rows, int columns, int groups);
+ * must be a multiple of 64 for each warpgroup, and the columns a multiple of 8. Without wgmma the columns must be a
+ * multiple of 32, or of 16 if there are 16 rows for each warp. This only lays the product out. */
+fw_mma fw_mma_plan(fw_mma_engine engine, const fw_dtype types[2], int threads, const int tile[2], int groups);
+void fw_mma_start(fw_kernel *kernel, fw_mma *mma, const fw_team *team);
+/* Of A's fragments over `depth` columns. Each fragment's registers lie together, in the order that they are packed. */
+fw_layout fw_mma_fragment_layout(const fw_mma *mma, int depth);
+/* Reads the fragment that starts at a register of that layout, from a tile whose elements are as wide as those multiplied. */
+void fw_mma_load_fragment(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *a, int first_register, kb_value words[4]);
 
 /* With `will_overwrite`, the first product promises not to accumulate, which spares wgmma the zeros. */
 void fw_mma_clear(fw_kernel *kernel, const fw_mma *mma, bool will_overwrite);
+/* `values` are ordered as fw_mma_result gives them. */
+void fw_mma_assign(fw_kernel *kernel, const fw_mma *mma, const kb_value *values);
 /* `b` has a tile for each group. They lie one after another, so that wgmma takes them as one. */
 void fw_mma_issue(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *a, const fw_mma_operand *b,
                   kb_value accumulates);
-/* Whether a product may still read its operands after fw_mma_issue, until the next is issued or the result is taken. */
-static inline bool fw_mma_lags(const fw_mma *mma) { return mma->engine == FW_MMA_WARPGROUP; }
+/* Whether a product may still read its operands after fw_mma_issue, until the next is issued or the result is taken.
+ * One whose A is computed does not, since the next would overwrite its registers. */
+static inline bool fw_mma_lags(const fw_mma *mma, const fw_mma_operand *a) {
+    return mma->engine == FW_MMA_WARPGROUP && !a->compute;
+}
 /* Each group's values in the layout's order, group after group. */
 const kb_value *fw_mma_result(fw_kernel *kernel, const fw_mma *mma);
 

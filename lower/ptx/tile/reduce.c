@@ -75,14 +75,14 @@ static ptx_address part_address(fw_kernel *kernel, const exchange *x, kb_value b
 }
 
 /* Gives the buffer of each field. The lanes, which all hold the part, share the work of writing it to every block. */
-static fw_state publish(fw_kernel *kernel, exchange *x, fw_state state) {
+static fw_state publish(fw_kernel *kernel, const fw_team *team, exchange *x, fw_state state) {
     kb *k = kernel->k;
     fw_state buffers = {0};
     FW_EACH_FIELD (field, state) {
         kb_value value = state.fields[field];
         int bytes = x->parts * x->groups * fw_register_bytes(value.type);
         x->bytes += bytes;
-        buffers.fields[field] = fw_exchange_buffer(kernel, bytes, x->visit);
+        buffers.fields[field] = fw_exchange_buffer(kernel, team, bytes, x->visit);
         ptx_address own = part_address(kernel, x, buffers.fields[field], value.type, x->part);
         for (int first = 0; first < x->blocks; first += x->lanes) {
             fw_dim block = fw_size_add(kernel->sizes, x->lane, first);
@@ -140,6 +140,12 @@ static fw_state collect(fw_kernel *kernel, const exchange *x, const fw_reducer *
     return combine_lanes(kernel, reducer, combine_all(kernel, reducer, parts, each), x->lane_bits, lanes);
 }
 
+int fw_exchanged_values(const fw_layout *layout, fw_axes reduced) {
+    int warps = fw_layout_extent(layout, FW_THREADS, reduced) >> __builtin_popcount(reduced_lane_bits(layout, reduced));
+    int parts = warps * fw_layout_extent(layout, FW_BLOCKS, reduced);
+    return parts == 1 ? 0 : parts * fw_layout_extent(layout, FW_THREADS, ~reduced) * fw_partial_count(layout, reduced);
+}
+
 void fw_exchange_partials(fw_kernel *kernel, const fw_team *team, const fw_layout *layout, fw_axes reduced,
                           fw_partial *partials, int count) {
     fw_sizes *sizes = kernel->sizes;
@@ -162,7 +168,7 @@ void fw_exchange_partials(fw_kernel *kernel, const fw_team *team, const fw_layou
     x.visit = kb_count_visits(kernel->k);
     if (x.blocks > 1) x.barrier = take_barrier(kernel, x.visit);
     fw_state *buffers = FW_NEW(kernel->arena, fw_state, count * states);
-    for (int i = 0; i < count * states; i++) buffers[i] = publish(kernel, &x, partials[i / states].states[i % states]);
+    for (int i = 0; i < count * states; i++) buffers[i] = publish(kernel, team, &x, partials[i / states].states[i % states]);
     await_parts(kernel, team, &x);
     for (int i = 0; i < count * states; i++) {
         fw_state *state = &partials[i / states].states[i % states];

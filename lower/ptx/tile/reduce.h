@@ -24,6 +24,8 @@ void fw_prepare_cluster(fw_kernel *kernel, int exchanges);
 /* Combines across threads and blocks, leaving the totals in every thread. The partials share one round of barriers. */
 void fw_exchange_partials(fw_kernel *kernel, const fw_team *team, const fw_layout *layout, fw_axes reduced,
                           fw_partial *partials, int count);
+/* How many values of each field one exchange passes through shared memory. */
+int fw_exchanged_values(const fw_layout *layout, fw_axes reduced);
 fw_state fw_shuffle_state(fw_kernel *kernel, const char *mode, fw_state state, int lanes);
 
 #endif

@@ -1,0 +1,192 @@
+/* Choosing a matmul kernel's knobs: the model ranks the shapes that can be built, and the tuner is offered the best. */
+#include "base/integer.h"
+#include "lower/ptx/matmul/shape.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { MOST_SPLITS = 64, TUNED_SHAPES = 14, NARROW_TILE = 64 };
+
+static const fw_knob swap_knob = {"swap", "Whether tiles are transposed: the result's columns take the place of its rows.", 0, 1, 1};
+static const fw_knob tile_m_knob = {"tile_m", "Rows in one tile.", 64, 256, 64};
+static const fw_knob tile_n_knob = {"tile_n", "Columns in one tile.", 16, 256, 16};
+static const fw_knob tile_k_knob = {"tile_k", "Elements of K in one step.", 16, 512, 0};
+static const fw_knob pingpong_knob = {"pingpong", "Whether two warpgroups take tiles in turn rather than share each.", 0, 1, 1};
+static const fw_knob cluster_m_knob = {"cluster_m", "Blocks along M that share loads of B.", 1, 4, 0};
+static const fw_knob cluster_n_knob = {"cluster_n", "Blocks along N that share loads of A.", 1, 4, 0};
+static const fw_knob splits_knob = {"splits", "Blocks that share a tile along K; a second launch adds their sums.", 1, MOST_SPLITS, 1};
+static const fw_knob stages_knob = {"stages", "Steps of K that shared memory holds.", 2, 16, 1};
+static const fw_knob band_knob = {"band", "Clusters along M that are walked together, to reuse L2.", 1, 1024, 1};
+
+typedef struct {
+    fw_task *task;
+    fw_product products[2]; /* as written, and swapped once that is wanted */
+    FW_VEC(fw_matmul_shape) shapes;
+    const char *misfit; /* of some shape that cannot be built */
+} chooser;
+
+static bool can_swap(const fw_product *product) { return product->count == 1 && product->engine != FW_MMA_SCALAR; }
+
+static bool can_multicast(const fw_product *product) {
+    return product->engine == FW_MMA_WARPGROUP && fw_loaders_of(product) >> FW_LOAD_BY_TMA & 1;
+}
+
+/* Tiles have at least 64 rows, only A can be computed in registers, and wide tiles read shared memory best. */
+static bool may_gain_by_swap(const fw_task *task, const fw_product *product) {
+    int64_t groups = fw_grouped_side(product) < 0 ? 1 : fw_greater(fw_planned(task, fw_count_groups(product)), 1);
+    int64_t m = fw_planned(task, fw_side_extent(product, 0)) / groups;
+    int64_t n = fw_planned(task, fw_side_extent(product, 1));
+    if (m < NARROW_TILE || (n <= NARROW_TILE && m > n)) return true;
+    FW_EACH (feed, product->terms->feeds)
+        if (feed->operand->side && feed->loader == FW_LOAD_BY_COMPUTING) return true;
+    return false;
+}
+
+static const fw_product *product_for(chooser *c, int swap) {
+    if (swap && !c->products[1].is_swapped) c->products[1] = fw_swap_product(c->task, &c->products[0]);
+    return &c->products[swap];
+}
+
+/* Beyond this many, the epilogue or the operands' fragments are likely to spill. */
+static int comfortable_accumulators(const fw_product *product, const fw_matmul_shape *shape) {
+    if (product->engine != FW_MMA_WARPGROUP) return product->engine == FW_MMA_WARP ? 96 : 64;
+    bool is_lean = product->epilogue->sources.count == 1 && product->epilogue->exprs.count <= 2 && product->outputs[0].source;
+    if (shape->consumer_registers <= 208 || product->terms->a->is_evaluated || product->reductions) return 128;
+    return (shape->pingpong && is_lean) || product->terms->scale_block ? 192 : 160;
+}
+
+static bool consider(chooser *c, fw_matmul_shape shape) {
+    const fw_product *product = &c->products[shape.swap];
+    const char *misfit = fw_derive_shape(c->task, product, &shape);
+    if (misfit && !c->misfit) c->misfit = misfit;
+    if (misfit || fw_accumulator_registers(product, &shape) > comfortable_accumulators(product, &shape)) return false;
+    shape.microseconds = fw_model_matmul(c->task, product, &shape);
+    shape.band = (int)c->shapes.count; /* keeps ties in this order until the shapes are sorted */
+    FW_PUSH(c->task->arena, c->shapes, shape);
+    return true;
+}
+
+/* As many splits as fill one wave, if the shape leaves most of the card idle. */
+static void consider_splitting(chooser *c, fw_matmul_shape shape) {
+    enum { LEAST_STEPS = 4 };
+    const fw_task *task = c->task;
+    const fw_product *product = &c->products[shape.swap];
+    if (shape.pingpong || !fw_can_split(product)) return;
+    double blocks = (double)fw_planned(task, fw_count_batches(product));
+    for (int side = 0; side < 2; side++)
+        blocks *= (double)fw_round_up(fw_divide_up(fw_planned(task, fw_side_extent(product, side)), shape.tile[side]), shape.cluster[side]);
+    const fw_contraction *sum = &product->terms->sum;
+    double steps = (double)fw_planned(task, sum->k) * (double)fw_planned(task, fw_walked_slabs(sum)) / shape.depth;
+    shape.splits = (int)fmin(fmin(MOST_SPLITS, steps / LEAST_STEPS), task->target->multiprocessors / fmax(blocks, 1));
+    if (shape.splits > 1) consider(c, shape);
+}
+
+static void consider_tile(chooser *c, int swap, int rows, int columns, int depth) {
+    static const int clusters[][2] = {{1, 1}, {2, 1}, {1, 2}};
+    const fw_product *product = &c->products[swap];
+    for (size_t i = 0; i < (can_multicast(product) ? FW_COUNT(clusters) : 1); i++) {
+        for (int pingpong = 0; pingpong <= (product->engine == FW_MMA_WARPGROUP); pingpong++) {
+            const fw_matmul_shape shape = {swap, {rows, columns}, depth, {clusters[i][0], clusters[i][1]}, pingpong, .splits = 1};
+            if (consider(c, shape)) consider_splitting(c, shape);
+        }
+    }
+}
+
+/* Only a narrow tile's steps are so short that longer ones pay. */
+static fw_status list_shapes(chooser *c, int swap) {
+    const fw_product *product = product_for(c, swap);
+    FW_TRY(fw_check_product(c->task, product));
+    int least = fw_least_depth(product);
+    for (int rows = tile_m_knob.least; rows <= tile_m_knob.most; rows += tile_m_knob.step) {
+        for (int columns = tile_n_knob.most; columns >= tile_n_knob.least; columns -= tile_n_knob.step) {
+            bool is_narrow = columns <= NARROW_TILE && rows <= 2 * NARROW_TILE && product->engine != FW_MMA_SCALAR;
+            for (int depth = least; depth <= (is_narrow ? 4 : 1) * least; depth *= 2) consider_tile(c, swap, rows, columns, depth);
+        }
+    }
+    return FW_OK;
+}
+
+static int fastest_first(const void *a, const void *b) {
+    const fw_matmul_shape *x = a;
+    const fw_matmul_shape *y = b;
+    if (x->microseconds != y->microseconds) return x->microseconds < y->microseconds ? -1 : 1;
+    return x->band - y->band;
+}
+
+static fw_status rank_shapes(chooser *c) {
+    fw_status status = list_shapes(c, 0);
+    if (can_swap(c->products) && (!c->shapes.count || may_gain_by_swap(c->task, c->products))) fw_status_free(list_shapes(c, 1));
+    if (!c->shapes.count) return status ? status : FW_FAIL(FW_UNSUPPORTED, "%s", c->misfit ? c->misfit : "no tile holds that many products");
+    fw_status_free(status);
+    qsort(c->shapes.items, c->shapes.count, sizeof *c->shapes.items, fastest_first);
+    return FW_OK;
+}
+
+/* A wave's tiles should span about a square of the result. */
+static int default_band(const fw_task *task, const fw_matmul_shape *shape) {
+    double side = sqrt((double)task->target->multiprocessors * shape->tile[0] * shape->tile[1]);
+    return (int)fw_greater(fw_power_of_two_above((int64_t)(side * 0.7 / shape->tile[0] / shape->cluster[0])), 1);
+}
+
+static void suggest(const chooser *c, const fw_matmul_shape *shape, int band) {
+    fw_text setting = {.arena = c->task->arena};
+    fw_text_printf(&setting, "tile_m=%d,tile_n=%d,tile_k=%d,splits=%d,band=%d", shape->tile[0], shape->tile[1], shape->depth, shape->splits, band);
+    if (can_swap(c->products)) fw_text_printf(&setting, ",swap=%d", shape->swap);
+    if (c->products->engine == FW_MMA_WARPGROUP)
+        fw_text_printf(&setting, ",pingpong=%d,cluster_m=%d,cluster_n=%d", shape->pingpong, shape->cluster[0], shape->cluster[1]);
+    fw_suggest_knobs(c->task->unit->knobs, "%s", fw_text_string(&setting));
+}
+
+/* Each knob that is not pinned takes its value from the best shape that agrees with the knobs before it. If there is
+ * none, it takes `plainest`, the value that fits most. */
+static fw_status choose_field(chooser *c, const fw_knob *knob, fw_matmul_shape *shape, int *field, int plainest) {
+    ptrdiff_t position = (char *)field - (char *)shape;
+    *field = c->shapes.count ? *(const int *)((const char *)c->shapes.items + position) : plainest;
+    FW_TRY(fw_task_knob(c->task, knob, field));
+    size_t kept = 0;
+    FW_EACH (candidate, c->shapes)
+        if (*(const int *)((const char *)candidate + position) == *field) c->shapes.items[kept++] = *candidate;
+    c->shapes.count = kept;
+    return FW_OK;
+}
+
+static fw_status choose_fields(chooser *c, fw_matmul_shape *shape) {
+    fw_task *task = c->task;
+    *shape = (fw_matmul_shape){.cluster = {1, 1}};
+    if (can_swap(c->products)) FW_TRY(choose_field(c, &swap_knob, shape, &shape->swap, 0));
+    if (!c->shapes.count) {
+        FW_TRY(list_shapes(c, shape->swap));
+        if (c->shapes.count) qsort(c->shapes.items, c->shapes.count, sizeof *c->shapes.items, fastest_first);
+    }
+    const fw_product *product = &c->products[shape->swap];
+    FW_TRY(choose_field(c, &tile_m_knob, shape, &shape->tile[0], 128));
+    FW_TRY(choose_field(c, &tile_n_knob, shape, &shape->tile[1], 64));
+    FW_TRY(choose_field(c, &tile_k_knob, shape, &shape->depth, fw_least_depth(product)));
+    if (product->engine == FW_MMA_WARPGROUP) {
+        FW_TRY(choose_field(c, &pingpong_knob, shape, &shape->pingpong, 0));
+        FW_TRY(choose_field(c, &cluster_m_knob, shape, &shape->cluster[0], 1));
+        FW_TRY(choose_field(c, &cluster_n_knob, shape, &shape->cluster[1], 1));
+    }
+    FW_TRY(choose_field(c, &splits_knob, shape, &shape->splits, 1));
+    const char *misfit = fw_derive_shape(task, product, shape);
+    shape->band = default_band(task, shape);
+    FW_TRY(fw_task_knob(task, &stages_knob, &shape->stages));
+    FW_TRY(fw_task_knob(task, &band_knob, &shape->band));
+    if (!misfit) misfit = fw_derive_shape(task, product, shape);
+    if (misfit) return FW_FAIL(FW_INVALID, "%s: with these knobs, %s", task->unit->name, misfit);
+    shape->microseconds = fw_model_matmul(task, product, shape);
+    return FW_OK;
+}
+
+fw_status fw_choose_matmul_shape(fw_task *task, fw_product *product, fw_matmul_shape *shape) {
+    chooser *c = FW_NEW(task->arena, chooser, 1);
+    c->task = task;
+    c->products[0] = *product;
+    FW_TRY(rank_shapes(c));
+    const fw_matmul_shape *best = c->shapes.items;
+    for (size_t i = 0; task->unit && i < c->shapes.count && i < TUNED_SHAPES; i++) suggest(c, &best[i], default_band(task, &best[i]));
+    for (int halves = 1; task->unit && halves <= 4; halves *= 4) suggest(c, best, (int)fw_greater(default_band(task, best) * halves / 2, 1));
+    FW_TRY(choose_fields(c, shape));
+    *product = c->products[shape->swap];
+    return FW_OK;
+}

@@ -1,0 +1,167 @@
+/* How long a matmul kernel takes, in clocks of one multiprocessor. The constants are fitted on an H100. */
+#include "lower/ptx/matmul/shape.h"
+
+#include <math.h>
+
+enum {
+    LEAST_STEP_CLOCKS = 300,
+    LOAD_CLOCKS = 700,
+    COMPUTED_AT_ONCE = 4096, /* elements, for whose loads a computing producer waits together */
+};
+
+static const double clocks_per_microsecond = 1650;
+static const double l2_bytes_per_clock = 44;
+static const double warpgroup_instructions_per_clock = 50; /* of 128 lanes; one warp cannot keep its scheduler busy */
+
+typedef struct {
+    const fw_task *task;
+    const fw_product *product;
+    const fw_matmul_shape *shape;
+    double extents[2]; /* of one group's result */
+    double groups;     /* along the rows, that are not empty */
+} model;
+
+/* What one step asks of each part of the multiprocessor. */
+typedef struct {
+    double math, evaluate; /* the consumers' */
+    double reads, writes;  /* shared memory moves a row of 128 bytes in a clock */
+    double fetch, produce;
+} demands;
+
+static void add_feed(const model *m, const fw_feed *feed, demands *step) {
+    const fw_matmul_shape *shape = m->shape;
+    int side = feed->operand->side;
+    double bytes = fw_feed_bytes(shape, feed);
+    double filled = fmin(1, m->extents[side] / shape->tile[side]);
+    step->writes += bytes / FW_WIDEST_SWIZZLE;
+    step->fetch += bytes * filled / fw_feed_sharers(shape, feed) / l2_bytes_per_clock;
+    if (feed->loader == FW_LOAD_BY_COPY) step->produce += bytes / 8 / feed->copy_bytes;
+    if (feed->loader == FW_LOAD_BY_WORDS) step->produce += bytes / 4;
+    if (feed->loader != FW_LOAD_BY_COMPUTING) return;
+    double elements = (double)shape->tile[side] * shape->depth;
+    step->produce += elements * (6 + feed->operand->weight) / 64 + ceil(elements / COMPUTED_AT_ONCE) * LOAD_CLOCKS;
+}
+
+static demands demands_of(const model *m, const fw_term *term, bool multiplies) {
+    const fw_product *product = m->product;
+    const fw_matmul_shape *shape = m->shape;
+    const fw_target *target = m->task->target;
+    double boxes = (double)shape->depth / fw_least_depth(product);
+    double columns = multiplies ? product->count * shape->tile[1] : 0;
+    double area = shape->tile[0] * columns;
+    double flops_per_clock = target->flops_per_microsecond / target->multiprocessors / clocks_per_microsecond;
+    /* 128 bytes of K take tensor cores the same time in any type. */
+    demands step = {product->engine == FW_MMA_SCALAR ? area * shape->depth / 48
+                                                     : 2 * area * 64 * boxes / flops_per_clock};
+    /* Each warp or warpgroup reads its own operands. */
+    step.reads = boxes * (product->engine == FW_MMA_WARPGROUP ? shape->tile[0] / 64.0 * (64 + columns)
+                                                              : 3 * (shape->tile[0] + columns));
+    FW_EACH (feed, term->feeds)
+        if (multiplies || feed->operand == term->a) add_feed(m, feed, &step);
+    double instructions = term->scale_block ? area * (1 + term->scales[0][0].weight * term->scales[0][1].weight) : 0;
+    bool warps_repeat_rows = product->engine != FW_MMA_WARPGROUP && shape->tile[1] > 32;
+    if (term->a->is_evaluated)
+        instructions += (1 + warps_repeat_rows) * (2 + term->a->weight) * shape->tile[0] * shape->depth;
+    step.evaluate = instructions / warpgroup_instructions_per_clock * PTX_WARPGROUP / shape->team_threads;
+    return step;
+}
+
+static double step_clocks(const model *m, const fw_term *term, bool multiplies) {
+    const fw_matmul_shape *shape = m->shape;
+    const demands step = demands_of(m, term, multiplies);
+    /* A busy card runs at its power limit, so all the work counts, not only the slowest part. */
+    double power = 0.6 * step.math + 0.55 * step.writes + 0.25 * step.reads + 0.04 * (step.fetch + step.produce);
+    /* A warpgroup that evaluates does not multiply meanwhile, but its neighbour may. */
+    double overlap = shape->team_threads > PTX_WARPGROUP ? 0.4 : 1;
+    double consume = fmax(0.9 * step.math, step.evaluate) +
+                     (step.evaluate ? overlap * fmin(0.9 * step.math, step.evaluate) + 100 : 0);
+    /* An operand that only one row or column of tiles reads comes from memory rather than L2. */
+    bool streams = m->extents[0] <= shape->tile[0] || m->extents[1] <= shape->tile[1];
+    /* A lagging wgmma holds two stages at a time, and the others are what hides a load. */
+    double loading_stages =
+        fmax(shape->stages - (m->product->engine == FW_MMA_WARPGROUP && !step.evaluate ? 2 : 1), 0.5);
+    double latency = fmax((streams ? 2600 : 1600) / loading_stages, LEAST_STEP_CLOCKS);
+    return fmax(fmax(fmax(consume, step.reads + step.writes / 2), fmax(0.9 * step.fetch, step.produce)),
+                fmax(power, latency)) +
+           0.01 * step.fetch;
+}
+
+static double loop_clocks(const model *m) {
+    const fw_product *product = m->product;
+    double clocks = 0;
+    for (const fw_term *term = product->terms; term < product->terms + product->term_count; term++) {
+        double k = (double)fw_planned(m->task, term->sum.k);
+        if (product->grouping == FW_GROUPED_DEPTH) k /= fmax(1, (double)fw_planned(m->task, fw_count_groups(product)));
+        double steps = ceil(ceil(k / m->shape->depth) * (double)fw_planned(m->task, fw_walked_slabs(&term->sum)) /
+                            m->shape->splits);
+        clocks +=
+            steps * (step_clocks(m, term, true) + (fw_gathers_statistics(term) ? step_clocks(m, term, false) : 0));
+    }
+    return clocks;
+}
+
+static double epilogue_clocks(const fw_product *product, const fw_matmul_shape *shape) {
+    const fw_expressions *set = product->epilogue;
+    const fw_axes sides[] = {product->axes.axes[FW_M].mask, product->axes.axes[FW_N].mask};
+    double per_element = 1;
+    FW_EACH (expr, set->exprs)
+        if ((*expr)->axes & sides[0] && (*expr)->axes & sides[1]) per_element += fw_expr_weight(set, *expr);
+    /* A column's elements lie in many lanes and warps. */
+    FW_EACH (anchor, set->anchors)
+        if (anchor->reducer.op)
+            per_element += (anchor->axes & sides[1] ? 2 : 12) * fw_field_count(&anchor->reducer) *
+                           fw_field_count(&anchor->reducer);
+    for (size_t i = 0; i < set->stores.count; i++) {
+        const fw_store *store = &set->stores.items[i];
+        double slowness = store->atomic                                                ? 12
+                          : !product->outputs[i].source                                ? 4
+                          : shape->tile[1] % 32 || product->outputs[i].axes[0] == FW_M ? 2
+                                                                                       : 1;
+        if (!(sides[1] & ~store->axes) || product->axes.axes[FW_N].extent == 1)
+            per_element += fw_dtype_bits(store->target->array.type) / 8.0 * slowness;
+    }
+    if (shape->splits > 1) per_element = (product->is_swapped ? 12.0 : 6.0) * product->count;
+    return 300 + per_element * shape->tile[0] * shape->tile[1] / 100;
+}
+
+static double count_waves(const model *m) {
+    const fw_matmul_shape *shape = m->shape;
+    double clusters = (double)fw_planned(m->task, fw_count_batches(m->product)) * shape->splits * m->groups;
+    for (int side = 0; side < 2; side++) {
+        double tiles = m->extents[side] / (shape->tile[side] * shape->cluster[side]);
+        /* On average, half of each group's last tile is padding. */
+        clusters *= side == fw_grouped_side(m->product) ? fmax(tiles + 0.5, 1) : ceil(tiles);
+    }
+    int blocks = fw_cluster_size(shape);
+    /* A cluster lies within one group of multiprocessors, so large ones leave some idle. */
+    return ceil(clusters / floor(m->task->target->multiprocessors * (blocks > 2 ? 0.91 : 1.0) / blocks));
+}
+
+static double other_launches(const model *m) {
+    const fw_product *product = m->product;
+    double results =
+        (double)fw_planned(m->task, fw_count_batches(product)) * m->extents[0] * m->extents[1] * product->count;
+    double sum = FW_LAUNCH_MICROSECONDS +
+                 1.5 * sizeof(float) * results * m->shape->splits / m->task->target->bytes_per_microsecond;
+    return (m->shape->splits > 1 ? sum : 0) +
+           FW_LAUNCH_MICROSECONDS * ((product->grouping != FW_UNGROUPED) + 0.5 * (product->reductions != 0));
+}
+
+double fw_model_matmul(const fw_task *task, const fw_product *product, const fw_matmul_shape *shape) {
+    model m = {task, product, shape, .groups = 1};
+    for (int side = 0; side < 2; side++) {
+        m.extents[side] = (double)fw_planned(task, fw_side_extent(product, side));
+        if (side != fw_grouped_side(product)) continue;
+        m.groups = fmax(1, fmin(m.extents[side], (double)fw_planned(task, fw_count_groups(product))));
+        m.extents[side] /= m.groups;
+    }
+    double waves = count_waves(&m);
+    double loop = loop_clocks(&m);
+    double epilogue = epilogue_clocks(product, shape);
+    double busy = shape->pingpong ? waves * fmax(loop + 0.45 * epilogue, epilogue) + fmin(loop, epilogue)
+                                  : waves * (loop + epilogue);
+    double compute = busy / clocks_per_microsecond;
+    double memory = fw_transfer_microseconds(task);
+    return FW_LAUNCH_MICROSECONDS + other_launches(&m) + (fw_cluster_size(shape) > 1 ? 0.5 : 0) +
+           fmax(compute, memory) + 0.05 * fmin(compute, memory);
+}

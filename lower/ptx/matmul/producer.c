@@ -1,0 +1,136 @@
+#include "lower/ptx/matmul/roles.h"
+
+/* The loaders fall into three kinds by how they arrive at a stage's full barrier. */
+enum {
+    BY_TMA = 1 << FW_LOAD_BY_TMA,
+    BY_COPIES = 1 << FW_LOAD_BY_COPY | 1 << FW_LOAD_BY_WORDS,
+    BY_STORES = 1 << FW_LOAD_BY_COMPUTING
+};
+
+/* One step of one walk. */
+typedef struct {
+    const fw_matmul_kernel *m;
+    const fw_cursor *cursor;
+    const fw_term *term;
+    bool only_a;
+    fw_site sites[2];
+} filling;
+
+int fw_count_fill_arrivals(const fw_product *product) {
+    unsigned kinds = fw_loaders_of(product);
+    return ((kinds & BY_TMA) != 0) + PTX_WARPGROUP * (((kinds & BY_COPIES) != 0) + ((kinds & BY_STORES) != 0));
+}
+
+static const fw_feed_loader *loader_of(const fw_matmul_kernel *m, const fw_term *term, const fw_feed *feed) {
+    return &m->loaders[term - m->product->terms][feed - term->feeds.items];
+}
+
+static bool takes(const filling *f, const fw_feed *feed, unsigned kind) {
+    return kind >> feed->loader & 1 && (!f->only_a || feed->operand == f->term->a);
+}
+
+static void load_feeds(const filling *f, unsigned kind) {
+    fw_kernel *kernel = f->m->kernel;
+    FW_EACH (feed, f->term->feeds) {
+        if (!takes(f, feed, kind)) continue;
+        kb_value buffer =
+            kb_with(kernel->k, kb_add, fw_stage_buffer(kernel, f->cursor), fw_feed_offset(f->m->shape, f->term, feed));
+        fw_load_feed(loader_of(f->m, f->term, feed), &f->sites[feed->operand->side], buffer,
+                     fw_full_barrier(kernel, f->cursor));
+    }
+}
+
+/* Every kind that the kernel has arrives, whether this walk uses it or not. */
+static void fill_stage(const filling *f, kb_value is_leader) {
+    fw_kernel *kernel = f->m->kernel;
+    kb *k = kernel->k;
+    unsigned kinds = fw_loaders_of(f->m->product);
+    kb_value full = fw_full_barrier(kernel, f->cursor);
+    if (kinds & BY_TMA) {
+        int bytes = 0;
+        FW_EACH (feed, f->term->feeds) bytes += takes(f, feed, BY_TMA) ? fw_feed_bytes(f->m->shape, feed) : 0;
+        KB_IF (k, is_leader) {
+            ptx_mbarrier_arrive_expecting(k, full, bytes);
+            load_feeds(f, BY_TMA);
+        }
+    }
+    if (kinds & BY_COPIES) {
+        load_feeds(f, BY_COPIES);
+        ptx_copy_arrive(k, full);
+    }
+    if (kinds & BY_STORES) {
+        load_feeds(f, BY_STORES);
+        if (f->m->product->engine == FW_MMA_WARPGROUP) ptx_fence_proxy(k);
+        ptx_mbarrier_arrive(k, ptx_shared(full, 0), kb_true(k));
+    }
+}
+
+static void find_sites(filling *f, const fw_work *work, fw_dim step) {
+    for (int side = 0; side < 2; side++) f->sites[side] = fw_site_of(&f->m->schedule, work, f->term, side, step);
+}
+
+static void walk(filling f, const fw_work *work, kb_value is_leader) {
+    fw_kernel *kernel = f.m->kernel;
+    kb *k = kernel->k;
+    fw_dim steps = fw_count_steps(&f.m->schedule, work, f.term);
+    find_sites(&f, work, 0);
+    FW_EACH (feed, f.term->feeds) fw_prepare_loads(loader_of(f.m, f.term, feed), &f.sites[feed->operand->side]);
+    KB_FOR (k, step, kb_i32(k, 0), fw_index(kernel, steps, KB_I32), kb_i32(k, 1)) {
+        find_sites(&f, work, fw_bind_below(kernel, step, steps));
+        fw_wait_empty(kernel, f.cursor);
+        fill_stage(&f, is_leader);
+        fw_advance(kernel, f.cursor);
+    }
+}
+
+void fw_run_producers(const fw_matmul_kernel *m) {
+    fw_kernel *kernel = m->kernel;
+    kb *k = kernel->k;
+    const fw_product *product = m->product;
+    unsigned kinds = fw_loaders_of(product);
+    kb_value is_leader = kb_true(k);
+    if (kinds & BY_TMA) {
+        kb_value is_elected = ptx_elect(k);
+        is_leader = kb_and(k, is_elected, fw_index(kernel, fw_size_less(kernel->sizes, m->warp, 1), KB_PRED));
+    }
+    bool works_alone = kinds == BY_TMA;
+    KB_IF (k, works_alone ? is_leader : kb_true(k)) {
+        const fw_cursor cursor = fw_cursor_new(kernel, &m->ring);
+        KB_FOR (k, number, m->schedule.first, m->schedule.limit, m->schedule.stride) {
+            const fw_work work = fw_locate_work(&m->schedule, number);
+            for (const fw_term *term = product->terms; term < product->terms + product->term_count; term++)
+                for (int only_a = fw_gathers_statistics(term); only_a >= 0; only_a--)
+                    walk((filling){m, &cursor, term, only_a}, &work, works_alone ? kb_true(k) : is_leader);
+        }
+        /* Nor may a thread exit before its asynchronous copies arrive. */
+        if (fw_cluster_size(m->shape) > 1 || kinds & BY_COPIES) fw_drain(kernel, &cursor);
+    }
+}
+
+/* Weights that only this block reads would otherwise start their way from memory only once the inputs are ready. L2 is
+ * coherent, so fetching early is safe whoever writes them. */
+static bool is_worth_prefetching(const fw_matmul_kernel *m, const fw_feed *feed) {
+    return feed->loader == FW_LOAD_BY_TMA && feed->strided.source->array.buffer.kind == FW_BUFFER_TENSOR &&
+           fw_planned(m->task, m->schedule.counts[1 - feed->operand->side]) == 1;
+}
+
+void fw_prefetch_inputs(const fw_matmul_kernel *m) {
+    fw_kernel *kernel = m->kernel;
+    kb *k = kernel->k;
+    const fw_term *term = m->product->terms;
+    KB_IF (k, fw_index(kernel, fw_size_less(kernel->sizes, kernel->thread, 1), KB_PRED)) {
+        for (int i = 0; i < m->product->term_count; i++)
+            for (size_t j = 0; j < term[i].feeds.count; j++)
+                if (m->loaders[i][j].map.ref) ptx_prefetch_map(k, m->loaders[i][j].map);
+        FW_EACH (feed, term->feeds) {
+            if (!m->task->unit->first_step || m->product->grouping || !is_worth_prefetching(m, feed)) continue;
+            const fw_work work = fw_locate_work(&m->schedule, m->schedule.first);
+            fw_dim steps = fw_size_min(kernel->sizes, fw_count_steps(&m->schedule, &work, term), m->shape->stages);
+            KB_FOR (k, step, kb_i32(k, 0), fw_index(kernel, steps, KB_I32), kb_i32(k, 1)) {
+                const fw_site site =
+                    fw_site_of(&m->schedule, &work, term, feed->operand->side, fw_bind_below(kernel, step, steps));
+                fw_prefetch_feed(loader_of(m, term, feed), &site);
+            }
+        }
+    }
+}

@@ -1,0 +1,33 @@
+/* The two roles in a matmul kernel, for every target and type. One warpgroup produces: it fills a ring of stages with
+ * the feeds' loaders. The others consume: they multiply each stage and run the epilogue on each finished tile. */
+#ifndef FW_LOWER_PTX_MATMUL_ROLES_H
+#define FW_LOWER_PTX_MATMUL_ROLES_H
+
+#include "lower/ptx/family/parts.h"
+#include "lower/ptx/matmul/loader.h"
+#include "lower/ptx/matmul/schedule.h"
+#include "lower/ptx/tile/ring.h"
+
+typedef struct {
+    fw_task *task;
+    fw_kernel *kernel;
+    const fw_product *product;
+    const fw_matmul_shape *shape;
+    fw_schedule schedule;
+    fw_ring ring;
+    fw_feed_loader *loaders[FW_MOST_PRODUCTS]; /* for each term, one for each feed */
+    fw_dim warp, lane;
+    fw_parts parts; /* of the epilogue's reductions */
+} fw_matmul_kernel;
+
+/* producer.c */
+int fw_count_fill_arrivals(const fw_product *product);
+/* What is done while the kernel before this one may still run. */
+void fw_prefetch_inputs(const fw_matmul_kernel *m);
+void fw_run_producers(const fw_matmul_kernel *m);
+
+/* consumer.c */
+int fw_count_release_arrivals(const fw_matmul_shape *shape);
+void fw_run_consumers(fw_matmul_kernel *m);
+
+#endif
