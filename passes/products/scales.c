@@ -33,6 +33,18 @@ static fw_dtype core_type(const fw_graph *graph, const scaled_product *p, size_t
                                 : fw_tensor_type(graph, fw_node_input(graph, p->node, side));
 }
 
+/* A 16-bit operand is on tensor cores already, so it keeps its rounding unless the cores are a pair of bytes. Returns
+ * whether any side is left. */
+static bool keep_gainful_sides(const fw_graph *graph, scaled_product *p) {
+    fw_dtype a = core_type(graph, p, 0);
+    fw_dtype b = core_type(graph, p, 1);
+    bool is_pair_of_bytes = (is_fp8(a) && is_fp8(b)) || (is_byte(a) && is_byte(b));
+    for (size_t side = 0; side < SIDES; side++)
+        p->is_factored[side] &=
+            is_pair_of_bytes || fw_tensor_type(graph, fw_node_input(graph, p->node, side)) == FW_F32;
+    return p->is_factored[0] || p->is_factored[1];
+}
+
 /* The product of the cores */
 
 static bool reaches_output_unrounded(fw_arena *scratch, const fw_graph *graph, fw_tensor start) {
@@ -171,7 +183,7 @@ bool fw_hoist_scales(fw_pass_context *context, fw_graph *graph, fw_node node) {
     scaled_product p = {node};
     for (size_t side = 0; side < SIDES; side++)
         p.is_factored[side] = should_hoist(context, graph, node, side, &p.factors[side]);
-    if (!p.is_factored[0] && !p.is_factored[1]) return false;
+    if (!keep_gainful_sides(graph, &p)) return false;
 
     int64_t block = fw_node_attr(graph, node, "block").as.integer;
     int64_t terms =
@@ -205,13 +217,7 @@ bool fw_scale_blocks(fw_pass_context *context, fw_graph *graph, fw_node node) {
         p.is_factored[side] = !fw_named_operand(graph, node, scale_names[side]).id &&
                               fw_find_factors(graph, node, side, unit, &p.factors[side]);
 
-    /* A 16-bit operand is on tensor cores already, and gains only from a pair of bytes. */
-    fw_dtype a = core_type(graph, &p, 0);
-    fw_dtype b = core_type(graph, &p, 1);
-    bool is_pair_of_bytes = (is_fp8(a) && is_fp8(b)) || (is_byte(a) && is_byte(b));
-    for (size_t side = 0; side < SIDES; side++)
-        p.is_factored[side] &= is_pair_of_bytes || fw_tensor_type(graph, fw_node_input(graph, node, side)) == FW_F32;
-    if (!p.is_factored[0] && !p.is_factored[1]) return false;
+    if (!keep_gainful_sides(graph, &p)) return false;
 
     int64_t block = has_block ? unit : common_block(&p);
     fw_tensor scales[SIDES] = {{0}};

@@ -14,6 +14,12 @@ static const struct {
               " p: f32 = matmul(a, b) y: bf16 = add(p, r) return y }"},
     {"sm_90",
      "graph f(a: f8e4m3[4096,4096], b: f8e4m3[4096,4096] strides[1,4096]) { y: bf16 = matmul(a, b) return y }"},
+    {"sm_90", "graph f(a: f8e4m3[4096,4096], b: f8e4m3[4096,4096] strides[1,4096], s: f32[4096,32], t: f32[32,1]) {"
+              " y: bf16 = matmul(a, b, s, t) m = reduce_amax(y) return y, m }"},
+    {"sm_90", "graph f(x: bf16[16,8192], w: i4[8192,4096] strides[1,8192], s: bf16[64,4096]) {"
+              " d = block_dequantize(w, s, block=[128,1]) y = matmul(x, d) return y }"},
+    {"sm_90", "graph f(t: bf16[4096,2048], i: i32[32768], w: bf16[64,2048,1536], o: i32[65]) {"
+              " x = take(t, i) y = grouped_matmul(x, w, o) return y }"},
     {"sm_80", "graph f(a: f16[4096,4096], b: f16[4096,4096]) { y = matmul(a, b) return y }"},
     {"sm_90", "graph f(x: bf16[16384,4096], r: bf16[16384,4096], w: bf16[4096]) {"
               " s = add(x, r) y = rms_norm(s, w) return s, y }"},
@@ -33,12 +39,14 @@ START_TEST(ptxas_neither_spills_nor_serialises) {
         return;
     }
     const fw_plan_data *plan = fw_plan_contents(plan_of(_i));
-    ck_assert_uint_eq(plan->modules.count, 1);
-    fw_assembly assembly = {0};
-    ASSERT_OK(fw_assemble(test_arena(), ptxas, plan->variants.items[0].target, plan->modules.items[0].ptx, &assembly));
-    ck_assert_int_gt(assembly.registers, 0);
-    ck_assert_int_eq(assembly.spilled_bytes, 0);
-    ck_assert_pstr_eq(assembly.warning, NULL);
+    ck_assert_uint_gt(plan->modules.count, 0);
+    FW_EACH (module, plan->modules) {
+        fw_assembly assembly = {0};
+        ASSERT_OK(fw_assemble(test_arena(), ptxas, plan->variants.items[0].target, module->ptx, &assembly));
+        ck_assert_int_gt(assembly.registers, 0);
+        ck_assert_int_eq(assembly.spilled_bytes, 0);
+        ck_assert_pstr_eq(assembly.warning, NULL);
+    }
 }
 END_TEST
 

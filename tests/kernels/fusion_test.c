@@ -56,7 +56,7 @@ END_TEST
 
 static const char *const impossible[][2] = {
     {"p = matmul(x, x) y = matmul(p, x)", "needed at other places"},
-    {"p = matmul(x, x) y = reduce_sum(p, axes=[1])", "cannot also reduce"},
+    {"s = reduce_sum(x, axes=[1]) y = scan(s, axis=0)", "cannot also reduce"},
     {"s = softmax(x) y = scan(s)", "needs the pass decompose"},
     {"s = scan(x) y = exp(s)", "writes only its own results"},
     {"m = reduce_sum(x, axes=[1]) t = transpose(m) y = add(m, t)", "y = fusion"},
@@ -88,7 +88,7 @@ START_TEST(a_statistic_that_every_row_reads_is_overwritten_later) {
 END_TEST
 
 START_TEST(an_awkward_input_is_converted_once_for_all_its_readers) {
-    const char *graph = "size M in 1..8192 graph f(a: i8[M,2048], b: i8[M,2048], w: i8[2048,2048]) {"
+    const char *graph = "graph f(a: i8[4096,2048], b: i8[4096,2048], w: i8[2048,2048]) {"
                         " y = matmul(a, w) z = matmul(b, w) return y, z }";
     const char *report = test_listing(graph, for_sm_90, "explain");
     ck_assert_int_eq(test_count_matches(report, "reads a copy of w"), 1);

@@ -12,6 +12,7 @@ static const char *target_of(int number) { return number % 2 ? "sm_80" : "sm_90"
 static const struct {
     const char *graph, *method;
     int launches;
+    const char *knobs;
 } graphs[] = {
     {"graph f(" EXPERTS ") { y = grouped_matmul(x, w, o) return y }", "grouped matmul", 2},
     {"graph f(x: f32[70,9], w: f32[40,9,7], o: i64[41]) { y = grouped_matmul(x, w, o) return y }", "plain arithmetic"},
@@ -49,7 +50,7 @@ static const struct {
     {"graph f(x: f16[40,256], q: i4[3,256,128] strides[32768,1,256], s: f16[3,2,128], o: i32[4]) { y = fusion(x, q, s, "
      "o) body(x, q, s, o) {"
      " w = block_dequantize(q, s, block=[128,1]) y = grouped_matmul(x, w, o) yield y } return y }",
-     "computed in registers", 2},
+     "computed in registers", 2, "swap=1"},
     /* Gradients */
     {"graph f(d: f16[300,80], w: f16[5,72,80], o: i32[6]) { t = transpose(w) y = grouped_matmul(d, t, o) return y }",
      "grouped matmul", 2},
@@ -63,7 +64,7 @@ static const struct {
 
 START_TEST(grouped_products_agree) {
     ASSERT_AGREES(.graph = graphs[_i / 2].graph, .target = target_of(_i), .method = graphs[_i / 2].method,
-                  .launches = graphs[_i / 2].launches, .seed = (uint64_t)_i);
+                  .launches = graphs[_i / 2].launches, .knobs = graphs[_i / 2].knobs, .seed = (uint64_t)_i);
 }
 END_TEST
 

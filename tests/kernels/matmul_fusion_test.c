@@ -86,13 +86,13 @@ static const fusion_case prologues[] = {
      "h = mul(g, u) y = matmul(h, w)", "y", 1, "computed in registers", "swap=0"},
     /* Quantized weights */
     {"graph f(x: bf16[16,512], w: i4[512,136] strides[1,512], s: bf16[4,136])", "x, w, s",
-     "d = block_dequantize(w, s, block=[128,1]) y = matmul(x, d)", "y", 0, "computed in registers"},
+     "d = block_dequantize(w, s, block=[128,1]) y = matmul(x, d)", "y", 0, "computed in registers", "swap=1"},
     {"graph f(x: f16[5,384], w: i4[384,128], s: f16[12,128] strides[1,12], z: i4[12,128])", "x, w, s, z",
-     "d = block_dequantize(w, s, z, block=[32,1]) y = matmul(x, d)", "y", 0, "computed in registers"},
+     "d = block_dequantize(w, s, z, block=[32,1]) y = matmul(x, d)", "y", 0, "computed in registers", "swap=1"},
     {"graph f(x: f16[150,208], w: i8[208,80] strides[1,208], s: f16[80])", "x, w, s", "d = mul(w, s) y = matmul(x, d)",
      "y", 1, "computed in registers", "swap=1,tile_m=64,tile_n=96"},
     {"graph f(x: f16[9,200], w: u8[200,80], s: f16[2,80])", "x, w, s",
-     "d = block_dequantize(w, s, block=[128,1]) y = matmul(x, d)", "y", 1, "computed in registers", "splits=1"},
+     "d = block_dequantize(w, s, block=[128,1]) y = matmul(x, d)", "y", 1, "computed in registers", "swap=1,splits=1"},
     /* MXFP8 with scales in the tiled layout F8_128x4, and NVFP4 */
     {"graph f(a: f8e4m3[128,256], s: f8e8m0[1,2,32,4,4], b: f8e4m3[256,40] strides[1,256], t: f8e8m0[8,40])",
      "a, s, b, t",

@@ -56,6 +56,7 @@ kb_value kb_real(kb *k, kb_type type, double value);
 static inline kb_value kb_i32(kb *k, int64_t value) { return kb_number(k, KB_I32, value); }
 static inline kb_value kb_true(kb *k) { return kb_number(k, KB_PRED, 1); }
 kb_value kb_undefined(kb *k, kb_type type);
+bool kb_is_constant(kb_value value);
 bool kb_is_number(kb_value value, int64_t number);
 
 /* Both operands have one type. Integers wrap and are signed unless the name says otherwise. Float products and sums

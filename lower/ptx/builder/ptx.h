@@ -33,6 +33,8 @@ kb_value ptx_divide_full(kb *k, kb_value a, kb_value b);
 kb_value ptx_narrow_pair(kb *k, const char *type, kb_value low, kb_value high);
 /* An "e4m3x2" in the low end of 32 bits, as an f16x2. */
 kb_value ptx_widen_e4m3_pair(kb *k, kb_value pair);
+/* (word & mask) ^ flips, which ptxas would otherwise make two instructions. */
+kb_value ptx_mask_and_flip(kb *k, kb_value word, int64_t mask, int64_t flips);
 /* The bits of an f32, rounded to the nearest TF32. */
 kb_value ptx_round_tf32(kb *k, kb_value bits);
 /* One half of an f16x2, as f32. */
@@ -108,8 +110,9 @@ typedef struct {
 void ptx_mma(kb *k, const ptx_mma_kind *kind, kb_value c[4], const kb_value a[4], const kb_value b[2]);
 
 typedef struct {
-    kb_value descriptor; bool is_transposed;
- const kb_value *fragment; /* four registers, which A may be instead */
+    kb_value descriptor;
+    bool is_transposed;
+    const kb_value *fragment; /* four registers, which A may be instead */
 } ptx_wgmma_operand;
 
 /* c = a * b, plus c if `accumulates`, for a block of 64 rows and twice `count` columns. */

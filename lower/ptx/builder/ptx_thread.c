@@ -67,6 +67,11 @@ kb_value ptx_widen_e4m3_pair(kb *k, kb_value pair) {
     return kb_asm_value(k, (kb_statement){KB_PURE, KB_I32, KB_OPERANDS(bits)}, "cvt.rn.f16x2.e4m3x2 $0, $1;");
 }
 
+kb_value ptx_mask_and_flip(kb *k, kb_value word, int64_t mask, int64_t flips) {
+    return kb_asm_value(k, (kb_statement){KB_PURE, KB_I32, KB_OPERANDS(word, kb_i32(k, mask), kb_i32(k, flips))},
+                        "lop3.b32 $0, $1, $2, $3, 0x6A;");
+}
+
 kb_value ptx_round_tf32(kb *k, kb_value bits) {
     kb_value real = kb_bit_cast(k, bits, KB_F32);
     return kb_asm_value(k, (kb_statement){KB_PURE, KB_I32, KB_OPERANDS(real)}, "cvt.rna.tf32.f32 $0, $1;");

@@ -27,6 +27,8 @@ kb_value kb_number(kb *k, kb_type type, int64_t value) {
     return (kb_value){LLVMConstTruncOrBitCast(wide, kb_llvm_type(k, type)), type};
 }
 
+bool kb_is_constant(kb_value value) { return LLVMIsConstant(value.ref); }
+
 bool kb_is_number(kb_value value, int64_t number) {
     return LLVMIsAConstantInt(value.ref) && (int64_t)LLVMConstIntGetZExtValue(value.ref) == number;
 }

@@ -19,7 +19,8 @@ typedef struct {
     FW_VEC(slice) slices;
 } tile;
 
-fw_epilogue fw_start_epilogue(fw_task *task, const fw_schedule *schedule, const fw_mma *mma, fw_dim warp, fw_parts *parts) {
+fw_epilogue fw_start_epilogue(fw_task *task, const fw_schedule *schedule, const fw_mma *mma, fw_dim warp,
+                              fw_parts *parts) {
     fw_staging staging = fw_start_staging(schedule->kernel, schedule->product, schedule->shape, mma, warp);
     return (fw_epilogue){task, schedule->kernel, schedule->product, schedule, mma, staging, parts};
 }
@@ -28,7 +29,8 @@ fw_epilogue fw_start_epilogue(fw_task *task, const fw_schedule *schedule, const 
 static fw_point *result_points(const fw_epilogue *epilogue, const fw_work *work, fw_dim thread) {
     fw_kernel *kernel = epilogue->kernel;
     const fw_point corner = {{[FW_ROW] = work->origin.at[FW_M], [FW_COLUMN] = work->origin.at[FW_N]}};
-    fw_point *points = fw_layout_points(kernel->arena, kernel->sizes, &epilogue->mma->layout, &(fw_team){thread}, &corner);
+    fw_point *points =
+        fw_layout_points(kernel->arena, kernel->sizes, &epilogue->mma->layout, &(fw_team){thread}, &corner);
     for (int r = 0; r < epilogue->mma->layout.count[FW_REGISTERS]; r++) {
         fw_point own = work->origin;
         own.at[FW_N] = points[r].at[FW_COLUMN];
@@ -68,12 +70,14 @@ void fw_preload_epilogue(const fw_epilogue *epilogue, const fw_work *work) {
         FW_EACH (chunk, chunks) {
             spare -= ptx_word_count(fw_chunk_bytes(array, *chunk));
             if (spare < 0) return;
-            fw_load_chunk(kernel, array, *chunk, fw_element_address(kernel, array, chunk->first.offset), chunk->first.guard);
+            fw_load_chunk(kernel, array, *chunk, fw_element_address(kernel, array, chunk->first.offset),
+                          chunk->first.guard);
         }
     }
 }
 
-const kb_value *fw_start_of_term(const fw_epilogue *epilogue, const fw_work *work, const fw_term *term, const kb_value *sums) {
+const kb_value *fw_start_of_term(const fw_epilogue *epilogue, const fw_work *work, const fw_term *term,
+                                 const kb_value *sums) {
     fw_batch *batch = batch_of(epilogue, work, space_points(epilogue, work), epilogue->mma->layout.count[FW_REGISTERS]);
     fw_batch_bind(batch, term[-1].results[0], sums);
     return fw_batch_values(batch, term->start);
@@ -94,7 +98,8 @@ static fw_state *reduce_tile(const tile *t, const fw_anchor *anchor, const fw_ti
     FW_EACH (s, t->slices) fw_batch_states(s->batch, anchor, ~0U, &states[s->first_register]);
     fw_partial partial = fw_fold_registers(kernel, &plan->layout, plan->reduced, &anchor->reducer, states);
     fw_exchange_partials(kernel, &t->epilogue->mma->team, &plan->layout, plan->reduced, &partial, 1);
-    for (int r = 0; r < t->count; r++) states[r] = partial.states[fw_partial_of(kernel->sizes, &plan->layout, plan->reduced, r)];
+    for (int r = 0; r < t->count; r++)
+        states[r] = partial.states[fw_partial_of(kernel->sizes, &plan->layout, plan->reduced, r)];
     return states;
 }
 
@@ -123,14 +128,18 @@ static void write_parts(const tile *t, const fw_anchor *anchor, const fw_tile_re
         int side = axis == FW_N;
         bool is_batch = axis >= FW_FIRST_RESULT_BATCH;
         number = fw_size_mul_add(sizes, is_batch ? t->work->origin.at[axis] : t->work->numbers[side], count, number);
-        count = fw_size_mul(sizes, count, is_batch ? epilogue->product->axes.axes[axis].extent : fw_size_mul(sizes, schedule->counts[side], schedule->shape->cluster[side]));
+        count = fw_size_mul(sizes, count,
+                            is_batch ? epilogue->product->axes.axes[axis].extent
+                                     : fw_size_mul(sizes, schedule->counts[side], schedule->shape->cluster[side]));
     }
     const fw_point *within = fw_layout_points(kernel->arena, sizes, &plan->layout, &epilogue->mma->team, NULL);
     fw_place *numbers = FW_NEW(kernel->arena, fw_place, t->count);
     for (int r = 0; r < t->count; r++)
-        numbers[r] = (fw_place){number, fw_size_less(sizes, fw_size_add(sizes, within[r].at[FW_ROW], within[r].at[FW_COLUMN]), 1)};
+        numbers[r] = (fw_place){
+            number, fw_size_less(sizes, fw_size_add(sizes, within[r].at[FW_ROW], within[r].at[FW_COLUMN]), 1)};
     FW_EACH (s, t->slices)
-        fw_write_parts(epilogue->task, epilogue->parts, s->batch, (size_t)(anchor - s->batch->set->anchors.items), &states[s->first_register], &numbers[s->first_register], count);
+        fw_write_parts(epilogue->task, epilogue->parts, s->batch, (size_t)(anchor - s->batch->set->anchors.items),
+                       &states[s->first_register], &numbers[s->first_register], count);
 }
 
 /* Anchors are listed after those that they read. */
@@ -155,8 +164,9 @@ static void store_staged(const tile *t, fw_batch *batch, size_t store, const fw_
     fw_kernel *kernel = epilogue->kernel;
     fw_sizes *sizes = kernel->sizes;
     const fw_strided *output = &epilogue->product->outputs[store];
-    const fw_dim ends[] = {[FW_N] = fw_size_add(sizes, corner->at[FW_N], (int64_t)batch->count / FW_BLOCK_REGISTERS * FW_BLOCK_COLUMNS),
-                           [FW_M] = fw_size_add(sizes, corner->at[FW_M], FW_BLOCK_ROWS)};
+    const fw_dim ends[] = {
+        [FW_N] = fw_size_add(sizes, corner->at[FW_N], (int64_t)batch->count / FW_BLOCK_REGISTERS * FW_BLOCK_COLUMNS),
+        [FW_M] = fw_size_add(sizes, corner->at[FW_M], FW_BLOCK_ROWS)};
     int grouped = fw_grouped_side(epilogue->product);
     fw_dim is_in_group = grouped < 0 ? 1 : fw_size_at_least(sizes, t->work->span.end, ends[fw_axis_of_side(grouped)]);
     bool has_tail = output->extents[0] != epilogue->product->axes.axes[output->axes[0]].extent;
@@ -169,7 +179,8 @@ static void store_staged(const tile *t, fw_batch *batch, size_t store, const fw_
             fw_batch_store(batch, &(const fw_store *){&batch->set->stores.items[store]}, 1);
         }
     }
-    KB_IF (kernel->k, fw_index(kernel, is_in_group, KB_PRED)) {
+    fw_dim starts_mapped = has_tail ? fw_size_less(sizes, corner->at[output->axes[0]], output->extents[0]) : 1;
+    KB_IF (kernel->k, fw_index(kernel, fw_size_mul(sizes, is_in_group, starts_mapped), KB_PRED)) {
         fw_stage_slice(&epilogue->staging, store, *corner, values, batch->count, rounds);
     }
 }
@@ -186,7 +197,8 @@ static void store_slice(const tile *t, fw_batch *batch, const fw_point *corner) 
     }
     fw_batch_store(batch, direct.items, direct.count);
     for (size_t i = 0; i < set->stores.count; i++)
-        if (maps[i].ref && !(set->stores.items[i].value->anchors & epilogue->parts->anchors)) store_staged(t, batch, i, corner);
+        if (maps[i].ref && !(set->stores.items[i].value->anchors & epilogue->parts->anchors))
+            store_staged(t, batch, i, corner);
 }
 
 static tile cut_into_slices(const fw_epilogue *epilogue, const fw_work *work, const kb_value *sums) {
@@ -208,10 +220,12 @@ void fw_emit_epilogue(const fw_epilogue *epilogue, const fw_work *work, const kb
     fw_kernel *kernel = epilogue->kernel;
     fw_sizes *sizes = kernel->sizes;
     const tile t = cut_into_slices(epilogue, work, sums);
-    const fw_point *corners = result_points(epilogue, work, fw_size_mul(sizes, fw_size_div(sizes, epilogue->mma->team.thread, PTX_WARP), PTX_WARP));
+    const fw_point *corners = result_points(
+        epilogue, work, fw_size_mul(sizes, fw_size_div(sizes, epilogue->mma->team.thread, PTX_WARP), PTX_WARP));
     /* The table of groups has entries to spare, which matter only as the empty parts of reductions. */
     bool may_be_spare = epilogue->product->grouping == FW_GROUPED_ROWS && !epilogue->product->reductions;
-    KB_IF (kernel->k, fw_index(kernel, may_be_spare ? fw_size_less(sizes, work->span.first, work->span.end) : 1, KB_PRED)) {
+    KB_IF (kernel->k,
+           fw_index(kernel, may_be_spare ? fw_size_less(sizes, work->span.first, work->span.end) : 1, KB_PRED)) {
         reduce(&t);
         FW_EACH (s, t.slices) store_slice(&t, s->batch, &corners[s->first_register]);
     }

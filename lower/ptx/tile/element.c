@@ -80,6 +80,17 @@ static kb_value encode_e8m0(kb *k, kb_value value) {
     return kb_select(k, kb_ne(k, value, value), kb_i32(k, 0xFF), code);
 }
 
+/* Where an integer was unpacked from. */
+typedef struct {
+    kb_value word;
+    int first;
+} field;
+
+static field *field_of(fw_kernel *kernel, kb_value value) {
+    const intptr_t key = (intptr_t)value.ref;
+    return fw_map_insert(kernel->arena, &kernel->fields, &key, sizeof key, sizeof(field));
+}
+
 kb_value fw_unpack(fw_kernel *kernel, fw_dtype type, const kb_value *words, int position) {
     kb *k = kernel->k;
     int bits = fw_dtype_bits(type);
@@ -107,7 +118,9 @@ kb_value fw_unpack(fw_kernel *kernel, fw_dtype type, const kb_value *words, int 
                              position % 2);
     if (fw_is_float(type))
         return decode_small_float(k, fw_float_format_of(type), bit_field(k, *word, first, bits, false));
-    return bit_field(k, *word, first, bits, type != FW_U8);
+    kb_value value = bit_field(k, *word, first, bits, type != FW_U8);
+    *field_of(kernel, value) = (field){*word, first};
+    return value;
 }
 
 /* NULL if the target has no instruction that converts two at once. */
@@ -144,12 +157,19 @@ void fw_pack(fw_kernel *kernel, fw_dtype type, const kb_value *values, int count
     }
 }
 
-/* Placed in the mantissa of 2^23, a short integer becomes a float by one subtraction, which is faster than cvt. */
-static kb_value widen_short_integer(kb *k, fw_dtype type, kb_value value) {
-    const int64_t two_to_23 = (int64_t)(F32_BIAS + F32_MANTISSA_BITS) << F32_MANTISSA_BITS;
-    int64_t sign = type == FW_U8 ? 0 : INT64_C(1) << (fw_dtype_bits(type) - 1);
-    kb_value placed = kb_with(k, kb_xor, bit_field(k, value, 0, fw_dtype_bits(type), false), two_to_23 | sign);
-    return kb_with(k, kb_sub, kb_bit_cast(k, placed, KB_F32), (INT64_C(1) << F32_MANTISSA_BITS) + sign);
+/* Under the exponent that makes its lowest bit worth 1, a short integer becomes a float by one subtraction, right where
+ * it lies in its word. That is faster than unpacking and cvt, which limit how fast quantized weights stream. */
+static kb_value widen_short_integer(fw_kernel *kernel, fw_dtype type, kb_value value) {
+    kb *k = kernel->k;
+    int bits = fw_dtype_bits(type);
+    field at = *field_of(kernel, value);
+    if (!at.word.ref || kb_is_constant(value)) at = (field){value};
+    if (at.first >= 16) at = (field){kb_with(k, kb_shift_right_unsigned, at.word, 16), at.first - 16};
+    int64_t sign = type == FW_U8 ? 0 : INT64_C(1) << (bits - 1);
+    int exponent = F32_MANTISSA_BITS - at.first;
+    kb_value placed = ptx_mask_and_flip(k, at.word, ((INT64_C(1) << bits) - 1) << at.first,
+                                        (int64_t)(F32_BIAS + exponent) << F32_MANTISSA_BITS | sign << at.first);
+    return kb_with(k, kb_sub, kb_bit_cast(k, placed, KB_F32), (INT64_C(1) << exponent) + sign);
 }
 
 void fw_cast_values(fw_kernel *kernel, fw_dtype from, fw_dtype type, kb_value *values, int count) {
@@ -157,8 +177,9 @@ void fw_cast_values(fw_kernel *kernel, fw_dtype from, fw_dtype type, kb_value *v
     kb_type held = fw_register_type(type);
     bool widens_short_integer = fw_is_integer(from) && fw_dtype_bits(from) <= 16 && held == KB_F32;
     for (int i = 0; i < count; i++)
-        values[i] = widens_short_integer ? widen_short_integer(k, from, values[i]) :
-            kb_convert(k, type == FW_BOOL ? kb_convert(k, values[i], KB_PRED) : values[i], held);
+        values[i] = widens_short_integer
+                        ? widen_short_integer(kernel, from, values[i])
+                        : kb_convert(k, type == FW_BOOL ? kb_convert(k, values[i], KB_PRED) : values[i], held);
     bool is_exact = fw_fits_halves(from) && (type == FW_F16 || type == FW_BF16);
     if (fw_dtype_bits(type) >= 32 || type == FW_BOOL || is_exact) return;
     for (int i = 0, step = pair_type(kernel, type) ? 2 : 1; i < count; i += step) {

@@ -22,7 +22,7 @@ typedef struct {
     bool has_lost_index;  /* one outgrew the limits of size expressions, so the kernel must not be used */
     kb_value cluster_barriers;
     int cluster_exchanges;
-    fw_map values, pointers, chunks;
+    fw_map values, pointers, chunks, fields;
 } fw_kernel;
 
 /* `sizes` extends the plan's pool. `blocks` is the most that the grid can hold. */
@@ -53,7 +53,7 @@ typedef struct {
     fw_dim block;  /* the rank in the cluster, for tiles that span one */
     int threads;
     kb_value barrier;
- fw_dim number; /* among the block's teams that run the same code at their own pace */
+    fw_dim number; /* among the block's teams that run the same code at their own pace */
 } fw_team;
 
 fw_team fw_whole_block(fw_kernel *kernel);

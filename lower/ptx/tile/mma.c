@@ -5,7 +5,8 @@ enum { STEP_BYTES = 32 }; /* of K, that one tensor-core instruction takes */
 /* NULL for a type that tensor cores do not take. */
 static const char *instruction_type(fw_dtype type) {
     static const char *const names[FW_DTYPE_COUNT] = {[FW_F16] = "f16",     [FW_BF16] = "bf16", [FW_F8E4M3] = "e4m3",
-                                                      [FW_F8E5M2] = "e5m2", [FW_I8] = "s8",     [FW_U8] = "u8", [FW_F32] = "tf32"};
+                                                      [FW_F8E5M2] = "e5m2", [FW_I8] = "s8",     [FW_U8] = "u8",
+                                                      [FW_F32] = "tf32"};
     return names[type];
 }
 
@@ -49,7 +50,9 @@ fw_mma fw_mma_plan(fw_mma_engine engine, const fw_dtype types[2], int threads, c
     fw_mma mma = {engine,
                   {fw_is_float(a) ? "f32" : "s32", instruction_type(a), instruction_type(types[1]),
                    STEP_BYTES * 8 / fw_dtype_bits(a), fw_mma_can_transpose(a)},
-                  .layout = block_layout(2), .groups = groups, .type = fw_register_type(a)};
+                  .layout = block_layout(2),
+                  .groups = groups,
+                  .type = fw_register_type(a)};
     /* A warpgroup's warps are stacked; otherwise squarer shares read less shared memory. */
     int warps = threads / PTX_WARP;
     bool is_stacked = engine == FW_MMA_WARPGROUP || (columns <= 32 && rows % (16 * warps) == 0);
@@ -134,25 +137,29 @@ static void compute_fragment(fw_kernel *kernel, const fw_mma_operand *a, int blo
     round_fragment(kernel, a, words);
 }
 
+/* Fragments are computed a few steps at a time: ptxas moves no load across a fence, so each batch waits for its own. */
 static void multiply_by_warpgroup(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *a,
                                   const fw_mma_operand *b, kb_value accumulates, kb_value *c) {
     kb *k = kernel->k;
     size_t count = 4 * (size_t)mma->column_blocks * (size_t)mma->groups;
     fw_dim first_row = origin_of(kernel, mma, PTX_WARPGROUP).at[FW_ROW];
+    int products = depth_of(a) / mma->kind.depth * mma->row_blocks;
+    int together = accumulator_count(mma) <= 64 ? 4 : 2;
+    kb_value fragments[4 * 4];
     ptx_wgmma_fence(k, c, (size_t)accumulator_count(mma));
-    for (int depth = 0; depth < depth_of(a); depth += mma->kind.depth) {
-        ptx_wgmma_operand right = describe(kernel, b, 0, depth);
-        for (int block = 0; block < mma->row_blocks; block++) {
-            kb_value fragment[4];
-            ptx_wgmma_operand left = {.fragment = fragment};
-            if (a->compute) {
-                compute_fragment(kernel, a, block, depth, fragment);
-                ptx_wgmma_fence(k, fragment, FW_COUNT(fragment));
-            } else {
-                left = describe(kernel, a, fw_size_add(kernel->sizes, first_row, 64 * (int64_t)block), depth);
-            }
-            ptx_wgmma(k, &mma->kind, c + (size_t)block * count, count, left, right, depth ? kb_true(k) : accumulates);
+    for (int i = 0; i < products; i++) {
+        int block = i % mma->row_blocks;
+        int depth = i / mma->row_blocks * mma->kind.depth;
+        if (a->compute && i % together == 0) {
+            for (int j = 0; j < together; j++)
+                compute_fragment(kernel, a, (i + j) % mma->row_blocks, (i + j) / mma->row_blocks * mma->kind.depth,
+                                 &fragments[(ptrdiff_t)4 * j]);
+            ptx_wgmma_fence(k, fragments, 4 * (size_t)together);
         }
+        ptx_wgmma_operand left = {.fragment = &fragments[(ptrdiff_t)4 * (i % together)]};
+        if (!a->compute) left = describe(kernel, a, fw_size_add(kernel->sizes, first_row, 64 * (int64_t)block), depth);
+        ptx_wgmma_operand right = describe(kernel, b, 0, depth);
+        ptx_wgmma(k, &mma->kind, c + (size_t)block * count, count, left, right, depth ? kb_true(k) : accumulates);
     }
     ptx_wgmma_commit(k);
     ptx_wgmma_wait(k, fw_mma_lags(mma, a), NULL, 0);
@@ -174,7 +181,9 @@ static void load_fragments(fw_kernel *kernel, const fw_mma *mma, const fw_mma_op
     ptx_load_matrices(kernel->k, address, operand->is_transposed, words);
 }
 
-void fw_mma_load_fragment(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *a, int first_register, kb_value words[4]) { int64_t block = 2 * first_register / depth_of(a);
+void fw_mma_load_fragment(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *a, int first_register,
+                          kb_value words[4]) {
+    int64_t block = 2 * first_register / depth_of(a);
     fw_dim row = fw_size_add(kernel->sizes, origin_of(kernel, mma, PTX_WARP).at[FW_ROW],
                              block * (mma->engine == FW_MMA_WARPGROUP ? 64 : 16));
     load_fragments(kernel, mma, a, row, 2 * first_register % depth_of(a), true, words);
@@ -195,11 +204,12 @@ static void multiply_by_warp(fw_kernel *kernel, const fw_mma *mma, const fw_mma_
         for (ptrdiff_t i = 0; i < mma->row_blocks; i++) {
             kb_value left[4];
             if (a->compute) {
- compute_fragment(kernel, a, (int)i, depth, left);
-} else {
- load_fragments(kernel, mma, a, fw_size_add(kernel->sizes, origin.at[FW_ROW], 16 * i), depth, true, left);
- round_fragment(kernel, a, left);
-}
+                compute_fragment(kernel, a, (int)i, depth, left);
+            } else {
+                load_fragments(kernel, mma, a, fw_size_add(kernel->sizes, origin.at[FW_ROW], 16 * i), depth, true,
+                               left);
+                round_fragment(kernel, a, left);
+            }
             for (ptrdiff_t j = 0; j < blocks; j++)
                 ptx_mma(kernel->k, &mma->kind, &c[4 * (i * blocks + j)], left, &right[2 * j]);
         }
