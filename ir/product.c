@@ -32,6 +32,20 @@ fw_convolution fw_convolution_of(const fw_graph *graph, fw_node node) {
     return c;
 }
 
+bool fw_has_phases(const fw_sizes *sizes, const fw_graph *graph, fw_node node) {
+    if (fw_node_op(graph, node) != FW_OP_CONVOLUTION_BACKWARD_DATA) return false;
+    const fw_convolution c = fw_convolution_of(graph, node);
+    bool is_strided = false;
+    for (int i = 0; i < c.axes; i++) {
+        const fw_window *window = &c.windows[i];
+        if (window->stride == 1) continue;
+        if (window->dilation != 1 || fw_size_divisor(sizes, c.x.dims[FW_FIRST_SPATIAL_AXIS + i]) % window->stride)
+            return false;
+        is_strided = true;
+    }
+    return is_strided;
+}
+
 static fw_dim count_from(fw_sizes *sizes, const fw_type *type, int first_axis) {
     return fw_size_product(sizes, type->dims + first_axis, (size_t)(type->rank - first_axis));
 }
@@ -55,5 +69,6 @@ fw_dim fw_product_work(const fw_graph *graph, fw_node product) {
         return fw_size_mul(sizes, count_from(sizes, &c.y, 0), count_from(sizes, &c.w, 1));
     }
     const fw_type *y = fw_type_of(graph, fw_node_result(graph, product, 0));
-    return fw_size_mul(sizes, count_from(sizes, y, fw_groups_depth(graph, product)), fw_product_depth(sizes, graph, product));
+    return fw_size_mul(sizes, count_from(sizes, y, fw_groups_depth(graph, product)),
+                       fw_product_depth(sizes, graph, product));
 }

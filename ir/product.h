@@ -32,6 +32,10 @@ typedef struct {
 
 fw_convolution fw_convolution_of(const fw_graph *graph, fw_node node);
 
+/* Whether it is a strided data gradient whose spatial axes divide into the stride's phases, each with every stride-th
+ * tap. */
+bool fw_has_phases(const fw_sizes *sizes, const fw_graph *graph, fw_node node);
+
 /* How many products each element of the result sums, at most. `sizes` is or extends the graph's. */
 fw_dim fw_product_depth(fw_sizes *sizes, const fw_graph *graph, fw_node product);
 /* The multiplications of the whole node. */

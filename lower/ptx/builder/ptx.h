@@ -73,12 +73,19 @@ void ptx_copy_wait(kb *k, int pending_groups);
 /* Arrives at the barrier once this thread's earlier copies have landed. */
 void ptx_copy_arrive(kb *k, kb_value barrier);
 
+/* Where a copy starts in a tensor map. An im2col copy also names a tap, by 16-bit offsets. */
+typedef struct {
+    int rank;
+    kb_value coordinates[5];
+    int tap_count;
+    kb_value taps[3];
+} ptx_box;
+
 /* `blocks` is a 16-bit mask of the cluster's blocks that receive the box, or empty for this one alone. */
-void ptx_tma_load(kb *k, kb_value to, kb_value map, const kb_value *coordinates, int rank, kb_value barrier,
-                  kb_value blocks);
+void ptx_tma_load(kb *k, kb_value to, kb_value map, const ptx_box *box, kb_value barrier, kb_value blocks);
 /* Brings a box into L2. */
-void ptx_tma_prefetch(kb *k, kb_value map, const kb_value *coordinates, int rank);
-void ptx_tma_store(kb *k, kb_value map, const kb_value *coordinates, int rank, kb_value from);
+void ptx_tma_prefetch(kb *k, kb_value map, const ptx_box *box);
+void ptx_tma_store(kb *k, kb_value map, const ptx_box *box, kb_value from);
 void ptx_tma_commit(kb *k);
 /* Waits until all but the latest groups of stores have read their shared memory. */
 void ptx_tma_wait_read(kb *k, int pending_groups);

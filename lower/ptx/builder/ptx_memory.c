@@ -133,27 +133,29 @@ void ptx_copy_arrive(kb *k, kb_value barrier) {
     kb_asm(k, (kb_statement){KB_EFFECT, KB_OPERANDS(barrier)}, "cp.async.mbarrier.arrive.noinc.shared.b64 [$0];");
 }
 
-void ptx_tma_load(kb *k, kb_value to, kb_value map, const kb_value *coordinates, int rank, kb_value barrier,
-                  kb_value blocks) {
+void ptx_tma_load(kb *k, kb_value to, kb_value map, const ptx_box *box, kb_value barrier, kb_value blocks) {
     operands list = {k, 0, 3, {to, map, barrier}};
-    const char *box = vector(&list, coordinates, (size_t)rank);
+    const char *corner = vector(&list, box->coordinates, (size_t)box->rank);
+    const char *taps =
+        box->tap_count ? fw_format(k->arena, ", %s", vector(&list, box->taps, (size_t)box->tap_count)) : "";
     const char *mask = blocks.ref ? fw_format(k->arena, ", %s", operand(&list, blocks)) : "";
     kb_asm(
         k, effect(&list),
-        "cp.async.bulk.tensor.%dd.shared::cluster.global.tile.mbarrier::complete_tx::bytes%s [$0], [$1, %s], [$2]%s;",
-        rank, blocks.ref ? ".multicast::cluster" : "", box, mask);
+        "cp.async.bulk.tensor.%dd.shared::cluster.global.%s.mbarrier::complete_tx::bytes%s [$0], [$1, %s], [$2]%s%s;",
+        box->rank, box->tap_count ? "im2col" : "tile", blocks.ref ? ".multicast::cluster" : "", corner, taps, mask);
 }
 
-void ptx_tma_prefetch(kb *k, kb_value map, const kb_value *coordinates, int rank) {
+void ptx_tma_prefetch(kb *k, kb_value map, const ptx_box *box) {
     operands list = {k, 0, 1, {map}};
-    const char *box = vector(&list, coordinates, (size_t)rank);
-    kb_asm(k, effect(&list), "cp.async.bulk.prefetch.tensor.%dd.L2.global.tile [$0, %s];", rank, box);
+    const char *corner = vector(&list, box->coordinates, (size_t)box->rank);
+    kb_asm(k, effect(&list), "cp.async.bulk.prefetch.tensor.%dd.L2.global.tile [$0, %s];", box->rank, corner);
 }
 
-void ptx_tma_store(kb *k, kb_value map, const kb_value *coordinates, int rank, kb_value from) {
+void ptx_tma_store(kb *k, kb_value map, const ptx_box *box, kb_value from) {
     operands list = {k, 0, 2, {map, from}};
-    const char *box = vector(&list, coordinates, (size_t)rank);
-    kb_asm(k, effect(&list), "cp.async.bulk.tensor.%dd.global.shared::cta.tile.bulk_group [$0, %s], [$1];", rank, box);
+    const char *corner = vector(&list, box->coordinates, (size_t)box->rank);
+    kb_asm(k, effect(&list), "cp.async.bulk.tensor.%dd.global.shared::cta.tile.bulk_group [$0, %s], [$1];", box->rank,
+           corner);
 }
 
 void ptx_tma_commit(kb *k) { kb_asm(k, (kb_statement){KB_EFFECT}, "cp.async.bulk.commit_group;"); }

@@ -12,8 +12,8 @@ fw_batch *fw_batch_new(fw_kernel *kernel, const fw_expressions *set, const fw_po
                         count,
                         .values = FW_NEW(kernel->arena, kb_value *, set->exprs.count),
                         .variables = FW_NEW(kernel->arena, fw_dim *, set->exprs.count)};
- for (int axis = 0; axis < set->rank; axis++) batch->end.at[axis] = set->extents[axis];
- return batch;
+    for (int axis = 0; axis < set->rank; axis++) batch->end.at[axis] = set->extents[axis];
+    return batch;
 }
 
 /* For each point, the first point that has the same coordinates on those axes. */
@@ -59,7 +59,8 @@ fw_dim fw_batch_is_inside(const fw_batch *batch, fw_axes axes, int point) {
     FW_EACH_AXIS (axis, axes & ~batch->known_inside) {
         fw_dim at = batch->points[point].at[axis];
         is_inside = fw_size_mul(sizes, is_inside, fw_size_less(sizes, at, batch->end.at[axis]));
-        if (batch->first.at[axis]) is_inside = fw_size_mul(sizes, is_inside, fw_size_at_least(sizes, at, batch->first.at[axis]));
+        if (batch->first.at[axis])
+            is_inside = fw_size_mul(sizes, is_inside, fw_size_at_least(sizes, at, batch->first.at[axis]));
     }
     return is_inside;
 }
@@ -157,7 +158,8 @@ void fw_batch_states(fw_batch *batch, const fw_anchor *anchor, fw_axes axes, fw_
     const kb_value *values = fw_batch_values(batch, anchor->result->operands[0]);
     for (int p = 0; p < batch->count; p++) {
         fw_dim position = fw_finds_position(&anchor->reducer) ? fw_batch_index(batch, anchor->position, p) : 0;
-        states[p] = fw_element_state(batch->kernel, &anchor->reducer, values[p], position, fw_batch_is_inside(batch, anchor->axes & axes, p));
+        states[p] = fw_element_state(batch->kernel, &anchor->reducer, values[p], position,
+                                     fw_batch_is_inside(batch, anchor->axes & axes, p));
     }
 }
 
@@ -167,7 +169,7 @@ const kb_value *fw_batch_stored_values(fw_batch *batch, const fw_expr *value, bo
     return fw_batch_values(batch, *rounds ? value->operands[0] : value);
 }
 
-static fw_place *store_places(fw_batch *batch, const fw_store *store) {
+fw_place *fw_batch_store_places(fw_batch *batch, const fw_store *store) {
     fw_sizes *sizes = batch->kernel->sizes;
     fw_place *places = FW_NEW(batch->kernel->arena, fw_place, batch->count);
     for (int p = 0; p < batch->count; p++) {
@@ -187,7 +189,7 @@ void fw_batch_store(fw_batch *batch, const fw_store *const *stores, size_t count
     for (size_t i = 0; i < count; i++) {
         const fw_array *array = &stores[i]->target->array;
         const kb_value *values = fw_batch_stored_values(batch, stores[i]->value, &rounds);
-        const fw_place *places = store_places(batch, stores[i]);
+        const fw_place *places = fw_batch_store_places(batch, stores[i]);
         if (!stores[i]->atomic) fw_store_elements(kernel, array, places, batch->count, values, rounds);
         for (int p = 0; p < batch->count && stores[i]->atomic; p++) {
             ptx_address address = fw_element_address(kernel, array, places[p].offset);

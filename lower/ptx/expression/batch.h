@@ -14,8 +14,8 @@ typedef struct fw_batch {
     const fw_point *points;
     int count;
     fw_axes known_inside; /* the axes on which every point is in range */
-    fw_point first, end; /* the range on each axis: all of it, unless the family narrows it */
-/* Called for an anchor that has no values yet, and binds them. */
+    fw_point first, end;  /* the range on each axis: all of it, unless the family narrows it */
+                          /* Called for an anchor that has no values yet, and binds them. */
     void (*supply)(struct fw_batch *batch, const fw_expr *anchor);
     void *context;
     kb_value **values; /* by expression */
@@ -34,6 +34,7 @@ fw_dim fw_batch_is_inside(const fw_batch *batch, fw_axes axes, int point);
 /* Whether it is at 0 on them, which picks one of the points that share a value. */
 fw_dim fw_batch_is_first(const fw_batch *batch, fw_axes axes, int point);
 fw_place *fw_batch_load_places(fw_batch *batch, const fw_expr *load);
+fw_place *fw_batch_store_places(fw_batch *batch, const fw_store *store);
 
 /* Each point's state for a reduction, which is the identity outside those of its axes that are in `axes`. */
 void fw_batch_states(fw_batch *batch, const fw_anchor *anchor, fw_axes axes, fw_state *states);

@@ -19,8 +19,9 @@ struct fw_space {
     int rank;
     fw_dim extents[FW_MAX_AXES];
     label (*labels)[FW_MAX_RANK]; /* by tensor */
-    bool *feeds_product; /* by node */
-bool changed; };
+    bool *feeds_product;          /* by node */
+    bool changed;
+};
 
 static const fw_type *type_of(const fw_space *space, fw_tensor tensor) { return fw_type_of(space->set->body, tensor); }
 
@@ -99,16 +100,24 @@ static void carry_across_reshape(fw_space *space, fw_tensor x, fw_tensor y) {
     }
 }
 
-/* A convolution's group decides which part of both operands is read, so it needs an axis of its own. */
-static void set_groups_apart(fw_space *space, const fw_node_data *node) {
-    fw_tensor y = node->results.items[0];
-    fw_dim groups = fw_node_attr(space->set->body, node->self, "groups").as.integer;
-    label channels = space->labels[y.id][node->op == FW_OP_CONVOLUTION_BACKWARD_WEIGHT ? 0 : FW_CHANNEL_AXIS];
-    if (groups == 1 || !channels.count || space->rank == FW_MAX_AXES - 1) return;
-    fw_dim outermost = space->extents[channels.axes[0]];
-    if (outermost == groups || !divides(space->set->sizes, groups, outermost)) return;
-    split_axis(space, channels.axes[0], groups, &channels);
+/* Cuts the outermost or innermost of the space's axes that make up one axis of a tensor, so that it has that extent. */
+static void set_apart(fw_space *space, fw_tensor tensor, int axis, bool is_outermost, fw_dim extent) {
+    fw_sizes *sizes = space->set->sizes;
+    label parts = space->labels[tensor.id][axis];
+    if (extent == 1 || !parts.count || space->rank == FW_MAX_AXES - 1) return;
+    int end = parts.axes[is_outermost ? 0 : parts.count - 1];
+    if (space->extents[end] == extent || !divides(sizes, extent, space->extents[end])) return;
+    split_axis(space, end, is_outermost ? extent : fw_size_div(sizes, space->extents[end], extent), &parts);
     space->changed = true;
+}
+
+/* A convolution's group, and a gradient's phase, decide which part of both operands is read. So each needs an axis. */
+static void cut_for_convolution(fw_space *space, const fw_node_data *node) {
+    const fw_convolution c = fw_convolution_of(space->set->body, node->self);
+    fw_tensor y = node->results.items[0];
+    set_apart(space, y, node->op == FW_OP_CONVOLUTION_BACKWARD_WEIGHT ? 0 : FW_CHANNEL_AXIS, true, c.groups);
+    for (int i = 0; i < c.axes && fw_has_phases(space->set->sizes, space->set->body, node->self); i++)
+        set_apart(space, y, FW_FIRST_SPATIAL_AXIS + i, false, c.windows[i].stride);
 }
 
 static void carry_across(fw_space *space, const fw_node_data *node) {
@@ -126,8 +135,8 @@ static void carry_across(fw_space *space, const fw_node_data *node) {
         for (int axis = 0, kept = 0; axis < type_of(space, x)->rank; axis++)
             if (!fw_has_axis(reduced, axis)) equate(space, x, axis, y, rank == type_of(space, x)->rank ? axis : kept++);
     } else if (fw_is_convolution(node->op)) {
- set_groups_apart(space, node);
-} else if (!fw_op_has(node->op, FW_PRODUCT)) {
+        cut_for_convolution(space, node);
+    } else if (!fw_op_has(node->op, FW_PRODUCT)) {
         /* Axes line up from the back, but for those along which the op moves elements. */
         FW_EACH (input, node->inputs) {
             int own_rank = input->id ? type_of(space, *input)->rank : 0;
@@ -176,9 +185,9 @@ static fw_tensor find_leader(const fw_space *space) {
 fw_space *fw_space_new(fw_expressions *set) {
     const fw_graph *body = set->body;
     fw_space *space = FW_NEW(set->arena, fw_space, 1);
-    *space =
-        (fw_space){set, .labels = fw_allocate(set->arena, body->tensors.count, sizeof *space->labels), mark_feeders(set), true};
- fw_tensor leader = find_leader(space);
+    *space = (fw_space){set, .labels = fw_allocate(set->arena, body->tensors.count, sizeof *space->labels),
+                        mark_feeders(set), true};
+    fw_tensor leader = find_leader(space);
     for (fw_tensor tensor = {1}; tensor.id < body->tensors.count; tensor.id++)
         for (int axis = 0; axis < type_of(space, tensor)->rank; axis++)
             space->labels[tensor.id][axis].is_known = type_of(space, tensor)->dims[axis] == 1;
@@ -285,14 +294,16 @@ static void reduce_space(fw_space *space, const fw_node_data *node) {
     fw_axes covered = 0;
     for (int axis = 0; axis < FW_MAX_RANK; axis++) covered |= fw_axes_in(set, index.at[axis]);
     if (covered != fw_all_axes(set))
-        fw_refuse(set, "%s reduces only a part of the iteration space", fw_node_label(set->arena, set->body, node->self));
+        fw_refuse(set, "%s reduces only a part of the iteration space",
+                  fw_node_label(set->arena, set->body, node->self));
     add_reduction(set, node, index);
 }
 
 fw_expr *fw_reduce_first_axis(fw_expressions *set, fw_node node, const fw_subscript *index) {
     const fw_type *x = fw_type_of(set->body, fw_node_input(set->body, node, 0));
     unsigned reduced = fw_axes_mask(set->body, node);
-    if (!set->reduces_first_axis || __builtin_popcount(reduced) != 1 || x->dims[__builtin_ctz(reduced)] != set->extents[0])
+    if (!set->reduces_first_axis || __builtin_popcount(reduced) != 1 ||
+        x->dims[__builtin_ctz(reduced)] != set->extents[0])
         return NULL;
     bool keeps_dims = fw_node_attr(set->body, node, "keep_dims").as.flag;
     fw_subscript own = {{0}};

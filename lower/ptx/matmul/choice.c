@@ -5,16 +5,19 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { MOST_SPLITS = 64, TUNED_SHAPES = 14, NARROW_TILE = 64 };
+enum { MOST_SPLITS = 256, TUNED_SHAPES = 14, NARROW_TILE = 64 };
 
-static const fw_knob swap_knob = {"swap", "Whether tiles are transposed: the result's columns take the place of its rows.", 0, 1, 1};
+static const fw_knob swap_knob = {
+    "swap", "Whether tiles are transposed: the result's columns take the place of its rows.", 0, 1, 1};
 static const fw_knob tile_m_knob = {"tile_m", "Rows in one tile.", 64, 256, 64};
 static const fw_knob tile_n_knob = {"tile_n", "Columns in one tile.", 16, 256, 16};
 static const fw_knob tile_k_knob = {"tile_k", "Elements of K in one step.", 16, 512, 0};
-static const fw_knob pingpong_knob = {"pingpong", "Whether two warpgroups take tiles in turn rather than share each.", 0, 1, 1};
+static const fw_knob pingpong_knob = {"pingpong", "Whether two warpgroups take tiles in turn rather than share each.",
+                                      0, 1, 1};
 static const fw_knob cluster_m_knob = {"cluster_m", "Blocks along M that share loads of B.", 1, 4, 0};
 static const fw_knob cluster_n_knob = {"cluster_n", "Blocks along N that share loads of A.", 1, 4, 0};
-static const fw_knob splits_knob = {"splits", "Blocks that share a tile along K; a second launch adds their sums.", 1, MOST_SPLITS, 1};
+static const fw_knob splits_knob = {"splits", "Blocks that share a tile along K; a second launch adds their sums.", 1,
+                                    MOST_SPLITS, 1};
 static const fw_knob stages_knob = {"stages", "Steps of K that shared memory holds.", 2, 16, 1};
 static const fw_knob band_knob = {"band", "Clusters along M that are walked together, to reuse L2.", 1, 1024, 1};
 
@@ -50,7 +53,8 @@ static const fw_product *product_for(chooser *c, int swap) {
 /* Beyond this many, the epilogue or the operands' fragments are likely to spill. */
 static int comfortable_accumulators(const fw_product *product, const fw_matmul_shape *shape) {
     if (product->engine != FW_MMA_WARPGROUP) return product->engine == FW_MMA_WARP ? 96 : 64;
-    bool is_lean = product->epilogue->sources.count == 1 && product->epilogue->exprs.count <= 2 && product->outputs[0].source;
+    bool is_lean =
+        product->epilogue->sources.count == 1 && product->epilogue->exprs.count <= 2 && product->outputs[0].source;
     if (shape->consumer_registers <= 208 || product->terms->a->is_evaluated || product->reductions) return 128;
     return (shape->pingpong && is_lean) || product->terms->scale_block ? 192 : 160;
 }
@@ -74,9 +78,10 @@ static void consider_splitting(chooser *c, fw_matmul_shape shape) {
     if (shape.pingpong || !fw_can_split(product)) return;
     double blocks = (double)fw_planned(task, fw_count_batches(product));
     for (int side = 0; side < 2; side++)
-        blocks *= (double)fw_round_up(fw_divide_up(fw_planned(task, fw_side_extent(product, side)), shape.tile[side]), shape.cluster[side]);
+        blocks *= (double)fw_round_up(fw_divide_up(fw_planned(task, fw_side_extent(product, side)), shape.tile[side]),
+                                      shape.cluster[side]);
     const fw_contraction *sum = &product->terms->sum;
-    double steps = (double)fw_planned(task, sum->k) * (double)fw_planned(task, fw_walked_slabs(sum)) / shape.depth;
+    double steps = (double)fw_planned(task, sum->k) * fw_mean_slabs(sum) / shape.depth;
     shape.splits = (int)fmin(fmin(MOST_SPLITS, steps / LEAST_STEPS), task->target->multiprocessors / fmax(blocks, 1));
     if (shape.splits > 1) consider(c, shape);
 }
@@ -86,7 +91,8 @@ static void consider_tile(chooser *c, int swap, int rows, int columns, int depth
     const fw_product *product = &c->products[swap];
     for (size_t i = 0; i < (can_multicast(product) ? FW_COUNT(clusters) : 1); i++) {
         for (int pingpong = 0; pingpong <= (product->engine == FW_MMA_WARPGROUP); pingpong++) {
-            const fw_matmul_shape shape = {swap, {rows, columns}, depth, {clusters[i][0], clusters[i][1]}, pingpong, .splits = 1};
+            const fw_matmul_shape shape = {swap,     {rows, columns}, depth, {clusters[i][0], clusters[i][1]},
+                                           pingpong, .splits = 1};
             if (consider(c, shape)) consider_splitting(c, shape);
         }
     }
@@ -100,7 +106,8 @@ static fw_status list_shapes(chooser *c, int swap) {
     for (int rows = tile_m_knob.least; rows <= tile_m_knob.most; rows += tile_m_knob.step) {
         for (int columns = tile_n_knob.most; columns >= tile_n_knob.least; columns -= tile_n_knob.step) {
             bool is_narrow = columns <= NARROW_TILE && rows <= 2 * NARROW_TILE && product->engine != FW_MMA_SCALAR;
-            for (int depth = least; depth <= (is_narrow ? 4 : 1) * least; depth *= 2) consider_tile(c, swap, rows, columns, depth);
+            for (int depth = least; depth <= (is_narrow ? 4 : 1) * least; depth *= 2)
+                consider_tile(c, swap, rows, columns, depth);
         }
     }
     return FW_OK;
@@ -115,8 +122,11 @@ static int fastest_first(const void *a, const void *b) {
 
 static fw_status rank_shapes(chooser *c) {
     fw_status status = list_shapes(c, 0);
-    if (can_swap(c->products) && (!c->shapes.count || may_gain_by_swap(c->task, c->products))) fw_status_free(list_shapes(c, 1));
-    if (!c->shapes.count) return status ? status : FW_FAIL(FW_UNSUPPORTED, "%s", c->misfit ? c->misfit : "no tile holds that many products");
+    if (can_swap(c->products) && (!c->shapes.count || may_gain_by_swap(c->task, c->products)))
+        fw_status_free(list_shapes(c, 1));
+    if (!c->shapes.count)
+        return status ? status
+                      : FW_FAIL(FW_UNSUPPORTED, "%s", c->misfit ? c->misfit : "no tile holds that many products");
     fw_status_free(status);
     qsort(c->shapes.items, c->shapes.count, sizeof *c->shapes.items, fastest_first);
     return FW_OK;
@@ -130,10 +140,12 @@ static int default_band(const fw_task *task, const fw_matmul_shape *shape) {
 
 static void suggest(const chooser *c, const fw_matmul_shape *shape, int band) {
     fw_text setting = {.arena = c->task->arena};
-    fw_text_printf(&setting, "tile_m=%d,tile_n=%d,tile_k=%d,splits=%d,band=%d", shape->tile[0], shape->tile[1], shape->depth, shape->splits, band);
+    fw_text_printf(&setting, "tile_m=%d,tile_n=%d,tile_k=%d,splits=%d,band=%d", shape->tile[0], shape->tile[1],
+                   shape->depth, shape->splits, band);
     if (can_swap(c->products)) fw_text_printf(&setting, ",swap=%d", shape->swap);
     if (c->products->engine == FW_MMA_WARPGROUP)
-        fw_text_printf(&setting, ",pingpong=%d,cluster_m=%d,cluster_n=%d", shape->pingpong, shape->cluster[0], shape->cluster[1]);
+        fw_text_printf(&setting, ",pingpong=%d,cluster_m=%d,cluster_n=%d", shape->pingpong, shape->cluster[0],
+                       shape->cluster[1]);
     fw_suggest_knobs(c->task->unit->knobs, "%s", fw_text_string(&setting));
 }
 
@@ -184,8 +196,10 @@ fw_status fw_choose_matmul_shape(fw_task *task, fw_product *product, fw_matmul_s
     c->products[0] = *product;
     FW_TRY(rank_shapes(c));
     const fw_matmul_shape *best = c->shapes.items;
-    for (size_t i = 0; task->unit && i < c->shapes.count && i < TUNED_SHAPES; i++) suggest(c, &best[i], default_band(task, &best[i]));
-    for (int halves = 1; task->unit && halves <= 4; halves *= 4) suggest(c, best, (int)fw_greater(default_band(task, best) * halves / 2, 1));
+    for (size_t i = 0; task->unit && i < c->shapes.count && i < TUNED_SHAPES; i++)
+        suggest(c, &best[i], default_band(task, &best[i]));
+    for (int halves = 1; task->unit && halves <= 4; halves *= 4)
+        suggest(c, best, (int)fw_greater(default_band(task, best) * halves / 2, 1));
     FW_TRY(choose_fields(c, shape));
     *product = c->products[shape->swap];
     return FW_OK;

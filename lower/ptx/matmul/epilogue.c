@@ -185,20 +185,35 @@ static void store_staged(const tile *t, fw_batch *batch, size_t store, const fw_
     }
 }
 
-static void store_slice(const tile *t, fw_batch *batch, const fw_point *corner) {
+static void store_vectors(const tile *t, fw_batch *batch, size_t number, const fw_point *corner) {
     const fw_epilogue *epilogue = t->epilogue;
+    const fw_store *store = &batch->set->stores.items[number];
+    fw_point *starts = NULL;
+    int count = fw_find_vectors(&epilogue->staging, number, corner, batch->count, &starts);
+    fw_to_space(&epilogue->product->axes, starts, count);
+    const fw_place *places = fw_batch_store_places(batch_of(epilogue, t->work, starts, count), store);
+    bool rounds = false;
+    const kb_value *values = fw_batch_stored_values(batch, store->value, &rounds);
+    fw_store_vectors(&epilogue->staging, number, places, values, batch->count, rounds);
+}
+
+/* Every value is computed before any is stored, since an output may overwrite an input. */
+static void store_slice(const tile *t, fw_batch *batch, const fw_point *corner) {
+    const fw_staging *staging = &t->epilogue->staging;
     const fw_expressions *set = batch->set;
-    const kb_value *maps = epilogue->staging.maps;
-    FW_VEC(const fw_store *) direct = {0};
+    uint32_t unfinished = t->epilogue->parts->anchors;
+    FW_EACH (store, set->stores)
+        if (!(store->value->anchors & unfinished)) fw_batch_stored_values(batch, store->value, &(bool){false});
     for (size_t i = 0; i < set->stores.count; i++) {
-        if (set->stores.items[i].value->anchors & epilogue->parts->anchors) continue;
-        fw_batch_stored_values(batch, set->stores.items[i].value, &(bool){false});
-        if (!maps[i].ref) FW_PUSH(epilogue->kernel->arena, direct, &set->stores.items[i]);
-    }
-    fw_batch_store(batch, direct.items, direct.count);
-    for (size_t i = 0; i < set->stores.count; i++)
-        if (maps[i].ref && !(set->stores.items[i].value->anchors & epilogue->parts->anchors))
+        const fw_store *store = &set->stores.items[i];
+        if (store->value->anchors & unfinished) continue;
+        if (staging->maps[i].ref)
             store_staged(t, batch, i, corner);
+        else if (fw_stages_vectors(staging, i))
+            store_vectors(t, batch, i, corner);
+        else
+            fw_batch_store(batch, &store, 1);
+    }
 }
 
 static tile cut_into_slices(const fw_epilogue *epilogue, const fw_work *work, const kb_value *sums) {

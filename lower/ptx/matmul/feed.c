@@ -22,22 +22,39 @@ static bool feed_by_tma(const fw_feeding *how, fw_feed *feed) {
     return true;
 }
 
+static bool feed_by_window(const fw_feeding *how, fw_feed *feed) {
+    const fw_operand *operand = feed->operand;
+    const fw_expr *load = feed->value;
+    if (fw_is_condition(load) && load->operands[0]->kind == FW_EXPR_INDEX &&
+        load->operands[0]->index == operand->factor.is_present)
+        load = load->operands[1];
+    feed->windowed =
+        load->kind == FW_EXPR_LOAD ? fw_find_windowed(how->task, operand->set, &operand->factor, load) : NULL;
+    if (!feed->windowed) return false;
+    feed->loader = FW_LOAD_BY_TMA;
+    feed->runs_along_outer = feed->windowed->pixel_axis == FW_DEPTH;
+    return true;
+}
+
 static bool can_copy(fw_expressions *set, const fw_expr *value, int axis, int bytes) {
     int run = bytes * 8 / fw_dtype_bits(value->type);
     if (!run) return false;
     if (fw_is_condition(value))
-        return fw_is_uniform_within_runs(set, value->operands[0], axis, run) && can_copy(set, value->operands[1], axis, bytes);
+        return fw_is_uniform_within_runs(set, value->operands[0], axis, run) &&
+               can_copy(set, value->operands[1], axis, bytes);
     fw_dim first = 0;
     return value->kind == FW_EXPR_LOAD && value->source->array.alignment >= bytes &&
-           fw_steps_within_runs(set, value->index, axis, run, 1, &first) && fw_size_divisor(set->sizes, first) % run == 0 &&
-           fw_steps_within_runs(set, value->guard, axis, run, 0, NULL);
+           fw_steps_within_runs(set, value->index, axis, run, 1, &first) &&
+           fw_size_divisor(set->sizes, first) % run == 0 && fw_steps_within_runs(set, value->guard, axis, run, 0, NULL);
 }
 
 static bool feed_by_copy(const fw_feeding *how, fw_feed *feed) {
     for (int bytes = FW_VECTOR_BYTES; bytes >= WORD_BYTES; bytes /= 2) {
         for (int axis = FW_DEPTH; axis <= FW_OUTER; axis++) {
             bool is_one_element = bytes * 8 == fw_dtype_bits(feed->value->type);
-            if ((fw_has_axis(how->grouped, axis) && !is_one_element) || !can_copy(feed->operand->set, feed->value, axis, bytes)) continue;
+            if ((fw_has_axis(how->grouped, axis) && !is_one_element) ||
+                !can_copy(feed->operand->set, feed->value, axis, bytes))
+                continue;
             feed->loader = FW_LOAD_BY_COPY;
             feed->copy_bytes = bytes;
             feed->runs_along_outer = axis == FW_OUTER;
@@ -49,7 +66,7 @@ static bool feed_by_copy(const fw_feeding *how, fw_feed *feed) {
 
 /* Moves the bytes as they are, so the tile lies as the tensor does. */
 static bool feed_unchanged(const fw_feeding *how, fw_feed *feed) {
-    if (!feed_by_tma(how, feed) && !feed_by_copy(how, feed)) return false;
+    if (!feed_by_tma(how, feed) && !feed_by_window(how, feed) && !feed_by_copy(how, feed)) return false;
     feed->is_transposed = feed->runs_along_outer;
     return true;
 }
@@ -57,7 +74,8 @@ static bool feed_unchanged(const fw_feeding *how, fw_feed *feed) {
 static int longest_run(const fw_feeding *how, fw_expressions *set, const fw_expr *load, int axis) {
     if (!fw_has_axis(load->axes, axis)) return 0;
     int run = 1;
-    while (run < LONGEST_RUN && !fw_has_axis(how->grouped, axis) && fw_is_uniform_within_runs(set, load, axis, 2 * run)) run *= 2;
+    while (run < LONGEST_RUN && !fw_has_axis(how->grouped, axis) && fw_is_uniform_within_runs(set, load, axis, 2 * run))
+        run *= 2;
     return run;
 }
 
@@ -68,7 +86,8 @@ static bool feed_loads(const fw_feeding *how, const fw_operand *operand, bool ma
         const fw_expr *load = operand->set->exprs.items[id];
         if (load->kind != FW_EXPR_LOAD) continue;
         fw_feed feed = {operand, load, FW_LOAD_BY_WORDS};
-        for (int axis = FW_DEPTH; axis <= FW_OUTER; axis++) feed.runs[axis] = longest_run(how, operand->set, load, axis);
+        for (int axis = FW_DEPTH; axis <= FW_OUTER; axis++)
+            feed.runs[axis] = longest_run(how, operand->set, load, axis);
         int sharing = feed.runs[FW_DEPTH] * feed.runs[FW_OUTER];
         bool is_large = sharing && sharing < FEWEST_SHARING_A_WORD;
         if (is_large && may_use_tiles && (fw_dtype_bits(load->type) > 32 || !feed_unchanged(how, &feed))) {
@@ -105,12 +124,13 @@ void fw_feed_operand(const fw_feeding *how, fw_operand *operand, fw_feeds *feeds
     bool is_plain = feed_unchanged(how, &feed) && (!feed.is_transposed || fw_mma_can_transpose(type)) &&
                     (!needs_rounding || feed.loader == FW_LOAD_BY_TMA);
     if (!is_plain) {
-        operand->is_evaluated = operand->side == 0 && how->engine != FW_MMA_SCALAR && feed_loads(how, operand, true, feeds);
+        operand->is_evaluated =
+            operand->side == 0 && how->engine != FW_MMA_SCALAR && feed_loads(how, operand, true, feeds);
         operand->weight = weight_along(operand->set, 1U << FW_DEPTH | (fw_axes)operand->is_evaluated << FW_OUTER);
         if (operand->is_evaluated) return;
         feed = feed_by_computing(how, operand);
     }
-    feed.rounds_to_tf32 = feed.strided.rounds_to_tf32 = needs_rounding;
+    feed.rounds_to_tf32 = (feed.windowed ? &feed.windowed->image : &feed.strided)->rounds_to_tf32 = needs_rounding;
     FW_PUSH(how->task->arena, *feeds, feed);
 }
 
@@ -120,7 +140,8 @@ void fw_feed_scale(const fw_feeding *how, fw_operand *scale, fw_feeds *feeds) {
     scale->weight = !fw_is_uniform_within_runs(scale->set, scale->value, FW_OUTER, 64);
 }
 
-fw_batch *fw_batch_in_tile(fw_kernel *kernel, const fw_operand *operand, const fw_site *site, const fw_point *points, int count) {
+fw_batch *fw_batch_in_tile(fw_kernel *kernel, const fw_operand *operand, const fw_site *site, const fw_point *points,
+                           int count) {
     fw_point *moved = FW_NEW(kernel->arena, fw_point, count);
     for (int p = 0; p < count; p++) {
         moved[p] = site->origin;

@@ -3,8 +3,7 @@
 #ifndef FW_LOWER_PTX_MATMUL_FEED_H
 #define FW_LOWER_PTX_MATMUL_FEED_H
 
-#include "lower/ptx/matmul/contraction.h"
-#include "lower/ptx/matmul/strided.h"
+#include "lower/ptx/matmul/window.h"
 #include "lower/ptx/tile/mma.h"
 
 /* The axes of an operand's set. Its outer axis is M or N, and the batch axes run innermost first. */
@@ -14,6 +13,7 @@ enum { FW_DEPTH, FW_OUTER, FW_SLAB, FW_FIRST_BATCH };
 typedef struct {
     fw_expressions *set; /* NULL for a scale that is absent */
     fw_expr *value;      /* in the type that is multiplied */
+    fw_factor factor;    /* that the value is */
     int side;
     bool is_evaluated;
     double weight; /* about the instructions for each element, if it is computed by anyone */
@@ -33,9 +33,10 @@ typedef struct {
     bool runs_along_outer; /* in global memory */
     bool is_transposed;    /* in shared memory */
     bool rounds_to_tf32;
-    fw_strided strided; /* for TMA */
-    int copy_bytes;     /* for a copy */
-    int runs[2];        /* for words: powers of two along K and the outer axis, or 0 for all of an axis */
+    fw_strided strided;    /* for TMA, unless it is */
+    fw_windowed *windowed; /* in im2col mode */
+    int copy_bytes;        /* for a copy */
+    int runs[2];           /* for words: powers of two along K and the outer axis, or 0 for all of an axis */
 } fw_feed;
 
 typedef FW_VEC(fw_feed) fw_feeds;
@@ -63,7 +64,8 @@ typedef struct {
 } fw_site;
 
 /* A batch at points that are given within the tile. */
-fw_batch *fw_batch_in_tile(fw_kernel *kernel, const fw_operand *operand, const fw_site *site, const fw_point *points, int count);
+fw_batch *fw_batch_in_tile(fw_kernel *kernel, const fw_operand *operand, const fw_site *site, const fw_point *points,
+                           int count);
 /* The values to pack for the tensor cores, with zeros outside K. `rounds` is as for fw_batch_stored_values. */
 kb_value *fw_values_to_multiply(fw_batch *batch, const fw_expr *value, bool *rounds);
 

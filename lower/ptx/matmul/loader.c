@@ -5,14 +5,20 @@
 /* For each thread at once, which bounds the producer's registers. */
 enum { COMPUTED_ELEMENTS = 32 };
 
-fw_feed_loader fw_start_loader(fw_kernel *kernel, const fw_matmul_shape *shape, const fw_feed *feed, const fw_dim place[2]) {
+fw_feed_loader fw_start_loader(fw_kernel *kernel, const fw_matmul_shape *shape, const fw_feed *feed,
+                               const fw_dim place[2]) {
     kb *k = kernel->k;
     int side = feed->operand->side;
-    fw_feed_loader loader = {kernel, shape, feed,
+    fw_feed_loader loader = {kernel,
+                             shape,
+                             feed,
                              {fw_size_mod(kernel->sizes, kernel->thread, PTX_WARPGROUP), .threads = PTX_WARPGROUP},
-                             fw_feed_tile(shape, feed).tile, .sharers = fw_feed_sharers(shape, feed)};
+                             fw_feed_tile(shape, feed).tile,
+                             .sharers = fw_feed_sharers(shape, feed)};
     if (feed->loader != FW_LOAD_BY_TMA) return loader;
-    loader.map = fw_strided_map(kernel, &feed->strided, &loader.tile, loader.tile.rows / loader.sharers);
+    int rows = loader.tile.rows / loader.sharers;
+    loader.map = feed->windowed ? fw_windowed_map(kernel, feed->windowed, &loader.tile, rows)
+                                : fw_strided_map(kernel, &feed->strided, &loader.tile, rows);
     if (loader.sharers == 1) return loader;
     int pattern = 0;
     for (int i = 0; i < loader.sharers; i++) pattern |= 1 << (side ? i : i * shape->cluster[0]);
@@ -27,38 +33,44 @@ static int column_axis(const fw_feed_loader *loader) { return loader->feed->is_t
 
 /* TMA */
 
-static void box_coordinates(const fw_feed_loader *loader, const fw_site *site, fw_dim row, int column, kb_value coordinates[FW_MAX_MAP_RANK]) {
+static ptx_box box_at(const fw_feed_loader *loader, const fw_site *site, fw_dim row, int column) {
     fw_sizes *sizes = loader->kernel->sizes;
     fw_point corner = site->origin;
     corner.at[row_axis(loader)] = fw_size_add(sizes, corner.at[row_axis(loader)], row);
     corner.at[column_axis(loader)] = fw_size_add(sizes, corner.at[column_axis(loader)], column);
     corner.at[FW_DEPTH] = fw_size_sub(sizes, corner.at[FW_DEPTH], site->first);
     corner.at[FW_SLAB] = fw_size_add(sizes, corner.at[FW_SLAB], site->first);
-    fw_map_coordinates(loader->kernel, &loader->feed->strided, &corner, coordinates);
+    const fw_feed *feed = loader->feed;
+    return feed->windowed ? fw_windowed_box(loader->kernel, feed->windowed, &corner)
+                          : fw_strided_box(loader->kernel, &feed->strided, &corner);
 }
 
 /* Without a tile to fill, the boxes go only as far as L2. */
-static void load_by_tma(const fw_feed_loader *loader, const fw_site *site, const fw_shared_tile *tile, kb_value barrier) {
+static void load_by_tma(const fw_feed_loader *loader, const fw_site *site, const fw_shared_tile *tile,
+                        kb_value barrier) {
     fw_kernel *kernel = loader->kernel;
-    int rank = loader->feed->strided.rank;
+
     fw_dim row = fw_size_mul(kernel->sizes, loader->slice, loader->tile.rows / loader->sharers);
     for (int column = 0; column < loader->tile.columns; column += fw_box_columns(&loader->tile)) {
-        kb_value coordinates[FW_MAX_MAP_RANK];
-        box_coordinates(loader, site, row, column, coordinates);
+        const ptx_box box = box_at(loader, site, row, column);
         if (!tile) {
-            ptx_tma_prefetch(kernel->k, loader->map, coordinates, rank);
+            ptx_tma_prefetch(kernel->k, loader->map, &box);
             continue;
         }
-        kb_value to = kb_add(kernel->k, tile->base, fw_index(kernel, fw_shared_offset(kernel->sizes, tile, row, column), KB_I32));
-        ptx_tma_load(kernel->k, to, loader->map, coordinates, rank, barrier, loader->recipients);
+        kb_value to =
+            kb_add(kernel->k, tile->base, fw_index(kernel, fw_shared_offset(kernel->sizes, tile, row, column), KB_I32));
+        ptx_tma_load(kernel->k, to, loader->map, &box, barrier, loader->recipients);
     }
 }
 
-void fw_prefetch_feed(const fw_feed_loader *loader, const fw_site *site) { load_by_tma(loader, site, NULL, (kb_value){0}); }
+void fw_prefetch_feed(const fw_feed_loader *loader, const fw_site *site) {
+    load_by_tma(loader, site, NULL, (kb_value){0});
+}
 
 /* Copies */
 
-/* Each thread takes runs of neighbouring columns. Lanes go along a box's row first, or with `lanes_down` down the rows. */
+/* Each thread takes runs of neighbouring columns. Lanes go along a box's row first, or with `lanes_down` down the rows.
+ */
 static fw_layout cover(const fw_feed_loader *loader, int run, bool lanes_down) {
     int threads = loader->team.threads;
     int across = fw_box_columns(&loader->tile) / run;
@@ -85,7 +97,8 @@ static point_list copy_starts(const fw_feed_loader *loader) {
     fw_dim *column = &corner.at[column_axis(loader)];
     for (*column = 0; *column < loader->tile.columns; *column += layout.shape[column_axis(loader)])
         for (*row = 0; *row < loader->tile.rows; *row += layout.shape[row_axis(loader)])
-            FW_PUSH(kernel->arena, starts, *fw_layout_points(kernel->arena, kernel->sizes, &layout, &loader->team, &corner));
+            FW_PUSH(kernel->arena, starts,
+                    *fw_layout_points(kernel->arena, kernel->sizes, &layout, &loader->team, &corner));
     return starts;
 }
 
@@ -95,7 +108,8 @@ void fw_prepare_loads(const fw_feed_loader *loader, const fw_site *site) {
     fw_batch *batch = fw_batch_in_tile(loader->kernel, loader->feed->operand, site, starts.items, (int)starts.count);
     FW_EACH (entry, batch->set->exprs) {
         const fw_expr *check = *entry;
-        if (check->kind == FW_EXPR_IN_RANGE && !(check->axes & (1U << FW_DEPTH | 1U << FW_SLAB)) && !check->anchors) fw_batch_values(batch, check);
+        if (check->kind == FW_EXPR_IN_RANGE && !(check->axes & (1U << FW_DEPTH | 1U << FW_SLAB)) && !check->anchors)
+            fw_batch_values(batch, check);
     }
 }
 
@@ -121,14 +135,17 @@ static void load_by_copy(const fw_feed_loader *loader, const fw_site *site, cons
     const fw_place *places = fw_batch_load_places(batch, load);
     for (int p = 0; p < batch->count; p++) {
         kb_value is_wanted = fw_index(kernel, places[p].guard, KB_PRED);
-        is_wanted = kb_and(k, is_wanted, fw_index(kernel, fw_batch_is_inside(batch, ~load->axes & 1U << FW_DEPTH, p), KB_PRED));
+        is_wanted =
+            kb_and(k, is_wanted, fw_index(kernel, fw_batch_is_inside(batch, ~load->axes & 1U << FW_DEPTH, p), KB_PRED));
         for (const fw_expr *value = loader->feed->value; value != load; value = value->operands[1])
             is_wanted = kb_and(k, is_wanted, kb_convert(k, fw_batch_values(batch, value->operands[0])[p], KB_PRED));
-        kb_value bytes = kb_select(k, is_wanted, fw_index(kernel, bytes_inside(loader, batch, p), KB_I32), kb_i32(k, 0));
+        kb_value bytes =
+            kb_select(k, is_wanted, fw_index(kernel, bytes_inside(loader, batch, p), KB_I32), kb_i32(k, 0));
         fw_dim column = starts.items[p].at[column_axis(loader)];
         ptx_address to = fw_shared_element(kernel, tile, starts.items[p].at[row_axis(loader)], column);
         ptx_address from = fw_element_address(kernel, &load->source->array, places[p].offset);
-        KB_IF (k, fw_index(kernel, fw_size_less(sizes, column, (int64_t)fw_box_count(tile) * fw_box_columns(tile)), KB_PRED)) {
+        KB_IF (k, fw_index(kernel, fw_size_less(sizes, column, (int64_t)fw_box_count(tile) * fw_box_columns(tile)),
+                           KB_PRED)) {
             ptx_copy_async(k, to, from, loader->feed->copy_bytes, bytes);
         }
     }
@@ -146,12 +163,16 @@ static void load_words(const fw_feed_loader *loader, const fw_site *site, kb_val
     int in_word = 32 / fw_dtype_bits(array->type);
     for (int first = 0; first < count; first += loader->team.threads) {
         fw_dim entry = fw_size_add(sizes, loader->team.thread, first);
-        fw_point point = {{[FW_DEPTH] = count > across ? fw_size_div(sizes, entry, across) : 0, [FW_OUTER] = fw_size_mod(sizes, entry, across)}};
-        for (int axis = FW_DEPTH; axis <= FW_OUTER; axis++) point.at[axis] = fw_size_mul(sizes, point.at[axis], fw_words_run(loader->shape, feed, axis));
+        fw_point point = {{[FW_DEPTH] = count > across ? fw_size_div(sizes, entry, across) : 0,
+                           [FW_OUTER] = fw_size_mod(sizes, entry, across)}};
+        for (int axis = FW_DEPTH; axis <= FW_OUTER; axis++)
+            point.at[axis] = fw_size_mul(sizes, point.at[axis], fw_words_run(loader->shape, feed, axis));
         KB_IF (k, fw_index(kernel, fw_size_less(sizes, entry, count), KB_PRED)) {
-            const fw_place place = *fw_batch_load_places(fw_batch_in_tile(kernel, feed->operand, site, &point, 1), feed->value);
+            const fw_place place =
+                *fw_batch_load_places(fw_batch_in_tile(kernel, feed->operand, site, &point, 1), feed->value);
             fw_dim before = fw_size_mod(sizes, place.offset, in_word);
-            fw_dim bytes = fw_size_ceil_div(sizes, fw_size_mul(sizes, fw_size_add(sizes, before, 1), fw_dtype_bits(array->type)), 8);
+            fw_dim bytes = fw_size_ceil_div(
+                sizes, fw_size_mul(sizes, fw_size_add(sizes, before, 1), fw_dtype_bits(array->type)), 8);
             ptx_address to = fw_shared_address(kernel, buffer, fw_size_mul(sizes, entry, 4));
             ptx_address from = fw_element_address(kernel, array, fw_size_sub(sizes, place.offset, before));
             ptx_copy_async(k, to, from, 4, fw_index(kernel, fw_size_mul(sizes, bytes, place.guard), KB_I32));
@@ -161,18 +182,21 @@ static void load_words(const fw_feed_loader *loader, const fw_site *site, kb_val
 
 /* Computing */
 
-static void compute_part(const fw_feed_loader *loader, const fw_site *site, const fw_shared_tile *tile, const fw_layout *layout, const fw_point *corner) {
+static void compute_part(const fw_feed_loader *loader, const fw_site *site, const fw_shared_tile *tile,
+                         const fw_layout *layout, const fw_point *corner) {
     fw_kernel *kernel = loader->kernel;
     kb *k = kernel->k;
     int count = layout->count[FW_REGISTERS];
     int run = FW_VECTOR_BYTES * 8 / fw_dtype_bits(tile->type);
     const fw_point *own = fw_layout_points(kernel->arena, kernel->sizes, layout, &loader->team, corner);
     bool rounds = false;
-    kb_value *values = fw_values_to_multiply(fw_batch_in_tile(kernel, loader->feed->operand, site, own, count), loader->feed->value, &rounds);
+    kb_value *values = fw_values_to_multiply(fw_batch_in_tile(kernel, loader->feed->operand, site, own, count),
+                                             loader->feed->value, &rounds);
     for (int r = 0; r < count && loader->feed->rounds_to_tf32; r++)
         values[r] = kb_bit_cast(k, ptx_round_tf32(k, kb_bit_cast(k, values[r], KB_I32)), KB_F32);
     for (int r = 0; r < count; r += run)
-        fw_store_shared_run(kernel, tile, own[r].at[row_axis(loader)], own[r].at[column_axis(loader)], &values[r], run, rounds);
+        fw_store_shared_run(kernel, tile, own[r].at[row_axis(loader)], own[r].at[column_axis(loader)], &values[r], run,
+                            rounds);
 }
 
 static void load_by_computing(const fw_feed_loader *loader, const fw_site *site, const fw_shared_tile *tile) {

@@ -82,10 +82,11 @@ fw_status fw_emit_matmul(fw_task *task, fw_matmul_plan *matmul) {
 
 static void describe_operand(fw_text *text, const fw_term *term, const fw_operand *operand) {
     static const char *const loaders[] = {"TMA", "cp.async", "cp.async", "computing each element (the general way)"};
-    fw_loader loader = FW_LOAD_BY_WORDS;
+    const char *way = loaders[FW_LOAD_BY_WORDS];
     FW_EACH (feed, term->feeds)
-        if (feed->operand == operand && feed->loader != FW_LOAD_BY_WORDS) loader = feed->loader;
-    fw_text_printf(text, "%s by %s", operand->side ? ", B" : "; A", loaders[loader]);
+        if (feed->operand == operand && feed->loader != FW_LOAD_BY_WORDS)
+            way = feed->windowed ? "im2col TMA" : loaders[feed->loader];
+    fw_text_printf(text, "%s by %s", operand->side ? ", B" : "; A", way);
     if (operand->is_evaluated)
         fw_text_printf(text, " and %s in registers", fw_gathers_statistics(term) ? "normalised" : "computed");
 }
@@ -104,6 +105,7 @@ const char *fw_describe_matmul(fw_arena *arena, const fw_matmul_plan *matmul) {
     describe_operand(&text, product->terms, product->terms->a);
     describe_operand(&text, product->terms, product->terms->b);
     if (product->terms->scale_block) fw_text_add(&text, "; scaled after each step");
+    if (product->terms->sum.is_phased) fw_text_add(&text, "; each phase of the stride takes its own taps");
     if (product->reductions) fw_text_add(&text, "; reductions in the epilogue");
     if (shape->splits > 1) fw_text_printf(&text, "; K split %d ways and summed by a second launch", shape->splits);
     return fw_text_string(&text);

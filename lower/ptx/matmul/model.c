@@ -92,8 +92,7 @@ static double loop_clocks(const model *m) {
     for (const fw_term *term = product->terms; term < product->terms + product->term_count; term++) {
         double k = (double)fw_planned(m->task, term->sum.k);
         if (product->grouping == FW_GROUPED_DEPTH) k /= fmax(1, (double)fw_planned(m->task, fw_count_groups(product)));
-        double steps = ceil(ceil(k / m->shape->depth) * (double)fw_planned(m->task, fw_walked_slabs(&term->sum)) /
-                            m->shape->splits);
+        double steps = ceil(ceil(k / m->shape->depth) * fw_mean_slabs(&term->sum) / m->shape->splits);
         clocks +=
             steps * (step_clocks(m, term, true) + (fw_gathers_statistics(term) ? step_clocks(m, term, false) : 0));
     }
@@ -114,6 +113,7 @@ static double epilogue_clocks(const fw_product *product, const fw_matmul_shape *
     for (size_t i = 0; i < set->stores.count; i++) {
         const fw_store *store = &set->stores.items[i];
         double slowness = store->atomic                                                ? 12
+                          : product->is_vectored[i]                                    ? 2
                           : !product->outputs[i].source                                ? 4
                           : shape->tile[1] % 32 || product->outputs[i].axes[0] == FW_M ? 2
                                                                                        : 1;

@@ -110,7 +110,7 @@ void fw_run_producers(const fw_matmul_kernel *m) {
 /* Weights that only this block reads would otherwise start their way from memory only once the inputs are ready. L2 is
  * coherent, so fetching early is safe whoever writes them. */
 static bool is_worth_prefetching(const fw_matmul_kernel *m, const fw_feed *feed) {
-    return feed->loader == FW_LOAD_BY_TMA && feed->strided.source->array.buffer.kind == FW_BUFFER_TENSOR &&
+    return feed->strided.source && feed->strided.source->array.buffer.kind == FW_BUFFER_TENSOR &&
            fw_planned(m->task, m->schedule.counts[1 - feed->operand->side]) == 1;
 }
 

@@ -12,7 +12,8 @@ static int total_weight(const fw_expressions *set) {
     return weight;
 }
 
-typedef fw_factor factor_finder(const fw_contraction *sum, int position, const fw_subscript *result, fw_dim depth, fw_dim slab);
+typedef fw_factor factor_finder(const fw_contraction *sum, int position, const fw_subscript *result, fw_dim depth,
+                                fw_dim slab);
 
 static fw_contraction sum_of(const fw_term *term, int number) {
     fw_contraction sum = term->sum;
@@ -21,17 +22,23 @@ static fw_contraction sum_of(const fw_term *term, int number) {
 }
 
 /* The element, in an operand's set, that one side gives to a term's product. NULL for an absent scale. */
-static fw_expr *element_of(const fw_product *product, const fw_term *term, int number, const fw_operand *operand, factor_finder *find) {
+static fw_expr *element_of(const fw_product *product, const fw_term *term, int number, fw_operand *operand,
+                           factor_finder *find) {
     fw_expressions *set = operand->set;
     fw_point point = {{0}};
     point.at[fw_axis_of_side(operand->side)] = set->coordinates[FW_OUTER];
-    for (int axis = FW_FIRST_BATCH; axis < set->rank; axis++) point.at[axis - FW_FIRST_BATCH + FW_FIRST_RESULT_BATCH] = set->coordinates[axis];
+    for (int axis = FW_FIRST_BATCH; axis < set->rank; axis++)
+        point.at[axis - FW_FIRST_BATCH + FW_FIRST_RESULT_BATCH] = set->coordinates[axis];
     fw_to_space(&product->axes, &point, 1);
     fw_subscript result = term->anchors[number].index;
-    for (int axis = 0; axis < FW_MAX_RANK; axis++) result.at[axis] = fw_index_at(product->epilogue, result.at[axis], &point, NULL, NULL);
+    for (int axis = 0; axis < FW_MAX_RANK; axis++)
+        result.at[axis] = fw_index_at(product->epilogue, result.at[axis], &point, NULL, NULL);
     const fw_contraction sum = sum_of(term, number);
-    fw_factor factor = find(&sum, operand->side ^ product->is_swapped, &result, set->coordinates[FW_DEPTH], set->coordinates[FW_SLAB]);
-    return factor.tensor.id ? fw_zero_unless(set, factor.is_present, fw_element(set, factor.tensor, &factor.index)) : NULL;
+    fw_factor factor =
+        find(&sum, operand->side ^ product->is_swapped, &result, set->coordinates[FW_DEPTH], set->coordinates[FW_SLAB]);
+    operand->factor = factor;
+    return factor.tensor.id ? fw_zero_unless(set, factor.is_present, fw_element(set, factor.tensor, &factor.index))
+                            : NULL;
 }
 
 static fw_operand start_operand(const fw_task *task, const fw_product *product, const fw_term *term, int side) {
@@ -39,7 +46,8 @@ static fw_operand start_operand(const fw_task *task, const fw_product *product, 
     fw_add_axis(set, term->sum.k);
     fw_add_axis(set, fw_side_extent(product, side));
     fw_add_axis(set, term->sum.slabs);
-    for (int axis = FW_FIRST_RESULT_BATCH; axis < product->axes.rank; axis++) fw_add_axis(set, product->axes.axes[axis].extent);
+    for (int axis = FW_FIRST_RESULT_BATCH; axis < product->axes.rank; axis++)
+        fw_add_axis(set, product->axes.axes[axis].extent);
     return (fw_operand){set, .side = side};
 }
 
@@ -47,11 +55,13 @@ static void finish_operand(const fw_task *task, fw_operand *operand, fw_expr *el
     operand->value = fw_cast_expr(operand->set, element, type);
     fw_finish_expressions(operand->set, operand->value, task->is_strict);
     fw_forbid_overwritten_loads(operand->set);
-    if (total_weight(operand->set) > MOST_PROLOGUE_WEIGHT) fw_refuse(operand->set, "its operand takes too long to compute for every tile");
+    if (total_weight(operand->set) > MOST_PROLOGUE_WEIGHT)
+        fw_refuse(operand->set, "its operand takes too long to compute for every tile");
 }
 
 static fw_feeding feeding_of(const fw_task *task, const fw_product *product, int side) {
-    fw_axes grouped = product->grouping == FW_GROUPED_DEPTH ? 1U << FW_DEPTH : (fw_axes)(fw_grouped_side(product) == side) << FW_OUTER;
+    fw_axes grouped = product->grouping == FW_GROUPED_DEPTH ? 1U << FW_DEPTH
+                                                            : (fw_axes)(fw_grouped_side(product) == side) << FW_OUTER;
     return (fw_feeding){task, product->engine, grouped};
 }
 
@@ -100,8 +110,10 @@ static fw_tile_axis merged_axis(const fw_task *task, const fw_product *product, 
     fw_dim strides[FW_MAX_AXES] = {0};
     result.dims[first->sum.inner_axis] = 1;
     fw_row_major_strides(task->sizes, &result, order);
-    for (int axis = 0; axis < result.rank; axis++) order[axis] = axis == first->sum.inner_axis ? 1 : fw_size_mul(task->sizes, order[axis], inner);
-    fw_is_affine(set, fw_whole_offset_of(task->sizes, order, &first->anchors->index, result.rank), &(fw_dim){0}, strides);
+    for (int axis = 0; axis < result.rank; axis++)
+        order[axis] = axis == first->sum.inner_axis ? 1 : fw_size_mul(task->sizes, order[axis], inner);
+    fw_is_affine(set, fw_whole_offset_of(task->sizes, order, &first->anchors->index, result.rank), &(fw_dim){0},
+                 strides);
     fw_tile_axis merged = {.mask = axes, .extent = 1};
     while (axes) {
         int next = __builtin_ctz(axes);
@@ -116,10 +128,12 @@ static fw_tile_axis merged_axis(const fw_task *task, const fw_product *product, 
 
 static void arrange(const fw_task *task, fw_product *product, fw_axes m_axes, fw_axes n_axes) {
     fw_tiling *axes = &product->axes;
-    *axes = (fw_tiling){product->epilogue, .rank = FW_FIRST_RESULT_BATCH,
-                        .axes = {[FW_N] = merged_axis(task, product, n_axes), [FW_M] = merged_axis(task, product, m_axes)}};
+    *axes =
+        (fw_tiling){product->epilogue, .rank = FW_FIRST_RESULT_BATCH,
+                    .axes = {[FW_N] = merged_axis(task, product, n_axes), [FW_M] = merged_axis(task, product, m_axes)}};
     const fw_tile_axis batch = merged_axis(task, product, fw_all_axes(product->epilogue) & ~m_axes & ~n_axes);
-    for (int i = 0; i < batch.member_count; i++) axes->axes[axes->rank++] = merged_axis(task, product, 1U << batch.members[i]);
+    for (int i = 0; i < batch.member_count; i++)
+        axes->axes[axes->rank++] = merged_axis(task, product, 1U << batch.members[i]);
     read_operands(task, product);
 }
 
@@ -139,7 +153,8 @@ static fw_axes axes_of_operand(const fw_task *task, const fw_product *product, i
         for (int i = 0; i < product->count; i++) {
             const fw_contraction sum = sum_of(term, i);
             const fw_factor factor = fw_factor_at(&sum, position, &term->anchors[i].index, anywhere, anywhere);
-            axes |= axes_in_index(set, &factor.index, ~0U) | fw_axes_in(set, factor.is_present);
+            axes |= axes_in_index(set, &factor.index, ~0U) | fw_axes_in(set, factor.is_present) |
+                    fw_axes_in(set, fw_slabs_at(&sum, &term->anchors[i].index));
         }
     }
     return axes;
@@ -198,17 +213,20 @@ static void check_grouped_rows(const fw_product *product) {
 
 static void check_epilogue(fw_expressions *set) {
     enum { ADDED_AXES = 4 }; /* a unit M and N, the splits, and an operand's slabs */
-    if (total_weight(set) > MOST_EPILOGUE_WEIGHT || set->rank > FW_MAX_AXES - ADDED_AXES - 1) fw_refuse(set, "its epilogue would be too long");
+    if (total_weight(set) > MOST_EPILOGUE_WEIGHT || set->rank > FW_MAX_AXES - ADDED_AXES - 1)
+        fw_refuse(set, "its epilogue would be too long");
     FW_EACH (store, set->stores)
         FW_EACH_AXIS (axis, fw_all_axes(set) & ~store->axes)
-            if (fw_size_least(set->sizes, set->extents[axis]) < 1) fw_refuse(set, "an output must be written even when the product is empty");
+            if (fw_size_least(set->sizes, set->extents[axis]) < 1)
+                fw_refuse(set, "an output must be written even when the product is empty");
 }
 
 fw_status fw_find_product(const fw_task *task, fw_expressions *epilogue, fw_product *product) {
     *product = (fw_product){epilogue, .splits = 1};
     check_epilogue(epilogue);
     FW_TRY(fw_refusal_of(epilogue));
-    FW_EACH (anchor, epilogue->anchors) *(anchor->reducer.op ? &product->reductions : &product->products) |= anchor->result->anchors;
+    FW_EACH (anchor, epilogue->anchors)
+        *(anchor->reducer.op ? &product->reductions : &product->products) |= anchor->result->anchors;
     fw_find_terms(task, product);
     FW_TRY(fw_refusal_of(epilogue));
     choose_axes(task, product);
@@ -247,16 +265,20 @@ fw_status fw_check_product(const fw_task *task, const fw_product *product) {
     size_t maps = product->epilogue->stores.count;
     for (const fw_term *term = product->terms; term < product->terms + product->term_count; term++) {
         for (int i = 0; i <= product->count; i++) FW_TRY(check_operand(product, &term->a[i], &buffers));
-        for (int i = 0; i < 2 * product->count; i++) FW_TRY(check_operand(product, &term->scales[i / 2][i % 2], &buffers));
+        for (int i = 0; i < 2 * product->count; i++)
+            FW_TRY(check_operand(product, &term->scales[i / 2][i % 2], &buffers));
         FW_EACH (feed, term->feeds) {
             maps += feed->loader == FW_LOAD_BY_TMA;
-            if (feed->operand > term->b && feed->operand < term->b + product->count && feed->is_transposed != feed[-1].is_transposed)
+            if (feed->operand > term->b && feed->operand < term->b + product->count &&
+                feed->is_transposed != feed[-1].is_transposed)
                 return FW_FAIL(FW_UNSUPPORTED, "its right operands are laid out differently");
         }
     }
-    if (maps * ALIGNED_MAP_BYTES + (buffers + OTHER_WORDS) * sizeof(int64_t) > FW_MAX_ARGUMENT_BYTES || buffers + maps + OTHER_WORDS > FW_MAX_KERNEL_ARGUMENTS)
+    if (maps * ALIGNED_MAP_BYTES + (buffers + OTHER_WORDS) * sizeof(int64_t) > FW_MAX_ARGUMENT_BYTES ||
+        buffers + maps + OTHER_WORDS > FW_MAX_KERNEL_ARGUMENTS)
         return FW_FAIL(FW_UNSUPPORTED, "it has more tensors than a kernel's parameters hold");
-    if (!fw_writes_whole_bytes(task, product)) return FW_FAIL(FW_UNSUPPORTED, "no thread would hold both halves of a byte of four-bit results");
+    if (!fw_writes_whole_bytes(task, product))
+        return FW_FAIL(FW_UNSUPPORTED, "no thread would hold both halves of a byte of four-bit results");
     return FW_OK;
 }
 
@@ -277,4 +299,10 @@ unsigned fw_loaders_of(const fw_product *product) {
     for (int i = 0; i < product->term_count; i++)
         FW_EACH (feed, product->terms[i].feeds) loaders |= 1U << feed->loader;
     return loaders;
+}
+
+bool fw_has_uneven_work(const fw_product *product) {
+    bool is_uneven = product->grouping;
+    for (int i = 0; i < product->term_count; i++) is_uneven |= product->terms[i].sum.is_phased;
+    return is_uneven;
 }

@@ -1,5 +1,6 @@
 /* A body with products, as the kernel sees it: batches of M x N results, each a sum of terms, and an epilogue. A term
- * multiplies one A by one or more Bs, so a gated pair is one term whether it is written as two products or as slices. */
+ * multiplies one A by one or more Bs, so a gated pair is one term whether it is written as two products or as slices.
+ */
 #ifndef FW_LOWER_PTX_MATMUL_PRODUCT_H
 #define FW_LOWER_PTX_MATMUL_PRODUCT_H
 
@@ -15,7 +16,7 @@ enum { FW_MOST_PRODUCTS = 4 };
 
 /* One walk along K, or two if the first must gather statistics that A is normalised by. */
 typedef struct {
- fw_anchor anchors[FW_MOST_PRODUCTS];      /* of the epilogue */
+    fw_anchor anchors[FW_MOST_PRODUCTS];      /* of the epilogue */
     fw_contraction sum;                       /* of the first; the others have its sizes */
     const fw_expr *start;                     /* of the accumulators, from the term before; NULL for zero */
     const fw_expr *results[FW_MOST_PRODUCTS]; /* what they hold afterwards */
@@ -31,6 +32,7 @@ typedef struct {
     uint32_t products, reductions; /* among its anchors */
     fw_tiling axes;                /* N, M and the batch axes, each made of some of the epilogue's */
     fw_strided *outputs;           /* for each of its stores, if TMA can write it */
+    bool *is_vectored;             /* or else, if a warp can turn it into whole vectors of its rows */
 
     bool is_swapped; /* the tile is the transpose: A is the second operand */
     fw_dtype types[2];
@@ -63,10 +65,14 @@ static inline int fw_grouped_side(const fw_product *product) {
 }
 fw_dim fw_count_batches(const fw_product *product);
 fw_dim fw_count_groups(const fw_product *product);
+/* Whether tiles differ in how far they walk. */
+bool fw_has_uneven_work(const fw_product *product);
 /* A bit for each kind of loader in use. */
 unsigned fw_loaders_of(const fw_product *product);
 /* The elements of K in 128 bytes, which is the least that a step takes. */
-static inline int fw_least_depth(const fw_product *product) { return FW_WIDEST_SWIZZLE * 8 / fw_dtype_bits(product->types[0]); }
+static inline int fw_least_depth(const fw_product *product) {
+    return FW_WIDEST_SWIZZLE * 8 / fw_dtype_bits(product->types[0]);
+}
 
 /* terms.c: sorts the epilogue's products into one term or a chain of them, or refuses in the set. */
 void fw_find_terms(const fw_task *task, fw_product *product);

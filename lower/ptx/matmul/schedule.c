@@ -2,7 +2,8 @@
 
 fw_status fw_plan_schedule(fw_task *task, const fw_product *product, const fw_matmul_shape *shape, fw_schedule *out) {
     *out = (fw_schedule){product, shape, .work = fw_count_batches(product)};
-    if (product->grouping == FW_GROUPED_DEPTH) FW_TRY(fw_tabulate_groups(task, product->offsets, product->terms->sum.k, 0, &out->groups));
+    if (product->grouping == FW_GROUPED_DEPTH)
+        FW_TRY(fw_tabulate_groups(task, product->offsets, product->terms->sum.k, 0, &out->groups));
     for (int side = 0; side < 2; side++) {
         fw_dim extent = fw_side_extent(product, side);
         int height = shape->tile[side] * shape->cluster[side];
@@ -27,7 +28,8 @@ void fw_start_schedule(fw_kernel *kernel, fw_schedule *schedule) {
     schedule->place[1] = fw_size_div(sizes, rank, shape->cluster[0]);
     schedule->first = fw_index(kernel, fw_size_div(sizes, kernel->block, fw_cluster_size(shape)), type);
     schedule->limit = fw_index(kernel, schedule->work, type);
-    schedule->stride = kb_convert(k, kb_with(k, kb_div_unsigned, ptx_special_register(k, "nctaid.x"), fw_cluster_size(shape)), type);
+    schedule->stride =
+        kb_convert(k, kb_with(k, kb_div_unsigned, ptx_special_register(k, "nctaid.x"), fw_cluster_size(shape)), type);
 }
 
 /* The cluster's place among the tiles of one batch. */
@@ -41,10 +43,18 @@ static void find_in_bands(const fw_schedule *schedule, fw_dim tile, kb_type type
     fw_dim first_row = fw_size_mul(sizes, fw_size_div(sizes, tile, band_tiles), band);
     kb_value within = fw_index(kernel, fw_size_mod(sizes, tile, band_tiles), type);
     bool is_even = fw_size_divisor(sizes, counts[0]) % band == 0;
-    kb_value height = fw_index(kernel, is_even ? band : fw_size_min(sizes, fw_size_sub(sizes, counts[0], first_row), band), type);
+    kb_value height =
+        fw_index(kernel, is_even ? band : fw_size_min(sizes, fw_size_sub(sizes, counts[0], first_row), band), type);
     kb_value down = kb_rem_unsigned(k, within, height);
     positions[0] = fw_bind_below(kernel, kb_add(k, down, fw_index(kernel, first_row, type)), counts[0]);
     positions[1] = fw_bind_below(kernel, kb_div_unsigned(k, within, height), counts[1]);
+}
+
+/* An index of the epilogue that is the same throughout a tile. */
+static fw_dim at_work(const fw_product *product, const fw_work *work, fw_dim index) {
+    fw_point point = work->origin;
+    fw_to_space(&product->axes, &point, 1);
+    return fw_index_at(product->epilogue, index, &point, NULL, NULL);
 }
 
 fw_work fw_locate_work(const fw_schedule *schedule, kb_value number) {
@@ -70,15 +80,10 @@ fw_work fw_locate_work(const fw_schedule *schedule, kb_value number) {
         work.span = fw_read_group_span(kernel, &schedule->groups, positions[side]);
         *origin = fw_size_mul_add(sizes, schedule->place[side], shape->tile[side], work.span.first);
     }
-    if (product->grouping == FW_GROUPED_DEPTH) {
-        fw_point point = work.origin;
-        fw_to_space(&product->axes, &point, 1);
-        work.span = fw_read_group_span(kernel, &schedule->groups, fw_index_at(product->epilogue, product->group, &point, NULL, NULL));
-    }
+    if (product->grouping == FW_GROUPED_DEPTH)
+        work.span = fw_read_group_span(kernel, &schedule->groups, at_work(product, &work, product->group));
     return work;
 }
-
-
 
 static fw_dim steps_in_slab(const fw_schedule *schedule, const fw_work *work, const fw_term *term) {
     fw_sizes *sizes = schedule->kernel->sizes;
@@ -88,7 +93,8 @@ static fw_dim steps_in_slab(const fw_schedule *schedule, const fw_work *work, co
 }
 
 static fw_dim all_steps(const fw_schedule *schedule, const fw_work *work, const fw_term *term) {
-    return fw_size_mul(schedule->kernel->sizes, steps_in_slab(schedule, work, term), fw_walked_slabs(&term->sum));
+    fw_dim slabs = at_work(schedule->product, work, fw_slabs_at(&term->sum, &term->anchors->index));
+    return fw_size_mul(schedule->kernel->sizes, steps_in_slab(schedule, work, term), slabs);
 }
 
 /* The splits' shares differ by one step at most. */
@@ -116,7 +122,8 @@ fw_site fw_site_of(const fw_schedule *schedule, const fw_work *work, const fw_te
         site.origin.at[axis - FW_FIRST_RESULT_BATCH + FW_FIRST_BATCH] = work->origin.at[axis];
     if (product->splits > 1) {
         step = fw_size_add(sizes, step, first_step(schedule, work, term, 0));
-        step = fw_bind_below(kernel, fw_index(kernel, step, fw_index_type(kernel, step)), all_steps(schedule, work, term));
+        step =
+            fw_bind_below(kernel, fw_index(kernel, step, fw_index_type(kernel, step)), all_steps(schedule, work, term));
     }
     fw_dim each = steps_in_slab(schedule, work, term);
     if (fw_walked_slabs(&term->sum) != 1) {
@@ -128,7 +135,8 @@ fw_site fw_site_of(const fw_schedule *schedule, const fw_work *work, const fw_te
     if (product->grouping == FW_GROUPED_DEPTH) {
         site.first = work->span.first;
         site.end = work->span.end;
-        site.origin.at[FW_DEPTH] = fw_size_mul_add(sizes, fw_size_sub(sizes, step, each), schedule->shape->depth, site.end);
+        site.origin.at[FW_DEPTH] =
+            fw_size_mul_add(sizes, fw_size_sub(sizes, step, each), schedule->shape->depth, site.end);
     }
     return site;
 }

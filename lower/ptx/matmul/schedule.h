@@ -26,14 +26,17 @@ typedef struct {
 } fw_work;
 
 /* For a grouped product, this adds the launch that reads the offsets. */
-FW_MUST_USE fw_status fw_plan_schedule(fw_task *task, const fw_product *product, const fw_matmul_shape *shape, fw_schedule *out);
+FW_MUST_USE fw_status fw_plan_schedule(fw_task *task, const fw_product *product, const fw_matmul_shape *shape,
+                                       fw_schedule *out);
 void fw_start_schedule(fw_kernel *kernel, fw_schedule *schedule);
 
 fw_work fw_locate_work(const fw_schedule *schedule, kb_value number);
 
 /* Of one walk. Only if they vary does the work matter. */
 fw_dim fw_count_steps(const fw_schedule *schedule, const fw_work *work, const fw_term *term);
-static inline bool fw_steps_vary(const fw_product *product) { return product->grouping || product->splits > 1; }
+static inline bool fw_steps_vary(const fw_product *product) {
+    return fw_has_uneven_work(product) || product->splits > 1;
+}
 fw_site fw_site_of(const fw_schedule *schedule, const fw_work *work, const fw_term *term, int side, fw_dim step);
 
 #endif

@@ -36,7 +36,8 @@ int fw_words_along(const fw_matmul_shape *shape, const fw_feed *feed, int axis) 
 }
 
 int fw_feed_bytes(const fw_matmul_shape *shape, const fw_feed *feed) {
-    if (feed->loader == FW_LOAD_BY_WORDS) return 4 * fw_words_along(shape, feed, FW_DEPTH) * fw_words_along(shape, feed, FW_OUTER);
+    if (feed->loader == FW_LOAD_BY_WORDS)
+        return 4 * fw_words_along(shape, feed, FW_DEPTH) * fw_words_along(shape, feed, FW_OUTER);
     const fw_mma_operand operand = fw_feed_tile(shape, feed);
     return fw_shared_tile_bytes(&operand.tile);
 }
@@ -76,10 +77,12 @@ static int producer_registers(const fw_product *product) {
 }
 
 static const char *check_feed(const fw_product *product, const fw_matmul_shape *shape, const fw_feed *feed) {
-    if (feed->loader == FW_LOAD_BY_WORDS) return fw_feed_bytes(shape, feed) > 4 * MOST_WORDS ? "a step would need too many scales" : NULL;
+    if (feed->loader == FW_LOAD_BY_WORDS)
+        return fw_feed_bytes(shape, feed) > 4 * MOST_WORDS ? "a step would need too many scales" : NULL;
     const fw_shared_tile tile = fw_feed_tile(shape, feed).tile;
     if (tile.swizzle < 32 || tile.rows > LONGEST_BOX) return "an operand's tile would be too narrow or too long";
     if (tile.rows % (8 * fw_feed_sharers(shape, feed))) return "the cluster cannot share the tile's rows in eights";
+    if (feed->windowed && !fw_windowed_fits(feed->windowed, &tile)) return "a box would straddle taps or groups";
     bool lie_apart = feed->is_transposed ? tile.columns % fw_box_columns(&tile) : fw_box_count(&tile) > 1;
     if (product->engine == FW_MMA_WARPGROUP && product->count > 1 && feed->operand->side &&
         (lie_apart || product->count * shape->tile[1] > WIDEST_WGMMA))
@@ -92,7 +95,8 @@ static const char *check_tile(const fw_product *product, const fw_matmul_shape *
         return "tile_n must be a multiple of 32";
     if (shape->depth < fw_least_depth(product)) return "a step must take at least 128 bytes of K";
     if (product->terms->scale_block % shape->depth) return "a step must lie within a block of the scales";
-    if (fw_accumulator_registers(product, shape) > shape->consumer_registers - LEAST_SPARE_REGISTERS) return "the tile needs too many registers";
+    if (fw_accumulator_registers(product, shape) > shape->consumer_registers - LEAST_SPARE_REGISTERS)
+        return "the tile needs too many registers";
     if (fw_cluster_size(shape) > 4) return "a cluster may have at most 4 blocks";
     if (shape->splits > 1 && !fw_can_split(product)) return "K cannot be split in this kernel";
     return NULL;
@@ -108,7 +112,8 @@ static const char *check_reductions(const fw_product *product, const fw_matmul_s
         const char *misfit = fw_plan_tile_reduction(product, anchor, &mma.layout, &reduction);
         if (misfit) return misfit;
         int bytes = fw_finds_position(&anchor->reducer) ? 8 : fw_register_bytes(anchor->reducer.type);
-        *room -= 2 * (1 + shape->pingpong) * fw_field_count(&anchor->reducer) * bytes * fw_exchanged_values(&reduction.layout, reduction.reduced);
+        *room -= 2 * (1 + shape->pingpong) * fw_field_count(&anchor->reducer) * bytes *
+                 fw_exchanged_values(&reduction.layout, reduction.reduced);
     }
     return NULL;
 }
@@ -119,12 +124,15 @@ const char *fw_derive_shape(const fw_task *task, const fw_product *product, fw_m
     shape->consumers = shape->pingpong ? 2 : shape->team_threads / PTX_WARPGROUP;
     shape->staging_buffers = is_wgmma && shape->splits > 1 && !product->is_swapped ? 2 : 0;
     for (size_t i = 0; i < product->epilogue->stores.count && shape->splits == 1; i++)
-        if (product->outputs[i].source) shape->staging_buffers = 2;
+        if (product->outputs[i].source || product->is_vectored[i]) shape->staging_buffers = 2;
     bool trades = is_wgmma && shape->consumers == 2;
     shape->producer_registers = trades ? producer_registers(product) : 0;
-    shape->consumer_registers = trades ? (3 * STARTING_REGISTERS - shape->producer_registers) / 2 : shape->consumers == 2 ? STARTING_REGISTERS : 255;
+    shape->consumer_registers = trades                  ? (3 * STARTING_REGISTERS - shape->producer_registers) / 2
+                                : shape->consumers == 2 ? STARTING_REGISTERS
+                                                        : 255;
 
-    int room = task->target->shared_bytes - BARRIER_ROOM - shape->staging_buffers * FW_STAGING_BYTES * shape->consumers * PTX_WARPGROUP / PTX_WARP;
+    int room = task->target->shared_bytes - BARRIER_ROOM -
+               shape->staging_buffers * FW_STAGING_BYTES * shape->consumers * PTX_WARPGROUP / PTX_WARP;
     const char *misfit = check_tile(product, shape);
     if (!misfit) misfit = check_reductions(product, shape, &room);
     shape->stage_bytes = FW_SWIZZLE_ALIGNMENT;
@@ -135,5 +143,6 @@ const char *fw_derive_shape(const fw_task *task, const fw_product *product, fw_m
     }
     if (misfit) return misfit;
     if (!shape->stages) shape->stages = (int)fw_lesser(USUAL_STAGES, room / shape->stage_bytes);
-    return shape->stages < 2 || shape->stages * shape->stage_bytes > room ? "the stages need too much shared memory" : NULL;
+    return shape->stages < 2 || shape->stages * shape->stage_bytes > room ? "the stages need too much shared memory"
+                                                                          : NULL;
 }

@@ -4,7 +4,8 @@
 bool fw_can_split(const fw_product *product) {
     FW_EACH (store, product->epilogue->stores)
         if (fw_dtype_bits(store->target->array.type) < 8) return false;
-    return product->term_count == 1 && !product->reductions && !product->grouping && !fw_gathers_statistics(product->terms);
+    return product->term_count == 1 && !product->reductions && !fw_has_uneven_work(product) &&
+           !fw_gathers_statistics(product->terms);
 }
 
 /* Partial sums lie with the product's own columns fastest, then its rows, the batch axes and the split. Rows are padded
@@ -17,7 +18,9 @@ static fw_dim partial_offset(fw_sizes *sizes, const fw_product *product, const f
         int axis = i < FW_FIRST_RESULT_BATCH ? i ^ product->is_swapped : i;
         int multiple = i ? 1 : ROW_MULTIPLE;
         offset = fw_size_mul_add(sizes, coordinates[axis], *count, offset);
-        *count = fw_size_mul(sizes, *count, fw_size_mul(sizes, fw_size_ceil_div(sizes, product->axes.axes[axis].extent, multiple), multiple));
+        *count = fw_size_mul(
+            sizes, *count,
+            fw_size_mul(sizes, fw_size_ceil_div(sizes, product->axes.axes[axis].extent, multiple), multiple));
     }
     return offset;
 }
@@ -57,13 +60,15 @@ fw_expressions *fw_split_product(fw_task *task, fw_product *product, int splits)
     for (int i = 0; i < product->count; i++) {
         fw_dtype type = set->product_type;
         fw_buffer buffer = fw_task_scratch(task, fw_size_mul(sizes, count, fw_dtype_bits(type) / 8));
-        fw_expr *partial = fw_intern_expr(set, (fw_expr){FW_EXPR_ANCHOR, type, .constant.integer = i, .axes = fw_all_axes(set)});
+        fw_expr *partial =
+            fw_intern_expr(set, (fw_expr){FW_EXPR_ANCHOR, type, .constant.integer = i, .axes = fw_all_axes(set)});
         product->terms->results[i] = partial;
         FW_PUSH(task->arena, set->stores,
                 (fw_store){fw_scratch_source(set, buffer, type, count), partial, offset, 1, fw_all_axes(set)});
         fw_source *partials = fw_scratch_source(finish, buffer, type, count);
         partials->array.dense_count = 0; /* the padding is never written */
-        sum_partials(finish, &finish->anchors.items[i], partials, partial_offset(sizes, product, finish_coordinates, &count));
+        sum_partials(finish, &finish->anchors.items[i], partials,
+                     partial_offset(sizes, product, finish_coordinates, &count));
     }
     fw_find_outputs(task, product);
     return finish;

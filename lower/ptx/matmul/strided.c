@@ -5,42 +5,70 @@ static bool is_whole_vectors(const fw_sizes *sizes, const fw_source *source, fw_
 }
 
 bool fw_add_strided_axis(fw_strided *strided, int axis, fw_dim extent, fw_dim stride) {
-    if (strided->rank == FW_MAX_MAP_RANK) return false;
+    const int64_t longest_stride = INT64_C(1) << 36;
+    const fw_sizes *sizes = strided->set->sizes;
+    if (extent == 1) stride = strided->rank ? 2 * FW_VECTOR_BYTES : 1;
+    bool suits = !strided->rank ? stride == 1
+                                : stride != 0 && fw_size_least(sizes, stride) >= 0 &&
+                                      fw_size_least(sizes, stride) < longest_stride &&
+                                      is_whole_vectors(sizes, strided->source, stride);
+    if (!suits || strided->rank == FW_MAX_MAP_RANK || extent == 0 || fw_size_most(sizes, extent) > INT32_MAX / 2)
+        return false;
     strided->axes[strided->rank] = axis;
     strided->extents[strided->rank] = extent;
     strided->strides[strided->rank++] = stride;
     return true;
 }
 
-fw_strided fw_find_strided(const fw_task *task, const fw_expressions *set, const fw_source *source, fw_dim offset) {
-    const int64_t longest_stride = INT64_C(1) << 36;
-    const fw_strided none = {0};
-    fw_sizes *sizes = set->sizes;
-    fw_strided strided = {source};
+static bool start_strided(const fw_task *task, const fw_expressions *set, const fw_source *source, fw_dim offset,
+                          fw_strided *strided, fw_dim *strides) {
+    *strided = (fw_strided){source, .set = set};
+    return task->target->has_wgmma && !source->list.count && source->array.alignment >= FW_VECTOR_BYTES &&
+           fw_is_affine(set, offset, &strided->base, strides) && is_whole_vectors(set->sizes, source, strided->base);
+}
+
+fw_strided fw_find_whole_strided(const fw_task *task, const fw_expressions *set, const fw_source *source,
+                                 fw_dim offset) {
+    fw_strided strided;
     fw_dim strides[FW_MAX_AXES];
-    if (!task->target->has_wgmma || source->list.count || source->array.alignment < FW_VECTOR_BYTES ||
-        !fw_is_affine(set, offset, &strided.base, strides) || !is_whole_vectors(sizes, source, strided.base))
-        return none;
-    int inner = strides[0] == 1 || (set->extents[0] == 1 && strides[1] != 1) ? 0 : 1;
-    if (strides[inner] != 1 && set->extents[inner] != 1) return none;
-    for (int i = 0; i < set->rank; i++) {
+    bool suits = start_strided(task, set, source, offset, &strided, strides);
+    for (int axis = 0; axis < set->rank && suits; axis++)
+        suits = fw_add_strided_axis(&strided, axis, set->extents[axis], strides[axis]);
+    return suits ? strided : (fw_strided){0};
+}
+
+static fw_strided find_even(const fw_task *task, const fw_expressions *set, const fw_source *source, fw_dim offset) {
+    fw_strided strided;
+    fw_dim strides[FW_MAX_AXES];
+    bool suits = start_strided(task, set, source, offset, &strided, strides);
+    int inner = !suits || strides[0] == 1 || (set->extents[0] == 1 && strides[1] != 1) ? 0 : 1;
+    for (int i = 0; i < set->rank && suits; i++) {
         int axis = i < 2 ? i ^ inner : i;
-        fw_dim extent = set->extents[axis];
-        if (i >= 2 && strides[axis] == 0) continue;
-        fw_dim stride = !i ? 1 : extent == 1 ? 2 * FW_VECTOR_BYTES : strides[axis];
-        bool steps_forward = stride != 0 && fw_size_least(sizes, stride) >= 0 && fw_size_least(sizes, stride) < longest_stride;
-        if (!steps_forward || (i && !is_whole_vectors(sizes, source, stride)) || extent == 0 ||
-            fw_size_most(sizes, extent) > INT32_MAX / 2 || !fw_add_strided_axis(&strided, axis, extent, stride))
-            return none;
+        if (i < 2 || strides[axis] != 0) suits = fw_add_strided_axis(&strided, axis, set->extents[axis], strides[axis]);
     }
-    return strided;
+    return suits ? strided : (fw_strided){0};
+}
+
+fw_strided fw_find_strided(const fw_task *task, const fw_expressions *set, const fw_source *source, fw_dim offset) {
+    fw_sizes *sizes = set->sizes;
+    fw_strided strided = find_even(task, set, source, offset);
+    if (strided.source || offset == FW_NO_SIZE || fw_is_indirect(set, offset)) return strided;
+    fw_point corner = {{0}};
+    for (int axis = 2; axis < set->rank; axis++) corner.at[axis] = set->coordinates[axis];
+    fw_dim far = fw_index_at(set, offset, &corner, NULL, NULL);
+    if (fw_dim_is_number(far) || far == FW_NO_SIZE || fw_size_least(sizes, far) < 0) return strided;
+    int64_t unit = fw_size_divisor(sizes, far);
+    strided = find_even(task, set, source, fw_size_sub(sizes, offset, far));
+    strided.far = fw_size_div(sizes, far, unit);
+    int64_t last = fw_size_most(sizes, strided.far);
+    bool suits = strided.rank == 2 && last < INT32_MAX && fw_add_strided_axis(&strided, -1, last + 1, unit);
+    return suits ? strided : (fw_strided){0};
 }
 
 /* A map counts four-bit elements by the byte. */
 static int packed_in_byte(const fw_strided *strided) { return fw_dtype_bits(strided->source->array.type) < 8 ? 2 : 1; }
 
-kb_value fw_strided_map(fw_kernel *kernel, const fw_strided *strided, const fw_shared_tile *tile, int rows) {
-    fw_sizes *sizes = kernel->sizes;
+fw_tensor_map fw_describe_map(fw_sizes *sizes, const fw_strided *strided, const fw_shared_tile *tile, int rows) {
     const fw_array *array = &strided->source->array;
     int packed = packed_in_byte(strided);
     fw_tensor_map map = {packed > 1 ? FW_U8 : array->type, strided->rank, .swizzle_bytes = tile->swizzle,
@@ -52,15 +80,27 @@ kb_value fw_strided_map(fw_kernel *kernel, const fw_strided *strided, const fw_s
     }
     /* Fetching wider pays only if boxes start on those boundaries. */
     if (fw_size_divisor(sizes, map.strides[1]) % 256 == 0) map.l2_promotion_bytes = 256;
-    fw_buffer buffer = array->buffer;
-    buffer.offset = fw_size_add(sizes, fw_byte_offset(sizes, array->type, strided->base), buffer.offset);
-    return fw_map_argument(kernel, buffer, &map);
+    return map;
 }
 
-void fw_map_coordinates(fw_kernel *kernel, const fw_strided *strided, const fw_point *point,
-                        kb_value coordinates[FW_MAX_MAP_RANK]) {
+fw_buffer fw_strided_start(fw_sizes *sizes, const fw_strided *strided) {
+    const fw_array *array = &strided->source->array;
+    fw_buffer buffer = array->buffer;
+    buffer.offset = fw_size_add(sizes, fw_byte_offset(sizes, array->type, strided->base), buffer.offset);
+    return buffer;
+}
+
+kb_value fw_strided_map(fw_kernel *kernel, const fw_strided *strided, const fw_shared_tile *tile, int rows) {
+    const fw_tensor_map map = fw_describe_map(kernel->sizes, strided, tile, rows);
+    return fw_map_argument(kernel, fw_strided_start(kernel->sizes, strided), &map);
+}
+
+ptx_box fw_strided_box(fw_kernel *kernel, const fw_strided *strided, const fw_point *corner) {
+    ptx_box box = {strided->rank};
     for (int i = 0; i < strided->rank; i++) {
-        fw_dim at = fw_size_div(kernel->sizes, point->at[strided->axes[i]], i ? 1 : packed_in_byte(strided));
-        coordinates[i] = fw_index(kernel, at, KB_I32);
+        fw_dim at = strided->axes[i] < 0 ? fw_index_at(strided->set, strided->far, corner, NULL, NULL)
+                                         : corner->at[strided->axes[i]];
+        box.coordinates[i] = fw_index(kernel, fw_size_div(kernel->sizes, at, i ? 1 : packed_in_byte(strided)), KB_I32);
     }
+    return box;
 }

@@ -43,7 +43,8 @@ fw_dtype fw_product_anchor_type(const fw_task *task) {
 
 static fw_term term_of(const fw_task *task, const fw_product *product, const fw_anchor *anchor) {
     fw_node node = anchor->result->node;
-    fw_term term = {{*anchor}, fw_contraction_of(task->body, task->sizes, node, fw_least_depth(product)),
+    fw_term term = {{*anchor},
+                    fw_contraction_of(task->body, task->sizes, node, fw_least_depth(product)),
                     .results = {anchor->result}};
     if (fw_has_scales(task->body, node)) term.scale_block = (int)fw_node_attr(task->body, node, "block").as.integer;
     return term;
@@ -55,10 +56,12 @@ static void check_alike(const fw_task *task, const fw_product *product, const fw
     const fw_anchor *anchor = term->anchors;
     fw_node node = term->sum.node;
     fw_dtype types[2];
-    if (choose_types(task, node, types) != product->engine || types[0] != product->types[0] || types[1] != product->types[1] ||
+    if (choose_types(task, node, types) != product->engine || types[0] != product->types[0] ||
+        types[1] != product->types[1] ||
         (term->scale_block ? fw_compute_type(task->body, node) : fw_accumulator_type(types[0])) != set->product_type)
         fw_refuse(set, "its products differ in type");
-    if (term->sum.grouping != product->grouping || fw_named_operand(task->body, node, "offsets").id != product->offsets.id ||
+    if (term->sum.grouping != product->grouping ||
+        fw_named_operand(task->body, node, "offsets").id != product->offsets.id ||
         (product->grouping && anchor->index.at[0] != product->group))
         fw_refuse(set, "its products are grouped differently");
     bool is_direct = anchor->result->is_certain;
@@ -67,7 +70,8 @@ static void check_alike(const fw_task *task, const fw_product *product, const fw
 }
 
 static bool walks_alike(const fw_term *first, const fw_term *other) {
-    return first->sum.k == other->sum.k && first->sum.slabs == other->sum.slabs && first->scale_block == other->scale_block;
+    return first->sum.k == other->sum.k && !first->sum.is_phased && !other->sum.is_phased &&
+           first->sum.slabs == other->sum.slabs && first->scale_block == other->scale_block;
 }
 
 /* For each expression, the products that it depends on other than through `cut`. */
@@ -78,7 +82,8 @@ static const uint32_t *reached_around(const fw_product *product, const fw_expr *
         const fw_expr *expr = *entry;
         if (expr == cut) continue;
         if (expr->kind == FW_EXPR_ANCHOR || expr->is_indirect) reached[expr->id] = expr->anchors & product->products;
-        for (size_t i = 0; i < FW_COUNT(expr->operands) && expr->operands[i]; i++) reached[expr->id] |= reached[expr->operands[i]->id];
+        for (size_t i = 0; i < FW_COUNT(expr->operands) && expr->operands[i]; i++)
+            reached[expr->id] |= reached[expr->operands[i]->id];
     }
     return reached;
 }
@@ -141,7 +146,7 @@ void fw_find_terms(const fw_task *task, fw_product *product) {
         const fw_term own = term_of(task, product, anchor_of(product, left));
         check_alike(task, product, &own);
         has_scales |= own.scale_block;
-        if (!walks_alike(&together, &own)) continue;
+        if (alike && !walks_alike(&together, &own)) continue;
         together.results[alike] = own.results[0];
         together.anchors[alike++] = own.anchors[0];
     }

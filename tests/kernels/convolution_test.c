@@ -1,0 +1,108 @@
+/* Convolution in its three directions, on the matmul kernel. */
+#include "base/text.h"
+#include "base/vec.h"
+#include "tests/support/kernel_test.h"
+
+typedef struct {
+    const char *x, *w, *y; /* types */
+    const char *size, *window, *attributes;
+    const char *methods[3]; /* forward, data gradient, weight gradient */
+} layer;
+
+#define ALL_IM2COL {"im2col", "im2col", "im2col"}
+
+static const layer layers[] = {
+    {"f16[3,64,9,7] strides[4032,1,448,64]", "f16[64,64,3,3] strides[576,1,192,64]",
+     "f16[3,64,9,7] strides[4032,1,448,64]", "9,7", "3,3", "padding=[1,1]", ALL_IM2COL},
+    {"bf16[2,64,10,8] strides[5120,1,512,64]",
+     "bf16[128,64,3,3] strides[576,1,192,64]",
+     "bf16[2,128,5,4] strides[2560,1,512,128]",
+     "10,8",
+     "3,3",
+     "padding=[1,1], stride=[2,2]",
+     {"im2col", "each phase", "im2col"}},
+    {"f16[2,64,6,6] strides[2304,1,384,64]",
+     "f16[56,64,1,1]",
+     "f16[2,56,3,3] strides[504,1,168,56]",
+     "6,6",
+     "1,1",
+     "stride=[2,2]",
+     {"im2col", "each phase", "im2col"}},
+    {"f16[2,72,6,6] strides[2592,1,432,72]",
+     "f16[40,72,1,1]",
+     "f16[2,40,6,6] strides[1440,1,240,40]",
+     "6,6",
+     "1,1",
+     "groups=1",
+     {"A by TMA, B by TMA", "A by TMA, B by TMA", "A by TMA, B by TMA"}},
+    {"f16[1,128,12] strides[1536,1,128]", "f16[128,64,4] strides[256,1,64]", "f16[1,128,9] strides[1152,1,128]", "12",
+     "4", "padding=[5], padding_after=[1], dilation=[3], groups=2, flip=true", ALL_IM2COL},
+    {"f16[2,64,3,4,6] strides[4608,1,1536,384,64]", "f16[64,64,2,3,5] strides[1920,1,960,320,64]",
+     "f16[2,64,2,4,2] strides[1024,1,512,128,64]", "3,4,6", "2,3,5", "padding=[0,1,1], stride=[1,1,3], flip=true",
+     ALL_IM2COL},
+    {"f32[2,32,5,5] strides[800,1,160,32]",
+     "f32[32,32,2,2] strides[128,1,64,32]",
+     "f32[2,32,4,4] strides[512,1,128,32]",
+     "5,5",
+     "2,2",
+     "precision=tf32",
+     {"im2col", "wgmma", "wgmma"}},
+    {"f16[2,16,9,9] strides[1296,1,144,16]",
+     "f16[24,16,3,3] strides[144,1,48,16]",
+     "f16[2,24,5,5] strides[600,1,120,24]",
+     "9,9",
+     "3,3",
+     "padding=[1,1], stride=[2,2]",
+     {"cp.async", "cp.async", "cp.async"}},
+    {"f16[2,3,11,9]", "f16[10,3,3,2]", "f16[2,10,5,8]", "11,9", "3,2", "stride=[2,1]"},
+    {"f32[2,6,8,8]", "f32[6,1,3,3]", "f32[2,6,8,8]", "8,8", "3,3", "padding=[1,1], groups=6"},
+    {"i8[1,6,10]", "i8[4,3,3]", "i8[1,4,5]", "10", "3", "padding=[1], stride=[2], groups=2"},
+};
+
+static const char *graph_of(const layer *l, int direction) {
+    fw_arena *arena = test_arena();
+    if (direction == 0)
+        return fw_format(arena, "graph f(x: %s, w: %s) { y: %s = convolution(x, w, %s) return y }", l->x, l->w, l->y,
+                         l->attributes);
+    if (direction == 1)
+        return fw_format(arena,
+                         "graph f(d: %s, w: %s) { y: %s = convolution_backward_data(d, w, size=[%s], %s) return y }",
+                         l->y, l->w, l->x, l->size, l->attributes);
+    return fw_format(arena,
+                     "graph f(d: %s, x: %s) { y: %s = convolution_backward_weight(d, x, window=[%s], %s) return y }",
+                     l->y, l->x, l->w, l->window, l->attributes);
+}
+
+START_TEST(every_direction_agrees) {
+    const layer *l = &layers[_i / 3];
+    ASSERT_AGREES(.graph = graph_of(l, _i % 3), .passes = "fuse", .target = "sm_90", .method = l->methods[_i % 3],
+                  .seed = (uint64_t)_i);
+    ASSERT_AGREES(.graph = graph_of(l, _i % 3), .target = "sm_80");
+}
+END_TEST
+
+static const char *const settings[] = {
+    "swap=0,tile_m=64,tile_n=64,cluster_m=2,cluster_n=2,pingpong=1,stages=2,splits=1",
+    "swap=1,tile_m=64,tile_n=128,cluster_m=2,cluster_n=1", "swap=0,tile_m=128,tile_n=64,tile_k=128"};
+
+START_TEST(every_setting_agrees) {
+    ASSERT_AGREES(.graph = graph_of(&layers[_i % 2], _i / 2 % 3), .target = "sm_90", .knobs = settings[_i / 6]);
+}
+END_TEST
+
+START_TEST(work_fuses_on_the_way_in_and_out) {
+    ASSERT_AGREES(.graph = "size B in 1..9 graph f(x: f16[B,64,7,7] strides[3136,1,448,64], s: f16[64,1,1], w: "
+                           "f16[48,64,3,3] strides[576,1,192,64], b: f32[48,1,1]) {"
+                           "  y, m = fusion(x, s, w, b) body(x, s, w, b) { t = add(x, s) r = relu(t) p: f32 = "
+                           "convolution(r, w, padding=[1,1])"
+                           "  y: f16 = add(p, b) m: f32 = reduce_sum(y, axes=[0,2,3]) yield y, m } return y, m }",
+                  .sizes = "B=1;B=5", .target = _i ? "sm_80" : "sm_90", .knobs = "swap=0", .launches = 2,
+                  .method = "computed in registers");
+}
+END_TEST
+
+TEST_SUITE(convolution, tests) {
+    tcase_add_loop_test(tests, every_direction_agrees, 0, 3 * FW_COUNT(layers));
+    tcase_add_loop_test(tests, every_setting_agrees, 0, 6 * FW_COUNT(settings));
+    tcase_add_loop_test(tests, work_fuses_on_the_way_in_and_out, 0, 2);
+}
