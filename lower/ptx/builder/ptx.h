@@ -79,6 +79,7 @@ typedef struct {
     kb_value coordinates[5];
     int tap_count;
     kb_value taps[3];
+ bool is_read_once; /* so it should be the first to leave L2 */
 } ptx_box;
 
 /* `blocks` is a 16-bit mask of the cluster's blocks that receive the box, or empty for this one alone. */

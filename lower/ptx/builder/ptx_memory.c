@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-enum { MAX_OPERANDS = 12 };
+enum { MAX_OPERANDS = 14 };
 
 /* Gathers a statement's operands, giving each one's name in the text. */
 typedef struct {
@@ -133,22 +133,31 @@ void ptx_copy_arrive(kb *k, kb_value barrier) {
     kb_asm(k, (kb_statement){KB_EFFECT, KB_OPERANDS(barrier)}, "cp.async.mbarrier.arrive.noinc.shared.b64 [$0];");
 }
 
+static const char *hint_name(const ptx_box *box) { return box->is_read_once ? ".L2::cache_hint" : ""; }
+
+static const char *hint_operand(operands *list, const ptx_box *box) {
+    const int64_t evict_first = 0x12F0000000000000;
+    return box->is_read_once ? fw_format(list->k->arena, ", %s", operand(list, kb_number(list->k, KB_I64, evict_first))) : "";
+}
+
 void ptx_tma_load(kb *k, kb_value to, kb_value map, const ptx_box *box, kb_value barrier, kb_value blocks) {
     operands list = {k, 0, 3, {to, map, barrier}};
     const char *corner = vector(&list, box->coordinates, (size_t)box->rank);
     const char *taps =
         box->tap_count ? fw_format(k->arena, ", %s", vector(&list, box->taps, (size_t)box->tap_count)) : "";
     const char *mask = blocks.ref ? fw_format(k->arena, ", %s", operand(&list, blocks)) : "";
+ const char *hint = hint_operand(&list, box);
     kb_asm(
         k, effect(&list),
-        "cp.async.bulk.tensor.%dd.shared::cluster.global.%s.mbarrier::complete_tx::bytes%s [$0], [$1, %s], [$2]%s%s;",
-        box->rank, box->tap_count ? "im2col" : "tile", blocks.ref ? ".multicast::cluster" : "", corner, taps, mask);
+        "cp.async.bulk.tensor.%dd.shared::cluster.global.%s.mbarrier::complete_tx::bytes%s%s [$0], [$1, %s], [$2]%s%s%s;",
+        box->rank, box->tap_count ? "im2col" : "tile", blocks.ref ? ".multicast::cluster" : "", hint_name(box), corner, taps, mask, hint);
 }
 
 void ptx_tma_prefetch(kb *k, kb_value map, const ptx_box *box) {
     operands list = {k, 0, 1, {map}};
     const char *corner = vector(&list, box->coordinates, (size_t)box->rank);
-    kb_asm(k, effect(&list), "cp.async.bulk.prefetch.tensor.%dd.L2.global.tile [$0, %s];", box->rank, corner);
+    const char *hint = hint_operand(&list, box);
+ kb_asm(k, effect(&list), "cp.async.bulk.prefetch.tensor.%dd.L2.global.tile%s [$0, %s]%s;", box->rank, hint_name(box), corner, hint);
 }
 
 void ptx_tma_store(kb *k, kb_value map, const ptx_box *box, kb_value from) {

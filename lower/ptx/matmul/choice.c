@@ -21,8 +21,9 @@ static const fw_knob splits_knob = {"splits", "Blocks that share a tile along K;
 static const fw_knob stages_knob = {"stages", "Steps of K that shared memory holds.", 2, 16, 1};
 static const fw_knob band_knob = {"band", "Clusters along M that are walked together, to reuse L2.", 1, 1024, 1};
 
-typedef struct {
-    fw_task *task;
+static const fw_knob streams_knob = {"streams", "Operands that leave L2 first: 1 for A, 2 for B, 3 for both.", 0, 3, 1};
+
+typedef struct { fw_task *task;
     fw_product products[2]; /* as written, and swapped once that is wanted */
     FW_VEC(fw_matmul_shape) shapes;
     const char *misfit; /* of some shape that cannot be built */
@@ -138,6 +139,18 @@ static int default_band(const fw_task *task, const fw_matmul_shape *shape) {
     return (int)fw_greater(fw_power_of_two_above((int64_t)(side * 0.7 / shape->tile[0] / shape->cluster[0])), 1);
 }
 
+/* An operand that is read once, and is too large to serve a later kernel from L2, would only push other data out. */
+static int default_streams(const fw_task *task, const fw_product *product, const fw_matmul_shape *shape) {
+    enum { LARGE_BYTES = 20 << 20 };
+    int streams = 0;
+    FW_EACH (feed, product->terms->feeds) {
+        int other = 1 - feed->operand->side;
+        bool is_read_once = fw_planned(task, fw_side_extent(product, other)) <= (int64_t)shape->tile[other] * shape->cluster[other];
+        if (is_read_once && feed->strided.source && fw_planned(task, feed->strided.source->bytes) > LARGE_BYTES) streams |= 1 << feed->operand->side;
+    }
+    return streams;
+}
+
 static void suggest(const chooser *c, const fw_matmul_shape *shape, int band) {
     fw_text setting = {.arena = c->task->arena};
     fw_text_printf(&setting, "tile_m=%d,tile_n=%d,tile_k=%d,splits=%d,band=%d", shape->tile[0], shape->tile[1],
@@ -184,6 +197,8 @@ static fw_status choose_fields(chooser *c, fw_matmul_shape *shape) {
     shape->band = default_band(task, shape);
     FW_TRY(fw_task_knob(task, &stages_knob, &shape->stages));
     FW_TRY(fw_task_knob(task, &band_knob, &shape->band));
+ shape->streams = default_streams(task, product, shape);
+ if (product->engine == FW_MMA_WARPGROUP) FW_TRY(fw_task_knob(task, &streams_knob, &shape->streams));
     if (!misfit) misfit = fw_derive_shape(task, product, shape);
     if (misfit) return FW_FAIL(FW_INVALID, "%s: with these knobs, %s", task->unit->name, misfit);
     shape->microseconds = fw_model_matmul(task, product, shape);

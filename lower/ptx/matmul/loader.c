@@ -52,7 +52,8 @@ static void load_by_tma(const fw_feed_loader *loader, const fw_site *site, const
 
     fw_dim row = fw_size_mul(kernel->sizes, loader->slice, loader->tile.rows / loader->sharers);
     for (int column = 0; column < loader->tile.columns; column += fw_box_columns(&loader->tile)) {
-        const ptx_box box = box_at(loader, site, row, column);
+        ptx_box box = box_at(loader, site, row, column);
+ box.is_read_once = loader->shape->streams >> loader->feed->operand->side & 1;
         if (!tile) {
             ptx_tma_prefetch(kernel->k, loader->map, &box);
             continue;

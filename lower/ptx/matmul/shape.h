@@ -15,6 +15,7 @@ typedef struct {
     int splits;   /* blocks that share one tile, each taking a part of K */
     int stages;
     int band; /* tiles are walked in bands this many clusters tall, to reuse L2 */
+ int streams; /* a bit for each side whose operand should not stay in L2 */
 
     /* These follow from the knobs. */
     int consumers;       /* warpgroups */
