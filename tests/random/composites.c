@@ -159,8 +159,7 @@ static void propose_block_dequantize(generator *g) {
     for (int i = 0; i < block.rank; i++) {
         block.dims[i] = number(g, INT64_C(1) << below(g, 6));
         extent *dim = &grid.dims[grid.rank - block.rank + i];
-        *dim = (extent){fw_format(g->arena, "ceil_div(%s,%s)", dim->text, block.dims[i].text),
-                        fw_divide_up(dim->value, block.dims[i].value)};
+        *dim = divided_up(g, *dim, block.dims[i].value);
     }
     named_operand(g, "scale", grid, fw_dtype_from_name(one_of(g, "f32|f16|bf16|f8e4m3|f8e8m0")));
     if (one_in(g, 3)) named_operand(g, "zero_point", grid, grid.type);
@@ -181,6 +180,13 @@ static void propose_take(generator *g) {
     for (int64_t rank = below(g, 3); indices.rank < rank;) indices.dims[indices.rank++] = some_extent(g, 12);
     argument(g, "%s, %s", x.name, new_input(g, indices).name);
     argument(g, "axis=%" PRId64, below(g, x.rank));
+}
+
+static void propose_segment_broadcast(generator *g) {
+    value x = some_value(g, 1);
+    operand(g, x);
+    operand(g, new_input(g, (value){.type = some_index_type(g), .rank = 1, .dims = {plus(g, x.dims[0], 1)}}));
+    argument(g, "rows=%s", some_extent(g, 100).text);
 }
 
 static void propose_clamp(generator *g) {
@@ -243,6 +249,7 @@ proposal composite_proposal(fw_op op) {
     case FW_OP_RANDOM_NORMAL:
     case FW_OP_RANDOM_BERNOULLI: return propose_random;
     case FW_OP_TAKE: return propose_take;
+    case FW_OP_SEGMENT_BROADCAST: return propose_segment_broadcast;
     case FW_OP_CLAMP: return propose_clamp;
     case FW_OP_ATTENTION: return propose_attention;
     default: return NULL;

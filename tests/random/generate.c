@@ -30,7 +30,7 @@ static fw_op some_op(generator *g) {
     case 10: return some_op_with(g, FW_REDUCTION);
     case 11:
         return fw_op_from_name(one_of(g, "reduce_sum|reduce_sum|reduce_max|reduce_mean|softmax|layer_norm|rms_norm"));
-    case 12: return FW_OP_MATMUL;
+    case 12: return one_in(g, 4) ? some_op_with(g, FW_PRODUCT) : FW_OP_MATMUL;
     case 13: return some_op_with(g, FW_COMPOSITE);
     default:
         return fw_op_from_name(one_of(
@@ -58,8 +58,9 @@ static const fw_schedule *admit(fw_arena *scratch, const generator *g, fw_graph 
         fw_status_free(status);
         return NULL;
     }
+    int64_t most_elements = fw_greater(g->most_elements, g->has_pattern ? PATTERN_MOST_ELEMENTS : 0);
     FW_EACH (shape, schedule->shapes)
-        if (shape->count > g->most_elements) return NULL;
+        if (shape->count > most_elements) return NULL;
     return fw_find_demand(scratch, schedule, NULL).cost <= most_evaluation_cost ? schedule : NULL;
 }
 
@@ -82,6 +83,49 @@ static bool try_statement(generator *g) {
     }
     fw_arena_free(scratch);
     return schedule;
+}
+
+static void append_statement(generator *g, const char *call) {
+    g->statement.call = call;
+    if (!g->is_pattern_refused) g->is_pattern_refused = !try_statement(g);
+}
+
+value append(generator *g, fw_dtype type, const char *format, ...) {
+    g->statement = (recipe_statement){.result_count = 1};
+    if (type) write_result_type(g, 0, type);
+    va_list arguments;
+    va_start(arguments, format);
+    append_statement(g, fw_format_v(g->arena, format, arguments));
+    va_end(arguments);
+    /* A stand-in lets the pattern run to its end with no checks of its own. */
+    return g->is_pattern_refused ? (value){"refused", FW_F32, 1, {number(g, 1)}} : FW_LAST(g->values);
+}
+
+void append_pair(generator *g, fw_dtype first, fw_dtype second, const char *call) {
+    g->statement = (recipe_statement){.result_count = 2};
+    write_result_type(g, 0, first);
+    write_result_type(g, 1, second);
+    append_statement(g, call);
+}
+
+value append_epilogue(generator *g, value y, value bias) {
+    if (!one_in(g, 4)) y = append(g, FW_NO_TYPE, "add(%s, %s)", y.name, new_input(g, bias).name);
+    if (one_in(g, 4)) {
+        const int *order = g->prefers_channels_last ? channels_last_order(y.rank) : NULL;
+        y = append(g, FW_NO_TYPE, "add(%s, %s)", y.name, (order ? ordered_input(g, y, order) : new_input(g, y)).name);
+    }
+    const char *activation = one_of(g, "relu|relu|gelu|gelu_tanh|silu|cast");
+    return append(g, some_narrowing(g), "%s(%s)", activation, y.name);
+}
+
+static void add_pattern(generator *g, recipe_focus focus) {
+    g->has_pattern = true;
+    generator before = *g;
+    do {
+        before.random = g->random;
+        *g = before;
+        (focus == FOCUS_PRODUCT ? append_product : append_convolution)(g);
+    } while (g->is_pattern_refused);
 }
 
 static void add_statements(generator *g, int64_t count);
@@ -152,8 +196,11 @@ static const char *some_output_layout(generator *g, const recipe_tensor *output)
         if (!statement->call && input->type == output->type && !strcmp(input->dims, output->dims) && one_in(g, 5))
             return fw_format(g->arena, "over %s", input->name);
     }
-    FW_EACH (shape, g->values)
-        if (!strcmp(shape->name, output->name)) return some_layout(g, shape, false);
+    FW_EACH (shape, g->values) {
+        if (strcmp(shape->name, output->name) != 0) continue;
+        const int *order = g->prefers_channels_last && !one_in(g, 6) ? channels_last_order(shape->rank) : NULL;
+        return order ? dense_layout(g, shape, order) : some_layout(g, shape, false);
+    }
     return NULL;
 }
 
@@ -170,13 +217,19 @@ static void lay_out_outputs(generator *g) {
         }
 }
 
-recipe generate_recipe(fw_arena *arena, uint64_t seed) {
+recipe generate_recipe(fw_arena *arena, uint64_t seed, recipe_focus focus) {
     generator g = {.arena = arena, .random = {seed}, .recipe = {.seed = seed}};
     g.random.state = fw_random_bits(&g.random);
     g.usual_type = fw_dtype_from_name(one_of(&g, "f32|f32|f32|f32|bf16|bf16|bf16|f16|f16|i32|f64"));
     g.prefers_multiples_of_8 = one_in(&g, 2);
     g.most_elements = one_in(&g, 16) ? LARGE_MOST_ELEMENTS : USUAL_MOST_ELEMENTS;
-    add_statements(&g, between(&g, 1, g.most_elements > USUAL_MOST_ELEMENTS || one_in(&g, 2) ? 4 : 12));
+    if (focus == FOCUS_NONE && one_in(&g, 6)) focus = one_in(&g, 3) ? FOCUS_CONVOLUTION : FOCUS_PRODUCT;
+    if (focus == FOCUS_NONE) {
+        add_statements(&g, between(&g, 1, g.most_elements > USUAL_MOST_ELEMENTS || one_in(&g, 2) ? 4 : 12));
+    } else {
+        add_pattern(&g, focus);
+        add_statements(&g, one_in(&g, 3) ? between(&g, 1, 3) : 0);
+    }
     choose_outputs(&g);
     lay_out_outputs(&g);
     g.recipe.target = one_of(&g, "sm_90|sm_90|sm_90|sm_90|sm_80|sm_80|sm_86|sm_89|sm_100|sm_120");

@@ -7,7 +7,7 @@
 #include "base/random.h"
 #include "tests/random/recipe.h"
 
-enum { USUAL_MOST_ELEMENTS = 30000, LARGE_MOST_ELEMENTS = 800000 };
+enum { USUAL_MOST_ELEMENTS = 30000, PATTERN_MOST_ELEMENTS = 300000, LARGE_MOST_ELEMENTS = 800000 };
 
 typedef struct {
     const char *text; /* binds as tightly as a number does */
@@ -30,8 +30,10 @@ typedef struct {
     bool is_callee;
     /* The character of this graph */
     fw_dtype usual_type;
-    bool prefers_multiples_of_8;
+    bool prefers_multiples_of_8, prefers_channels_last;
     int64_t most_elements;
+    bool has_pattern; /* whose tensors may be larger than that */
+    bool is_pattern_refused;
 
     /* The statement being proposed */
     fw_op op;
@@ -49,6 +51,9 @@ const char *one_of(generator *g, const char *words);
 extent number(generator *g, int64_t size);
 /* Odd, round, unit, empty or named, and at most about `most`. */
 extent some_extent(generator *g, int64_t most);
+bool is_number(extent dim);
+extent plus(generator *g, extent dim, int64_t term);
+extent divided_up(generator *g, extent dim, int64_t divisor);
 fw_dtype some_type(generator *g);
 fw_dtype some_index_type(generator *g);
 int64_t element_count(const value *shape);
@@ -60,9 +65,15 @@ void shuffle_axes(generator *g, int *order, int rank);
 bool same_dims(const value *a, const value *b);
 /* Strides, alignment and the like, or NULL for the defaults. */
 const char *some_layout(generator *g, const value *shape, bool is_input);
+/* Without gaps. `order` lists the axes from the outermost in. */
+const char *dense_layout(generator *g, const value *shape, const int *order);
+/* NULL for a rank that no convolution has. */
+const int *channels_last_order(int rank);
 
 /* A new input with those dims, in some layout, and of some type if the shape has none. */
 value new_input(generator *g, value shape);
+/* The same, but most often dense in that order. */
+value ordered_input(generator *g, value shape, const int *order);
 /* A tensor of at least that rank, most often the latest. */
 value some_value(generator *g, int least_rank);
 value some_floats(generator *g, int least_rank);
@@ -86,5 +97,19 @@ proposal composite_proposal(fw_op op);
 value propose_random_operands(generator *g);
 /* A tensor or literal that broadcasts to the shape. */
 const char *some_partner(generator *g, value shape);
+void propose_convolution(generator *g);
+
+/* A pattern is several statements that a backend may fuse, and that chance would seldom put together. If one of them
+ * is refused, all are dropped. */
+void append_product(generator *g);
+void append_convolution(generator *g);
+
+/* Adds a statement to the pattern and returns its result, which has `type` written unless that is FW_NO_TYPE. */
+FW_PRINTF(3, 4) value append(generator *g, fw_dtype type, const char *format, ...);
+void append_pair(generator *g, fw_dtype first, fw_dtype second, const char *call);
+/* A bias of that shape, perhaps a residual, and an activation. */
+value append_epilogue(generator *g, value y, value bias);
+/* A 16-bit type, or none. */
+fw_dtype some_narrowing(generator *g);
 
 #endif

@@ -234,7 +234,20 @@ static void propose_matmul(generator *g) {
     if (one_in(g, 8)) other.type = FW_NO_TYPE;
     other = matrix_shaped(g, other);
     argument(g, "%s, %s", x_is_first ? x.name : other.name, x_is_first ? other.name : x.name);
+    if (one_in(g, 6)) argument(g, "precision=tf32");
     if (one_in(g, 3)) write_result_type(g, 0, FW_F32);
+}
+
+static void propose_grouped_matmul(generator *g) {
+    value a = some_value(g, 2);
+    extent groups = some_extent(g, 6);
+    value b = {.type = one_in(g, 8) ? FW_NO_TYPE : a.type};
+    if (!one_in(g, 3)) b.dims[b.rank++] = groups;
+    b.dims[b.rank++] = a.dims[1];
+    b.dims[b.rank++] = some_extent(g, 60);
+    operand(g, a);
+    operand(g, matrix_shaped(g, b));
+    operand(g, new_input(g, (value){.type = some_index_type(g), .rank = 1, .dims = {plus(g, groups, 1)}}));
 }
 
 static value indices_for(generator *g, value shape, int axis) {
@@ -302,6 +315,10 @@ proposal primitive_proposal(fw_op op) {
         [FW_OP_PAD] = propose_pad,
         [FW_OP_CONCAT] = propose_concat,
         [FW_OP_MATMUL] = propose_matmul,
+        [FW_OP_GROUPED_MATMUL] = propose_grouped_matmul,
+        [FW_OP_CONVOLUTION] = propose_convolution,
+        [FW_OP_CONVOLUTION_BACKWARD_DATA] = propose_convolution,
+        [FW_OP_CONVOLUTION_BACKWARD_WEIGHT] = propose_convolution,
         [FW_OP_GATHER] = propose_gather,
         [FW_OP_SCATTER] = propose_scatter,
         [FW_OP_SEGMENT_REDUCE] = propose_segment_reduce,

@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "ir/graph.h"
 #include "tests/random/checks.h"
-#include "tests/support/test.h"
+#include "tests/support/kernel_test.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -20,6 +20,7 @@ enum { DEFAULT_COUNT = 300, DEFAULT_SHRINK_SECONDS = 30, SECONDS_FOR_A_CHECK = 1
 
 typedef struct {
     uint64_t first_seed, count;
+    recipe_focus focus;
     const char *device, *folder;
     int shrink_seconds;
     _Atomic uint64_t started, passed;
@@ -77,7 +78,7 @@ static bool fork_and_wait(const worker *self) {
 static _Noreturn void check_until_a_failure(const worker *self) {
     for (uint64_t position; (position = self->batch->started++) < self->batch->count; self->batch->passed++) {
         fw_arena *arena = fw_arena_new(NULL);
-        recipe test = generate_recipe(arena, self->batch->first_seed + position);
+        recipe test = generate_recipe(arena, self->batch->first_seed + position, self->batch->focus);
         for (size_t check = 0; check < check_count(); check++)
             if (!passes(self, &test, check, SECONDS_FOR_A_CHECK)) _exit(EXIT_SUCCESS);
         fw_arena_free(arena);
@@ -119,8 +120,8 @@ static const char *describe_failure(fw_arena *arena, const worker *self, const r
 static void shrink_and_report(worker *self) {
     fw_arena *arena = fw_arena_new(test_arena());
     self->failure = *self->child;
-    recipe test = shrink_recipe(arena, generate_recipe(arena, self->failure.seed), self->batch->shrink_seconds,
-                                fails_in_the_same_way, self);
+    recipe test = shrink_recipe(arena, generate_recipe(arena, self->failure.seed, self->batch->focus),
+                                self->batch->shrink_seconds, fails_in_the_same_way, self);
     const char *text = describe_failure(arena, self, &test);
     printf("\n%s", text);
     if (self->batch->folder) {
@@ -150,11 +151,20 @@ static uint64_t setting(const char *name, uint64_t otherwise) {
     return value;
 }
 
+static recipe_focus chosen_focus(void) {
+    const char *text = getenv("FW_RANDOM_FOCUS");
+    if (!text || !*text) return FOCUS_NONE;
+    if (!strcmp(text, "product")) return FOCUS_PRODUCT;
+    ck_assert_msg(!strcmp(text, "convolution"), "FW_RANDOM_FOCUS is \"%s\", not product or convolution", text);
+    return FOCUS_CONVOLUTION;
+}
+
 START_TEST(random_graphs_agree_with_the_reference) {
     const char *device = getenv("FW_TEST_DEVICE");
     batch *all = shared_memory(sizeof *all);
     all->first_seed = setting("FW_RANDOM_SEED", 1);
     all->count = setting("FW_RANDOM_COUNT", DEFAULT_COUNT);
+    all->focus = chosen_focus();
     all->device = device && *device ? device : "emulator";
     all->folder = getenv("FW_RANDOM_FOLDER");
     all->shrink_seconds = (int)setting("FW_RANDOM_SHRINK_SECONDS", DEFAULT_SHRINK_SECONDS);
@@ -192,7 +202,7 @@ START_TEST(the_generator_reaches_every_op_type_and_rank) {
     coverage seen = {0};
     for (uint64_t seed = 1; seed <= 1500; seed++) {
         fw_arena *arena = fw_arena_new(test_arena());
-        recipe test = generate_recipe(arena, seed);
+        recipe test = generate_recipe(arena, seed, FOCUS_NONE);
         fw_graph *graph = NULL;
         ASSERT_OK(recipe_graph(arena, &test, &graph));
         note_coverage(&seen, graph);
@@ -206,12 +216,42 @@ START_TEST(the_generator_reaches_every_op_type_and_rank) {
 }
 END_TEST
 
+/* Text that marks each part of the patterns. A part whose statements were always refused would go missing unseen. */
+static const struct {
+    recipe_focus focus;
+    const char *marks;
+} patterns[] = {
+    {FOCUS_PRODUCT,
+     "precision=tf32|a_scale=|b_scale=|: i4[|: f4e2m1[|order=[0,3,2,1,4]|step=2|= rms_norm(|= reduce_sum(|"
+     "= block_quantize(|= grouped_matmul(|= take(|= scatter(|= concat(|= segment_broadcast(|"
+     "= segment_reduce(|= scan("},
+    {FOCUS_CONVOLUTION, "= convolution(|_backward_data(|_backward_weight(|precision=tf32|flip=true|padding_after=|"
+                        "groups=64|stride=[2]|stride=[1,1,1]|dilation=[2,2]|= genstats(|size M in"},
+};
+
+START_TEST(a_focus_reaches_every_part_of_its_patterns) {
+    fw_arena *arena = test_arena();
+    fw_text graphs = {.arena = arena};
+    for (uint64_t seed = 1; seed <= 200; seed++) {
+        fw_arena *scratch = fw_arena_new(arena);
+        recipe test = generate_recipe(scratch, seed, patterns[_i].focus);
+        fw_text_add(&graphs, recipe_text(scratch, &test));
+        fw_arena_free(scratch);
+    }
+    for (char *rest = fw_copy_string(arena, patterns[_i].marks); rest;) {
+        const char *mark = strsep(&rest, "|");
+        ck_assert_msg(test_count_matches(fw_text_string(&graphs), mark) >= 2, "too few graphs have %s", mark);
+    }
+}
+END_TEST
+
 static bool has_a_product(const recipe *test, void *arena) { return strstr(recipe_text(arena, test), "= matmul("); }
 
 START_TEST(shrinking_leaves_only_what_fails) {
     fw_arena *arena = test_arena();
-    recipe test = generate_recipe(arena, 1);
-    while (test.statements.count < 12 || !has_a_product(&test, arena)) test = generate_recipe(arena, test.seed + 1);
+    recipe test = generate_recipe(arena, 1, FOCUS_NONE);
+    while (test.statements.count < 12 || !has_a_product(&test, arena))
+        test = generate_recipe(arena, test.seed + 1, FOCUS_NONE);
     test = shrink_recipe(arena, test, DEFAULT_SHRINK_SECONDS, has_a_product, arena);
     fw_graph *graph = NULL;
     ASSERT_OK(recipe_graph(arena, &test, &graph));
@@ -224,5 +264,6 @@ TEST_SUITE(random, tests) {
     tcase_set_timeout(tests, 0); /* each check has its own */
     tcase_add_test(tests, random_graphs_agree_with_the_reference);
     tcase_add_test(tests, the_generator_reaches_every_op_type_and_rank);
+    tcase_add_loop_test(tests, a_focus_reaches_every_part_of_its_patterns, 0, FW_COUNT(patterns));
     tcase_add_test(tests, shrinking_leaves_only_what_fails);
 }

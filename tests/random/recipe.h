@@ -39,8 +39,11 @@ typedef struct {
     uint64_t compile_flags, verify_flags;
 } recipe;
 
-/* The same seed gives the same recipe. Its graph is valid. */
-recipe generate_recipe(fw_arena *arena, uint64_t seed);
+/* What a graph is built around. With none, some graphs pick one of the others. */
+typedef enum { FOCUS_NONE, FOCUS_PRODUCT, FOCUS_CONVOLUTION } recipe_focus;
+
+/* The same seed and focus give the same recipe. Its graph is valid. */
+recipe generate_recipe(fw_arena *arena, uint64_t seed, recipe_focus focus);
 
 /* One graph's text, without what it needs before it. */
 const char *recipe_graph_text(fw_arena *arena, const recipe *self, const char *name);

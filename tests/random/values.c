@@ -3,6 +3,7 @@
 #include "tests/random/generator.h"
 
 #include <assert.h>
+#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -41,6 +42,21 @@ extent some_extent(generator *g, int64_t most) {
         size = one_in(g, 2) ? fw_power_of_two_above(fw_greater(size / 2, 8)) : fw_round_up(size, 8);
     return one_in(g, 5) ? named(g, size) : number(g, size);
 }
+
+bool is_number(extent dim) { return isdigit((unsigned char)dim.text[0]); }
+
+extent plus(generator *g, extent dim, int64_t term) {
+    if (is_number(dim)) return number(g, dim.value + term);
+    return term ? (extent){fw_format(g->arena, "(%s%+" PRId64 ")", dim.text, term), dim.value + term} : dim;
+}
+
+extent divided_up(generator *g, extent dim, int64_t divisor) {
+    int64_t quotient = fw_divide_up(dim.value, divisor);
+    if (is_number(dim)) return number(g, quotient);
+    return (extent){fw_format(g->arena, "ceil_div(%s,%" PRId64 ")", dim.text, divisor), quotient};
+}
+
+fw_dtype some_narrowing(generator *g) { return one_in(g, 3) ? FW_NO_TYPE : (fw_dtype)between(g, FW_F16, FW_BF16); }
 
 fw_dtype some_type(generator *g) {
     if (!one_in(g, 3)) return g->usual_type;
@@ -100,6 +116,17 @@ static const char *some_strides(generator *g, const value *shape, bool may_repea
     return fw_format(g->arena, "strides%s", dims_text(g, &strides));
 }
 
+const char *dense_layout(generator *g, const value *shape, const int *order) {
+    value strides = {.rank = shape->rank};
+    const char *span = "1";
+    for (int i = shape->rank - 1; i >= 0; i--) {
+        strides.dims[order[i]].text = span;
+        const char *dim = shape->dims[order[i]].text;
+        span = strcmp(span, "1") ? fw_format(g->arena, "%s*%s", span, dim) : dim;
+    }
+    return fw_format(g->arena, "strides%s", dims_text(g, &strides));
+}
+
 const char *some_layout(generator *g, const value *shape, bool is_input) {
     if (g->is_callee) return NULL;
     if (is_input && !shape->rank && one_in(g, 2)) return "by_value";
@@ -116,6 +143,12 @@ value new_input(generator *g, value shape) {
     FW_PUSH(g->arena, g->recipe.statements, (recipe_statement){.results = {tensor}, .result_count = 1});
     FW_PUSH(g->arena, g->values, shape);
     return shape;
+}
+
+value ordered_input(generator *g, value shape, const int *order) {
+    value input = new_input(g, shape);
+    if (!one_in(g, 8)) FW_LAST(g->recipe.statements).results[0].layout = dense_layout(g, &input, order);
+    return input;
 }
 
 static value some_shape(generator *g, int least_rank) {
