@@ -32,7 +32,9 @@ double fw_vary_sum(fw_variation *variation, fw_dtype compute, double sum, double
 double fw_vary_overflow(fw_variation *variation, double value) {
     const double outcomes[] = {value, 0, INFINITY, -INFINITY, NAN};
     variation->is_inexact = true;
-    return outcomes[fw_random_below(&variation->random, FW_COUNT(outcomes))];
+    /* By the share, so that in a biased run a node's values all go one way, and a sum of them can stay finite. */
+    size_t count = FW_COUNT(outcomes);
+    return outcomes[(size_t)((draw_share(variation) + 1) / 2 * (double)count) % count];
 }
 
 double fw_vary_tf32(fw_variation *variation, double value) {

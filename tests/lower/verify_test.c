@@ -58,6 +58,9 @@ static const graph_pair right_pairs[] = {
      INFINITE_TAP "p = pad(dy, before=[2], after=[2]) y = convolution(p, w)"},
     {"x: f32[1,4,3]", INFINITE_TAP "y = convolution_backward_weight(w, x, window=[3], padding=[1])",
      INFINITE_TAP "p = pad(x, before=[1], after=[1]) y = convolution_backward_weight(w, p, window=[3])"},
+    /* A scale that overflows every term of each sum, unless it is moved past the product. */
+    {"a: f8e4m3[9,64], b: f8e4m3[64,9]", "c = max(a, 2) s = mul(c, 3e38) p = matmul(s, b) y = mul(p, 1e-38)",
+     "c = max(a, 2) p = matmul(c, b) y = mul(p, 3.0)"},
     /* The sign of a zero. */
     {"x: f32[99]", "z = relu(x) y = reciprocal(z)", "n = neg(x) m = min(n, 0) z = neg(m) y = reciprocal(z)"},
 };
