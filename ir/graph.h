@@ -116,13 +116,14 @@ void fw_row_major_strides(fw_sizes *sizes, const fw_type *type, fw_dim *strides)
 bool fw_is_row_major(fw_sizes *sizes, const fw_tensor_data *tensor);
 /* The elements from a tensor's first to past its last; 0 if it is empty. */
 fw_dim fw_span(fw_sizes *sizes, const fw_tensor_data *tensor);
+/* Strides with the axes in that order, outermost first, and rows padded to a multiple of `pitch` elements. Returns
+ * whether a graph may state them. */
+bool fw_ordered_strides(const fw_graph *graph, fw_tensor tensor, const int *order, int pitch, fw_dim *strides);
 /* Whether they are inputs that differ in nothing but their buffers. */
 bool fw_are_alike_inputs(const fw_graph *graph, fw_tensors tensors);
 /* Whether its strides provably give each element a place of its own. */
 bool fw_has_distinct_elements(fw_sizes *sizes, const fw_tensor_data *tensor);
 fw_dim fw_span_bytes(fw_sizes *sizes, const fw_tensor_data *tensor);
-/* Whether they are inputs that differ in nothing but their buffers. */
-bool fw_are_alike_inputs(const fw_graph *graph, fw_tensors tensors);
 /* "bf16[M,768]" */
 const char *fw_type_text(fw_arena *arena, const fw_sizes *sizes, const fw_type *type);
 /* For messages: the tensor's name, or a description of it if it has none. */

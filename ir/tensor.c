@@ -101,3 +101,18 @@ bool fw_are_alike_inputs(const fw_graph *graph, fw_tensors tensors) {
     }
     return true;
 }
+
+/* A graph may not state strides that span too much, that are not proved to keep elements apart, or whose sign is
+ * unproved, as that of N * (K - 1) is once it is multiplied out. */
+bool fw_ordered_strides(const fw_graph *graph, fw_tensor tensor, const int *order, int pitch, fw_dim *strides) {
+    fw_sizes *sizes = graph->sizes;
+    fw_tensor_data data = *fw_tensor_at(graph, tensor);
+    fw_dim stride = 1;
+    bool is_positive = true;
+    for (int i = data.type.rank - 1; i >= 0; i--, pitch = 1) {
+        strides[order[i]] = data.strides[order[i]] = stride;
+        is_positive &= fw_size_at_least(sizes, stride, 0) == 1;
+        stride = fw_size_mul(sizes, fw_size_ceil_div(sizes, fw_size_mul(sizes, stride, data.type.dims[order[i]]), pitch), pitch);
+    }
+    return is_positive && fw_size_mul(sizes, fw_span(sizes, &data), sizeof(double)) != FW_NO_SIZE && fw_has_distinct_elements(sizes, &data);
+}

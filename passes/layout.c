@@ -46,33 +46,14 @@ static fw_status cost_around(const chooser *c, fw_tensor tensor, double *total) 
     return FW_OK;
 }
 
-/* A graph may not state strides that span too much, that are not proved to keep elements apart, or whose sign is
- * unproved, as that of N * (K - 1) is once it is multiplied out. */
-static bool can_be_stated(const chooser *c, fw_tensor tensor, const layout *proposed) {
-    fw_sizes *sizes = c->graph->sizes;
-    fw_tensor_data data = *fw_tensor_at(c->graph, tensor);
-    for (int axis = 0; axis < data.type.rank; axis++) {
-        data.strides[axis] = proposed->strides[axis];
-        if (fw_size_at_least(sizes, data.strides[axis], 0) != 1) return false;
-    }
-    return fw_size_mul(sizes, fw_span(sizes, &data), sizeof(double)) != FW_NO_SIZE &&
-           fw_has_distinct_elements(sizes, &data);
-}
+
 
 /* `order` lists the axes, outermost first. The first candidate is row-major, which needs no stating. */
 static void propose(chooser *c, fw_tensor tensor, const int *order, bool pads_rows) {
-    fw_sizes *sizes = c->graph->sizes;
     fw_dims dims = fw_tensor_dims(c->graph, tensor);
-    int pitch = PITCH_BYTES * 8 / fw_dtype_bits(fw_tensor_type(c->graph, tensor));
+    int pitch = pads_rows ? PITCH_BYTES * 8 / fw_dtype_bits(fw_tensor_type(c->graph, tensor)) : 1;
     layout proposed = {{0}};
-    fw_dim stride = 1;
-    for (size_t i = dims.count; i-- > 0;) {
-        proposed.strides[order[i]] = stride;
-        stride = fw_size_mul(sizes, stride, dims.items[order[i]]);
-        if (pads_rows && i == dims.count - 1)
-            stride = fw_size_mul(sizes, fw_size_ceil_div(sizes, stride, pitch), pitch);
-    }
-    if (c->candidates.count && !can_be_stated(c, tensor, &proposed)) return;
+    if (!fw_ordered_strides(c->graph, tensor, order, pitch, proposed.strides) && c->candidates.count) return;
     FW_EACH (known, c->candidates) {
         bool is_same = true;
         for (size_t axis = 0; axis < dims.count; axis++)

@@ -84,6 +84,9 @@ static bool is_allowed(const char *kind) {
 fw_device *test_gpu(void) {
     if (!is_allowed("cuda")) return NULL;
     const char *name = getenv("FW_TEST_DEVICE");
+    /* Making a context takes longer than most tests, so tests that share a process (CK_FORK=no) keep one open. */
+    static fw_device *kept_open;
+    if (name && *name && !kept_open) fw_status_free(fw_device_open(name, &kept_open));
     if (name && *name) return test_device(name);
     const fw_driver *driver = NULL;
     fw_status status = fw_driver_open(&driver);

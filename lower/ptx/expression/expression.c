@@ -261,14 +261,14 @@ static fw_leeway leeway_of_operands(const fw_expressions *set, const fw_expr *ex
     return keeps_relative_error || expr->leeway == FW_EXACT ? expr->leeway : FW_FEW_UNITS;
 }
 
-static void need_exactly(fw_expr *root) {
+void fw_need_exactly(fw_expr *root) {
     root->is_certain = true;
     root->leeway = FW_EXACT;
 }
 
 void fw_finish_expressions(fw_expressions *set, fw_expr *other_root, bool is_strict) {
-    if (other_root) need_exactly(other_root);
-    FW_EACH (store, set->stores) need_exactly(store->value);
+    if (other_root) fw_need_exactly(other_root);
+    FW_EACH (store, set->stores) fw_need_exactly(store->value);
     for (size_t id = set->exprs.count; id-- > 0;) {
         fw_expr *expr = set->exprs.items[id];
         if (is_strict || !fw_is_float(expr->type)) expr->leeway = FW_EXACT;

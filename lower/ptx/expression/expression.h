@@ -117,6 +117,8 @@ fw_anchor *fw_add_anchor(fw_expressions *set, fw_tensor tensor, const fw_subscri
                          fw_expr *operand);
 /* Writes `value` to an output of the body. The pointer dies at the next store. */
 fw_store *fw_add_store(fw_expressions *set, fw_tensor output, const fw_subscript *index, fw_expr *value);
+/* Marks a value that is used other than by a store. */
+void fw_need_exactly(fw_expr *root);
 /* After the last store: settles the loads' guards and every leeway. */
 void fw_finish_expressions(fw_expressions *set, fw_expr *other_root, bool is_strict);
 

@@ -22,11 +22,11 @@ static double waste_of(const fw_sweep *sweep, const fw_access *access) {
     double run = 1;
     for (int axis = 0; axis < tiling->rank; axis++) {
         double stride = (double)access->strides[tiling->axes[axis].members[0]];
-        if (stride > 0 && stride != run) break;
-        if (stride > 0) run *= fmin(sweep->layout.shape[axis], (double)tiling->axes[axis].planned);
+        if (stride > run) break;
+        run += stride * (fmin(sweep->layout.shape[axis], (double)tiling->axes[axis].planned) - 1);
     }
     double narrow_penalty = access->is_heavy && fw_vector_width(tiling, access, 0) * element_bytes < 8 ? 1.15 : 1;
-    return access->is_heavy ? narrow_penalty * fmin(fmax(SECTOR_BYTES / (run * element_bytes), 1), 8) : 1;
+    return access->is_heavy ? narrow_penalty * fmin(fmax(SECTOR_BYTES / (fmax(run, 1) * element_bytes), 1), 8) : 1;
 }
 
 /* Several loads of one source mostly hit the cache. */

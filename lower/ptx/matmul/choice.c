@@ -5,7 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { MOST_SPLITS = 256, TUNED_SHAPES = 14, NARROW_TILE = 64 };
+enum { MOST_SPLITS = 256, TUNED_SHAPES = 14, NARROW_TILE = 64, ENOUGH_IN_FLIGHT = 100 << 10 };
 
 static const fw_knob swap_knob = {
     "swap", "Whether tiles are transposed: the result's columns take the place of its rows.", 0, 1, 1};
@@ -16,6 +16,7 @@ static const fw_knob pingpong_knob = {"pingpong", "Whether two warpgroups take t
                                       0, 1, 1};
 static const fw_knob cluster_m_knob = {"cluster_m", "Blocks along M that share loads of B.", 1, 4, 0};
 static const fw_knob cluster_n_knob = {"cluster_n", "Blocks along N that share loads of A.", 1, 4, 0};
+static const fw_knob cluster_k_knob = {"cluster_k", "Blocks of a cluster that share a tile along K.", 1, 4, 0};
 static const fw_knob splits_knob = {"splits", "Blocks that share a tile along K; a second launch adds their sums.", 1,
                                     MOST_SPLITS, 1};
 static const fw_knob stages_knob = {"stages", "Steps of K that shared memory holds.", 2, 16, 1};
@@ -23,7 +24,8 @@ static const fw_knob band_knob = {"band", "Clusters along M that are walked toge
 
 static const fw_knob streams_knob = {"streams", "Operands that leave L2 first: 1 for A, 2 for B, 3 for both.", 0, 3, 1};
 
-typedef struct { fw_task *task;
+typedef struct {
+    fw_task *task;
     fw_product products[2]; /* as written, and swapped once that is wanted */
     FW_VEC(fw_matmul_shape) shapes;
     const char *misfit; /* of some shape that cannot be built */
@@ -53,11 +55,23 @@ static const fw_product *product_for(chooser *c, int swap) {
 
 /* Beyond this many, the epilogue or the operands' fragments are likely to spill. */
 static int comfortable_accumulators(const fw_product *product, const fw_matmul_shape *shape) {
-    if (product->engine != FW_MMA_WARPGROUP) return product->engine == FW_MMA_WARP ? 96 : 64;
-    bool is_lean =
-        product->epilogue->sources.count == 1 && product->epilogue->exprs.count <= 2 && product->outputs[0].source;
-    if (shape->consumer_registers <= 208 || product->terms->a->is_evaluated || product->reductions) return 128;
-    return (shape->pingpong && is_lean) || product->terms->scale_block ? 192 : 160;
+    const fw_expressions *set = product->epilogue;
+    int weight = 0;
+    bool loads_vectors = false;
+    FW_EACH (expr, set->exprs) {
+        weight += fw_expr_weight(set, *expr);
+        loads_vectors |= (*expr)->kind == FW_EXPR_LOAD && (*expr)->axes;
+    }
+    bool is_busy = product->terms->a->is_evaluated || product->terms->scale_block;
+    if (product->engine != FW_MMA_WARPGROUP)
+        return product->engine == FW_MMA_SCALAR ? 64 : is_busy || product->reductions || weight > 24 ? 96 : 128;
+    bool reduces_all = true;
+    FW_EACH (anchor, set->anchors)
+        reduces_all &= !anchor->reducer.op || (!anchor->result->axes && fw_field_count(&anchor->reducer) == 1);
+    if (shape->consumer_registers <= 208 || is_busy || !reduces_all) return 128;
+    return shape->pingpong && weight <= 8 && !loads_vectors && product->outputs[0].source && product->term_count == 1
+               ? 192
+               : 160;
 }
 
 static bool consider(chooser *c, fw_matmul_shape shape) {
@@ -84,7 +98,14 @@ static void consider_splitting(chooser *c, fw_matmul_shape shape) {
     const fw_contraction *sum = &product->terms->sum;
     double steps = (double)fw_planned(task, sum->k) * fw_mean_slabs(sum) / shape.depth;
     shape.splits = (int)fmin(fmin(MOST_SPLITS, steps / LEAST_STEPS), task->target->multiprocessors / fmax(blocks, 1));
-    if (shape.splits > 1) consider(c, shape);
+    if (shape.splits < 2) return;
+    consider(c, shape);
+    int most = shape.splits;
+    shape.splits = 1;
+    for (shape.cluster_k = 2;
+         shape.cluster_k <= fw_lesser(most, cluster_k_knob.most) && product->engine == FW_MMA_WARPGROUP;
+         shape.cluster_k *= 2)
+        consider(c, shape);
 }
 
 static void consider_tile(chooser *c, int swap, int rows, int columns, int depth) {
@@ -92,8 +113,8 @@ static void consider_tile(chooser *c, int swap, int rows, int columns, int depth
     const fw_product *product = &c->products[swap];
     for (size_t i = 0; i < (can_multicast(product) ? FW_COUNT(clusters) : 1); i++) {
         for (int pingpong = 0; pingpong <= (product->engine == FW_MMA_WARPGROUP); pingpong++) {
-            const fw_matmul_shape shape = {swap,     {rows, columns}, depth, {clusters[i][0], clusters[i][1]},
-                                           pingpong, .splits = 1};
+            const fw_matmul_shape shape = {swap,     {rows, columns}, depth,         {clusters[i][0], clusters[i][1]},
+                                           pingpong, .splits = 1,     .cluster_k = 1};
             if (consider(c, shape)) consider_splitting(c, shape);
         }
     }
@@ -145,8 +166,10 @@ static int default_streams(const fw_task *task, const fw_product *product, const
     int streams = 0;
     FW_EACH (feed, product->terms->feeds) {
         int other = 1 - feed->operand->side;
-        bool is_read_once = fw_planned(task, fw_side_extent(product, other)) <= (int64_t)shape->tile[other] * shape->cluster[other];
-        if (is_read_once && feed->strided.source && fw_planned(task, feed->strided.source->bytes) > LARGE_BYTES) streams |= 1 << feed->operand->side;
+        bool is_read_once =
+            fw_planned(task, fw_side_extent(product, other)) <= (int64_t)shape->tile[other] * shape->cluster[other];
+        if (is_read_once && feed->strided.source && fw_planned(task, feed->strided.source->bytes) > LARGE_BYTES)
+            streams |= 1 << feed->operand->side;
     }
     return streams;
 }
@@ -157,8 +180,8 @@ static void suggest(const chooser *c, const fw_matmul_shape *shape, int band) {
                    shape->depth, shape->splits, band);
     if (can_swap(c->products)) fw_text_printf(&setting, ",swap=%d", shape->swap);
     if (c->products->engine == FW_MMA_WARPGROUP)
-        fw_text_printf(&setting, ",pingpong=%d,cluster_m=%d,cluster_n=%d", shape->pingpong, shape->cluster[0],
-                       shape->cluster[1]);
+        fw_text_printf(&setting, ",pingpong=%d,cluster_m=%d,cluster_n=%d,cluster_k=%d", shape->pingpong,
+                       shape->cluster[0], shape->cluster[1], shape->cluster_k);
     fw_suggest_knobs(c->task->unit->knobs, "%s", fw_text_string(&setting));
 }
 
@@ -177,7 +200,7 @@ static fw_status choose_field(chooser *c, const fw_knob *knob, fw_matmul_shape *
 
 static fw_status choose_fields(chooser *c, fw_matmul_shape *shape) {
     fw_task *task = c->task;
-    *shape = (fw_matmul_shape){.cluster = {1, 1}};
+    *shape = (fw_matmul_shape){.cluster = {1, 1}, .cluster_k = 1};
     if (can_swap(c->products)) FW_TRY(choose_field(c, &swap_knob, shape, &shape->swap, 0));
     if (!c->shapes.count) {
         FW_TRY(list_shapes(c, shape->swap));
@@ -187,21 +210,27 @@ static fw_status choose_fields(chooser *c, fw_matmul_shape *shape) {
     FW_TRY(choose_field(c, &tile_m_knob, shape, &shape->tile[0], 128));
     FW_TRY(choose_field(c, &tile_n_knob, shape, &shape->tile[1], 64));
     FW_TRY(choose_field(c, &tile_k_knob, shape, &shape->depth, fw_least_depth(product)));
+    FW_TRY(choose_field(c, &splits_knob, shape, &shape->splits, 1));
     if (product->engine == FW_MMA_WARPGROUP) {
         FW_TRY(choose_field(c, &pingpong_knob, shape, &shape->pingpong, 0));
         FW_TRY(choose_field(c, &cluster_m_knob, shape, &shape->cluster[0], 1));
         FW_TRY(choose_field(c, &cluster_n_knob, shape, &shape->cluster[1], 1));
+        FW_TRY(choose_field(c, &cluster_k_knob, shape, &shape->cluster_k, 1));
     }
-    FW_TRY(choose_field(c, &splits_knob, shape, &shape->splits, 1));
+
     const char *misfit = fw_derive_shape(task, product, shape);
     shape->band = default_band(task, shape);
+    shape->streams = default_streams(task, product, shape);
+    double microseconds = misfit ? 0 : fw_model_matmul(task, product, shape);
+    /* From memory, more bytes in flight than hide its latency only delay the first step. */
+    if (shape->streams && !misfit && shape->tile[1] <= NARROW_TILE / 2)
+        shape->stages = (int)fw_lesser(shape->stages, fw_greater(ENOUGH_IN_FLIGHT / shape->stage_bytes, 4));
     FW_TRY(fw_task_knob(task, &stages_knob, &shape->stages));
     FW_TRY(fw_task_knob(task, &band_knob, &shape->band));
- shape->streams = default_streams(task, product, shape);
- if (product->engine == FW_MMA_WARPGROUP) FW_TRY(fw_task_knob(task, &streams_knob, &shape->streams));
+    if (product->engine == FW_MMA_WARPGROUP) FW_TRY(fw_task_knob(task, &streams_knob, &shape->streams));
     if (!misfit) misfit = fw_derive_shape(task, product, shape);
     if (misfit) return FW_FAIL(FW_INVALID, "%s: with these knobs, %s", task->unit->name, misfit);
-    shape->microseconds = fw_model_matmul(task, product, shape);
+    shape->microseconds = microseconds;
     return FW_OK;
 }
 

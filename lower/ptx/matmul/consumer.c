@@ -31,7 +31,7 @@ static void release(const consumer *c, kb_value empty_barrier, bool lanes_have_r
     const fw_dim *place = c->m->schedule.place;
     fw_dim lane = c->m->lane;
     ptx_address barrier = ptx_shared(empty_barrier, 0);
-    if (fw_cluster_size(c->m->shape) > 1) {
+    if (fw_multicasts(c->m->shape)) {
         fw_dim is_along_n = fw_size_at_least(sizes, lane, cluster[0]);
         fw_dim row =
             fw_size_mod(sizes, fw_size_mul_add(sizes, fw_size_sub(sizes, 1, is_along_n), lane, place[0]), cluster[0]);
@@ -222,6 +222,37 @@ static void pass_turn(const consumer *c, kb_value number) {
     }
 }
 
+/* The other blocks of a cluster that splits K send their sums to the first, which adds them in order. */
+static void finish_in_cluster(const consumer *c, const kb_value *sums) {
+    fw_kernel *kernel = c->kernel;
+    kb *k = kernel->k;
+    fw_sizes *sizes = kernel->sizes;
+    const fw_matmul_kernel *m = c->m;
+    const fw_team *team = &c->mma.team;
+    int bytes = fw_sums_bytes(m->product, m->shape);
+    int each = fw_register_bytes(sums->type);
+    int others = m->shape->cluster_k - 1;
+    ptx_address own =
+        fw_shared_address(kernel, kb_shared(k, others * bytes, each), fw_size_mul(sizes, team->thread, each));
+    KB_IF (k, fw_index(kernel, m->schedule.place_k, KB_PRED)) {
+        ptx_address to = own;
+        to.base =
+            kb_add(k, to.base, fw_index(kernel, fw_size_mul_add(sizes, m->schedule.place_k, bytes, -bytes), KB_I32));
+        to = ptx_in_block(k, to, kb_i32(k, 0));
+        ptx_address barrier = ptx_in_block(k, ptx_shared(m->sums_barrier, 0), kb_i32(k, 0));
+        for (int i = 0; i < count_accumulators(c); i++, to.offset += (int64_t)team->threads * each)
+            ptx_store_async(k, to, barrier, kb_true(k), sums[i]);
+        kb_else(k);
+        fw_await_bytes(kernel, team, m->sums_barrier, others * bytes, kb_i32(k, 0));
+        kb_value *totals = FW_COPY(kernel->arena, kb_value, sums, count_accumulators(c));
+        for (int i = 0; i < others * count_accumulators(c); i++, own.offset += (int64_t)team->threads * each) {
+            kb_value *total = &totals[i % count_accumulators(c)];
+            *total = kb_add(k, *total, fw_load_register(kernel, own, sums->type));
+        }
+        fw_emit_epilogue(&c->epilogue, &c->work, totals);
+    }
+}
+
 static void consume_work(consumer *c, kb_value number) {
     const fw_product *product = c->m->product;
     const fw_term *last = &product->terms[product->term_count - 1];
@@ -238,7 +269,10 @@ static void consume_work(consumer *c, kb_value number) {
         if (c->m->shape->pingpong && term == last) pass_turn(c, number);
         sums = take_sums(c, &state, steps);
     }
-    fw_emit_epilogue(&c->epilogue, &c->work, sums);
+    if (c->m->shape->cluster_k > 1)
+        finish_in_cluster(c, sums);
+    else
+        fw_emit_epilogue(&c->epilogue, &c->work, sums);
 }
 
 void fw_run_consumers(fw_matmul_kernel *m) {

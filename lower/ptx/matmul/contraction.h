@@ -21,7 +21,7 @@ typedef struct {
     int inner_axis;       /* of the result, along which its elements are best kept together */
 } fw_contraction;
 
-/* A step of the kernel takes `step` of K. Taps become slabs if their channels nearly fill whole steps. */
+/* A step of the kernel takes `step` of K. Taps become slabs if their channels nearly fill whole steps, and never if `step` is 0. */
 fw_contraction fw_contraction_of(fw_graph *body, fw_sizes *sizes, fw_node node, int step);
 /* The most slabs that a sum walks, those that one element's does, and their mean. */
 static inline fw_dim fw_walked_slabs(const fw_contraction *sum) { return sum->grouping ? 1 : sum->slabs; }

@@ -21,7 +21,7 @@ void fw_arrange_convolution(fw_contraction *sum, int step) {
     sum->own_axes[1] = sums_pixels ? all & ~1U : 1U << FW_CHANNEL_AXIS;
     sum->own_axes[0] = all & ~sum->own_axes[1];
     sum->inner_axis = FW_CHANNEL_AXIS;
-    if (sums_pixels) return;
+    if (sums_pixels || !step) return;
     int64_t channels = fw_typical(sum->sizes, count_channels(sum, &c));
     sum->is_phased = fw_has_phases(sum->sizes, sum->body, sum->node);
     if (!sum->is_phased && 3 * fw_round_up(channels, step) > 4 * channels) return;

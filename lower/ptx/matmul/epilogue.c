@@ -11,12 +11,20 @@ typedef struct {
     int first_register;
 } slice;
 
+typedef struct {
+    const fw_anchor *anchor;
+    fw_tile_reduction plan;
+    fw_partial partial;
+} reduction;
+
 /* One tile on its way out. */
 typedef struct {
     const fw_epilogue *epilogue;
     const fw_work *work;
     int count; /* of each thread's points */
     FW_VEC(slice) slices;
+    FW_VEC(reduction) spread; /* the reductions that only a second launch reads */
+    uint32_t unfinished;      /* their anchors */
 } tile;
 
 fw_epilogue fw_start_epilogue(fw_task *task, const fw_schedule *schedule, const fw_mma *mma, fw_dim warp,
@@ -85,21 +93,36 @@ const kb_value *fw_start_of_term(const fw_epilogue *epilogue, const fw_work *wor
 
 /* Reductions */
 
-static fw_tile_reduction plan_of(const tile *t, const fw_anchor *anchor) {
-    fw_tile_reduction plan;
-    fw_plan_tile_reduction(t->epilogue->product, anchor, &t->epilogue->mma->layout, &plan);
-    return plan;
+static reduction start_reduction(const tile *t, const fw_anchor *anchor) {
+    reduction r = {anchor};
+    fw_plan_tile_reduction(t->epilogue->product, anchor, &t->epilogue->mma->layout, &r.plan);
+    r.partial = (fw_partial){anchor->reducer, FW_NEW(t->epilogue->kernel->arena, fw_state,
+                                                     fw_partial_count(&r.plan.layout, r.plan.reduced))};
+    return r;
+}
+
+static fw_state *state_of(const tile *t, const reduction *r, int register_number) {
+    return &r->partial
+                .states[fw_partial_of(t->epilogue->kernel->sizes, &r->plan.layout, r->plan.reduced, register_number)];
+}
+
+/* A slice at a time, so that its values need not stay in registers. */
+static void add_slice(const tile *t, const reduction *r, const slice *s) {
+    fw_kernel *kernel = t->epilogue->kernel;
+    fw_state *states = FW_NEW(kernel->arena, fw_state, s->batch->count);
+    fw_batch_states(s->batch, r->anchor, ~0U, states);
+    for (int p = 0; p < s->batch->count; p++) {
+        fw_state *total = state_of(t, r, s->first_register + p);
+        *total = total->fields->ref ? fw_combine_states(kernel, &r->anchor->reducer, *total, states[p]) : states[p];
+    }
 }
 
 /* Each point's state, over the part of the tile that it is reduced with. */
-static fw_state *reduce_tile(const tile *t, const fw_anchor *anchor, const fw_tile_reduction *plan) {
+static const fw_state *combine_threads(const tile *t, reduction *r) {
     fw_kernel *kernel = t->epilogue->kernel;
     fw_state *states = FW_NEW(kernel->arena, fw_state, t->count);
-    FW_EACH (s, t->slices) fw_batch_states(s->batch, anchor, ~0U, &states[s->first_register]);
-    fw_partial partial = fw_fold_registers(kernel, &plan->layout, plan->reduced, &anchor->reducer, states);
-    fw_exchange_partials(kernel, &t->epilogue->mma->team, &plan->layout, plan->reduced, &partial, 1);
-    for (int r = 0; r < t->count; r++)
-        states[r] = partial.states[fw_partial_of(kernel->sizes, &plan->layout, plan->reduced, r)];
+    fw_exchange_partials(kernel, &t->epilogue->mma->team, &r->plan.layout, r->plan.reduced, &r->partial, 1);
+    for (int i = 0; i < t->count; i++) states[i] = *state_of(t, r, i);
     return states;
 }
 
@@ -142,16 +165,19 @@ static void write_parts(const tile *t, const fw_anchor *anchor, const fw_tile_re
                        &states[s->first_register], &numbers[s->first_register], count);
 }
 
-/* Anchors are listed after those that they read. */
-static void reduce(const tile *t) {
+/* Does the reductions that lie within the tile, and starts the others. Anchors are listed after those that they read.
+ */
+static void start_reductions(tile *t) {
     FW_EACH (anchor, t->epilogue->product->epilogue->anchors) {
         if (!anchor->reducer.op) continue;
-        const fw_tile_reduction plan = plan_of(t, anchor);
-        const fw_state *states = reduce_tile(t, anchor, &plan);
-        if (plan.spread)
-            write_parts(t, anchor, &plan, states);
-        else
-            bind_reduction(t, anchor, states);
+        reduction r = start_reduction(t, anchor);
+        if (r.plan.spread) {
+            FW_PUSH(t->epilogue->kernel->arena, t->spread, r);
+            t->unfinished |= anchor->result->anchors;
+            continue;
+        }
+        FW_EACH (s, t->slices) add_slice(t, &r, s);
+        bind_reduction(t, anchor, combine_threads(t, &r));
     }
 }
 
@@ -201,7 +227,7 @@ static void store_vectors(const tile *t, fw_batch *batch, size_t number, const f
 static void store_slice(const tile *t, fw_batch *batch, const fw_point *corner) {
     const fw_staging *staging = &t->epilogue->staging;
     const fw_expressions *set = batch->set;
-    uint32_t unfinished = t->epilogue->parts->anchors;
+    uint32_t unfinished = t->unfinished;
     FW_EACH (store, set->stores)
         if (!(store->value->anchors & unfinished)) fw_batch_stored_values(batch, store->value, &(bool){false});
     for (size_t i = 0; i < set->stores.count; i++) {
@@ -234,15 +260,19 @@ static tile cut_into_slices(const fw_epilogue *epilogue, const fw_work *work, co
 void fw_emit_epilogue(const fw_epilogue *epilogue, const fw_work *work, const kb_value *sums) {
     fw_kernel *kernel = epilogue->kernel;
     fw_sizes *sizes = kernel->sizes;
-    const tile t = cut_into_slices(epilogue, work, sums);
+    tile t = cut_into_slices(epilogue, work, sums);
     const fw_point *corners = result_points(
         epilogue, work, fw_size_mul(sizes, fw_size_div(sizes, epilogue->mma->team.thread, PTX_WARP), PTX_WARP));
     /* The table of groups has entries to spare, which matter only as the empty parts of reductions. */
     bool may_be_spare = epilogue->product->grouping == FW_GROUPED_ROWS && !epilogue->product->reductions;
     KB_IF (kernel->k,
            fw_index(kernel, may_be_spare ? fw_size_less(sizes, work->span.first, work->span.end) : 1, KB_PRED)) {
-        reduce(&t);
-        FW_EACH (s, t.slices) store_slice(&t, s->batch, &corners[s->first_register]);
+        start_reductions(&t);
+        FW_EACH (s, t.slices) {
+            FW_EACH (r, t.spread) add_slice(&t, r, s);
+            store_slice(&t, s->batch, &corners[s->first_register]);
+        }
+        FW_EACH (r, t.spread) write_parts(&t, r->anchor, &r->plan, combine_threads(&t, r));
     }
 }
 

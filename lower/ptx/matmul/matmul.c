@@ -4,6 +4,9 @@
 #include "lower/ptx/expression/space.h"
 #include "lower/ptx/family/sweep.h"
 #include "lower/ptx/matmul/roles.h"
+#include "lower/ptx/matmul/stencil.h"
+
+#include <math.h>
 
 static void set_up(fw_matmul_kernel *m) {
     fw_kernel *kernel = m->kernel;
@@ -23,6 +26,7 @@ static void set_up(fw_matmul_kernel *m) {
         for (size_t j = 0; j < feeds->count; j++)
             m->loaders[i][j] = fw_start_loader(kernel, shape, &feeds->items[j], m->schedule.place);
     }
+    if (shape->cluster_k > 1) m->sums_barrier = fw_make_barriers(kernel, 1, 1);
     fw_prefetch_inputs(m);
     const fw_team block = fw_whole_block(kernel);
     if (fw_cluster_size(shape) > 1)
@@ -49,7 +53,7 @@ static fw_status emit_kernel(fw_task *task, const fw_product *product, const fw_
                                                    fw_size_mul(task->sizes, m->schedule.work, fw_cluster_size(shape)));
     kb *k = kernel->k;
     kernel->launch.cluster = fw_cluster_size(shape);
-    kernel->launch.is_persistent = true;
+    kernel->launch.is_persistent = shape->cluster_k == 1;
     kernel->least_blocks = 1;
     set_up(m);
     fw_await_inputs(kernel);
@@ -107,11 +111,12 @@ const char *fw_describe_matmul(fw_arena *arena, const fw_matmul_plan *matmul) {
     if (product->terms->scale_block) fw_text_add(&text, "; scaled after each step");
     if (product->terms->sum.is_phased) fw_text_add(&text, "; each phase of the stride takes its own taps");
     if (product->reductions) fw_text_add(&text, "; reductions in the epilogue");
+    if (shape->cluster_k > 1) fw_text_printf(&text, "; K split %d ways within a cluster", shape->cluster_k);
     if (shape->splits > 1) fw_text_printf(&text, "; K split %d ways and summed by a second launch", shape->splits);
     return fw_text_string(&text);
 }
 
-static fw_status analyse(fw_task *task) {
+static fw_status analyse_matmul(fw_task *task) {
     fw_expressions *set = fw_expressions_new(task->arena, task->sizes, task->body);
     set->product_type = fw_product_anchor_type(task);
     fw_space_add_roots(fw_space_new(set));
@@ -128,6 +133,22 @@ static fw_status analyse(fw_task *task) {
     return FW_OK;
 }
 
+/* Infinite if the family refuses. No knob is declared. */
+static double time_of(fw_task trial, fw_status (*analyse_as)(fw_task *)) {
+    trial.unit = NULL;
+    fw_status status = analyse_as(&trial);
+    double microseconds = status ? INFINITY : trial.microseconds;
+    fw_status_free(status);
+    return microseconds;
+}
+
+static fw_status analyse(fw_task *task) {
+    if (!fw_may_be_stencil(task) || time_of(*task, fw_stencil_family.analyse) >= time_of(*task, analyse_matmul))
+        return analyse_matmul(task);
+    task->family = &fw_stencil_family;
+    return task->family->analyse(task);
+}
+
 static fw_status emit(fw_task *task) {
     task->unit->method = fw_describe_matmul(task->job->arena, task->analysis);
     return fw_emit_matmul(task, task->analysis);
@@ -135,7 +156,10 @@ static fw_status emit(fw_task *task) {
 
 static double predict(const fw_task *task) {
     const fw_matmul_plan *matmul = task->analysis;
-    return fw_model_matmul(task, &matmul->product, &matmul->shape);
+    fw_matmul_shape shape = matmul->shape;
+    shape.stages = 0; /* the model ranks shapes with all the stages that fit */
+    fw_derive_shape(task, &matmul->product, &shape);
+    return fw_model_matmul(task, &matmul->product, &shape);
 }
 
 const fw_family fw_matmul_family = {FW_OP_MATMUL, analyse, emit, predict};

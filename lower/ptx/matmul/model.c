@@ -32,9 +32,13 @@ static void add_feed(const model *m, const fw_feed *feed, demands *step) {
     const fw_matmul_shape *shape = m->shape;
     int side = feed->operand->side;
     double bytes = fw_feed_bytes(shape, feed);
-    double filled = fmin(1, m->extents[side] / shape->tile[side]);
+    /* TMA is slower over rows that it must fill with zeros, and over rows that straddle L2's lines. */
+    double padding = feed->loader == FW_LOAD_BY_TMA ? 1.5 - 0.5 * fmin(1, m->extents[side] / shape->tile[side]) : 1;
+    const fw_strided *strided = &feed->strided;
+    bool straddles = strided->source && fw_size_divisor(m->task->sizes, strided->strides[1]) *
+                                            fw_dtype_bits(feed->value->type) % (8 * (int64_t)FW_WIDEST_SWIZZLE);
     step->writes += bytes / FW_WIDEST_SWIZZLE;
-    step->fetch += bytes * filled / fw_feed_sharers(shape, feed) / l2_bytes_per_clock;
+    step->fetch += bytes * padding * (straddles ? 1.4 : 1) / fw_feed_sharers(shape, feed) / l2_bytes_per_clock;
     if (feed->loader == FW_LOAD_BY_COPY) step->produce += bytes / 8 / feed->copy_bytes;
     if (feed->loader == FW_LOAD_BY_WORDS) step->produce += bytes / 4;
     if (feed->loader != FW_LOAD_BY_COMPUTING) return;
@@ -54,8 +58,14 @@ static demands demands_of(const model *m, const fw_term *term, bool multiplies) 
     demands step = {product->engine == FW_MMA_SCALAR ? area * shape->depth / 48
                                                      : 2 * area * 64 * boxes / flops_per_clock};
     /* Each warp or warpgroup reads its own operands. */
-    step.reads = boxes * (product->engine == FW_MMA_WARPGROUP ? shape->tile[0] / 64.0 * (64 + columns)
-                                                              : 3 * (shape->tile[0] + columns));
+    if (product->engine == FW_MMA_WARPGROUP) {
+        step.reads = boxes * shape->tile[0] / 64.0 * (64 + columns);
+    } else {
+        const fw_mma mma = fw_shape_mma(product, shape);
+        step.reads =
+            boxes * shape->team_threads / PTX_WARP * (16 * mma.row_blocks + 8 * mma.column_blocks * product->count);
+        step.math *= 1 + 1.0 / mma.row_blocks + 2.0 / mma.column_blocks; /* the same warps load the fragments */
+    }
     FW_EACH (feed, term->feeds)
         if (multiplies || feed->operand == term->a) add_feed(m, feed, &step);
     double instructions = term->scale_block ? area * (1 + term->scales[0][0].weight * term->scales[0][1].weight) : 0;
@@ -83,7 +93,7 @@ static double step_clocks(const model *m, const fw_term *term, bool multiplies) 
     double latency = fmax((streams ? 2600 : 1600) / loading_stages, LEAST_STEP_CLOCKS);
     return fmax(fmax(fmax(consume, step.reads + step.writes / 2), fmax(0.9 * step.fetch, step.produce)),
                 fmax(power, latency)) +
-           0.01 * step.fetch;
+           0.03 * step.fetch;
 }
 
 static double loop_clocks(const model *m) {
@@ -92,7 +102,7 @@ static double loop_clocks(const model *m) {
     for (const fw_term *term = product->terms; term < product->terms + product->term_count; term++) {
         double k = (double)fw_planned(m->task, term->sum.k);
         if (product->grouping == FW_GROUPED_DEPTH) k /= fmax(1, (double)fw_planned(m->task, fw_count_groups(product)));
-        double steps = ceil(ceil(k / m->shape->depth) * fw_mean_slabs(&term->sum) / m->shape->splits);
+        double steps = ceil(ceil(k / m->shape->depth) * fw_mean_slabs(&term->sum) / fw_parts_of_k(m->shape));
         clocks +=
             steps * (step_clocks(m, term, true) + (fw_gathers_statistics(term) ? step_clocks(m, term, false) : 0));
     }
@@ -121,7 +131,8 @@ static double epilogue_clocks(const fw_product *product, const fw_matmul_shape *
             per_element += fw_dtype_bits(store->target->array.type) / 8.0 * slowness;
     }
     if (shape->splits > 1) per_element = (product->is_swapped ? 12.0 : 6.0) * product->count;
-    return 300 + per_element * shape->tile[0] * shape->tile[1] / 100;
+    per_element += 4.0 * (shape->cluster_k - 1) * product->count;
+    return 300 * shape->cluster_k + per_element * shape->tile[0] * shape->tile[1] / 100;
 }
 
 static double count_waves(const model *m) {
@@ -147,6 +158,19 @@ static double other_launches(const model *m) {
            FW_LAUNCH_MICROSECONDS * ((product->grouping != FW_UNGROUPED) + 0.5 * (product->reductions != 0));
 }
 
+/* An operand that few tiles share comes from memory as they wait for it. Multicast halves the requests for it, while a
+ * cluster along the other side parts the blocks that would have found it together. */
+static double cold_operand_factor(const model *m) {
+    enum { FEW = 8 };
+    const fw_matmul_shape *shape = m->shape;
+    const double tiles[] = {m->extents[0] / shape->tile[0], m->extents[1] / shape->tile[1]};
+    int shorter = tiles[1] < tiles[0];
+    if (tiles[shorter] > FEW ||
+        tiles[1 - shorter] * (fw_grouped_side(m->product) == shorter ? m->groups : 1) < 2 * tiles[shorter])
+        return 1;
+    return shape->cluster[1 - shorter] > 1 ? 1.2 : shape->cluster[shorter] == 1 && tiles[shorter] > 1 ? 1.07 : 1;
+}
+
 double fw_model_matmul(const fw_task *task, const fw_product *product, const fw_matmul_shape *shape) {
     model m = {task, product, shape, .groups = 1};
     for (int side = 0; side < 2; side++) {
@@ -162,6 +186,6 @@ double fw_model_matmul(const fw_task *task, const fw_product *product, const fw_
                                   : waves * (loop + epilogue);
     double compute = busy / clocks_per_microsecond;
     double memory = fw_transfer_microseconds(task);
-    return FW_LAUNCH_MICROSECONDS + other_launches(&m) + (fw_cluster_size(shape) > 1 ? 0.5 : 0) +
-           fmax(compute, memory) + 0.05 * fmin(compute, memory);
+    return FW_LAUNCH_MICROSECONDS + other_launches(&m) + 0.3 * (fw_cluster_size(shape) - 1) +
+           cold_operand_factor(&m) * fmax(compute, memory) + 0.05 * fmin(compute, memory);
 }

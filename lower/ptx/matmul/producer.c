@@ -103,7 +103,7 @@ void fw_run_producers(const fw_matmul_kernel *m) {
                     walk((filling){m, &cursor, term, only_a}, &work, works_alone ? kb_true(k) : is_leader);
         }
         /* Nor may a thread exit before its asynchronous copies arrive. */
-        if (fw_cluster_size(m->shape) > 1 || kinds & BY_COPIES) fw_drain(kernel, &cursor);
+        if (fw_multicasts(m->shape) || kinds & BY_COPIES) fw_drain(kernel, &cursor);
     }
 }
 

@@ -84,6 +84,8 @@ bool fw_writes_whole_bytes(const fw_task *task, const fw_product *product);
 
 /* split.c */
 bool fw_can_split(const fw_product *product);
+/* Whether it can, with a second launch for its epilogue. */
+bool fw_can_finish_apart(const fw_product *product);
 /* Makes the product leave a partial sum in the workspace for each part of K. Returns the former epilogue, which now
  * adds those in a fixed order, for a sweep. */
 fw_expressions *fw_split_product(fw_task *task, fw_product *product, int splits);

@@ -17,6 +17,7 @@ typedef struct {
     fw_ring ring;
     fw_feed_loader *loaders[FW_MOST_PRODUCTS]; /* for each term, one for each feed */
     fw_dim warp, lane;
+ kb_value sums_barrier; /* at which the other blocks' sums arrive, if the cluster splits K */
     fw_parts parts; /* of the epilogue's reductions */
 } fw_matmul_kernel;
 

@@ -16,6 +16,7 @@ typedef struct {
     /* Once the kernel has started */
     fw_kernel *kernel;
     fw_dim place[2]; /* of this block in its cluster */
+ fw_dim place_k;
     kb_value first, limit, stride;
 } fw_schedule;
 

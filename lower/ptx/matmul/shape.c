@@ -69,6 +69,10 @@ int fw_accumulator_registers(const fw_product *product, const fw_matmul_shape *s
            fw_dtype_bits(product->epilogue->product_type) / 32 * (product->terms->scale_block ? 2 : 1);
 }
 
+int fw_sums_bytes(const fw_product *product, const fw_matmul_shape *shape) {
+    return shape->tile[0] * shape->tile[1] * product->count * fw_dtype_bits(product->epilogue->product_type) / 8;
+}
+
 static int producer_registers(const fw_product *product) {
     unsigned loaders = fw_loaders_of(product);
     if (loaders >> FW_LOAD_BY_COMPUTING & 1) return 104;
@@ -98,7 +102,10 @@ static const char *check_tile(const fw_product *product, const fw_matmul_shape *
     if (fw_accumulator_registers(product, shape) > shape->consumer_registers - LEAST_SPARE_REGISTERS)
         return "the tile needs too many registers";
     if (fw_cluster_size(shape) > 4) return "a cluster may have at most 4 blocks";
-    if (shape->splits > 1 && !fw_can_split(product)) return "K cannot be split in this kernel";
+    if ((shape->splits > 1 && !fw_can_finish_apart(product)) || (shape->cluster_k > 1 && !fw_can_split(product)))
+        return "K cannot be split in this kernel";
+    if (shape->cluster_k > 1 && (shape->splits > 1 || shape->pingpong || fw_multicasts(shape)))
+        return "a cluster that splits K cannot share anything else";
     return NULL;
 }
 
@@ -133,6 +140,7 @@ const char *fw_derive_shape(const fw_task *task, const fw_product *product, fw_m
 
     int room = task->target->shared_bytes - BARRIER_ROOM -
                shape->staging_buffers * FW_STAGING_BYTES * shape->consumers * PTX_WARPGROUP / PTX_WARP;
+    room -= (shape->cluster_k - 1) * fw_sums_bytes(product, shape);
     const char *misfit = check_tile(product, shape);
     if (!misfit) misfit = check_reductions(product, shape, &room);
     shape->stage_bytes = FW_SWIZZLE_ALIGNMENT;

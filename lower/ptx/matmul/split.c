@@ -2,10 +2,13 @@
 #include "lower/ptx/matmul/product.h"
 
 bool fw_can_split(const fw_product *product) {
+    return product->term_count == 1 && !fw_has_uneven_work(product) && !fw_gathers_statistics(product->terms);
+}
+
+bool fw_can_finish_apart(const fw_product *product) {
     FW_EACH (store, product->epilogue->stores)
         if (fw_dtype_bits(store->target->array.type) < 8) return false;
-    return product->term_count == 1 && !product->reductions && !fw_has_uneven_work(product) &&
-           !fw_gathers_statistics(product->terms);
+    return fw_can_split(product) && !product->reductions;
 }
 
 /* Partial sums lie with the product's own columns fastest, then its rows, the batch axes and the split. Rows are padded

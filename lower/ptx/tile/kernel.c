@@ -165,6 +165,13 @@ kb_value fw_make_barriers(fw_kernel *kernel, int count, int arrivals) {
     return barriers;
 }
 
+void fw_await_bytes(fw_kernel *kernel, const fw_team *team, kb_value barrier, int bytes, kb_value parity) {
+    KB_IF (kernel->k, fw_index(kernel, fw_size_less(kernel->sizes, team->thread, 1), KB_PRED)) {
+        ptx_mbarrier_arrive_expecting(kernel->k, barrier, bytes);
+    }
+    ptx_mbarrier_wait(kernel->k, barrier, parity);
+}
+
 kb_value fw_exchange_buffer(fw_kernel *kernel, const fw_team *team, int bytes, kb_value visit) {
     kb *k = kernel->k;
     bytes = (int)fw_round_up(bytes, sizeof(int64_t));

@@ -60,6 +60,8 @@ fw_team fw_whole_block(fw_kernel *kernel);
 void fw_sync_team(fw_kernel *kernel, const fw_team *team);
 /* Thread 0 initialises that many barriers in shared memory; the block must synchronise before it uses them. */
 kb_value fw_make_barriers(fw_kernel *kernel, int count, int arrivals);
+/* The whole team waits until other blocks have sent that many bytes to a barrier that expects one arrival. */
+void fw_await_bytes(fw_kernel *kernel, const fw_team *team, kb_value barrier, int bytes, kb_value parity);
 /* Shared memory for values that are written, synchronised on and read. In a loop it alternates between two buffers, so
  * that one barrier a trip is enough; `visit` is from kb_count_visits. */
 kb_value fw_exchange_buffer(fw_kernel *kernel, const fw_team *team, int bytes, kb_value visit);

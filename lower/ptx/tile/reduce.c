@@ -114,14 +114,11 @@ static kb_value take_barrier(fw_kernel *kernel, kb_value visit) {
 
 static void await_parts(fw_kernel *kernel, const fw_team *team, const exchange *x) {
     kb *k = kernel->k;
-    if (x->blocks == 1) {
+    if (x->blocks == 1)
         fw_sync_team(kernel, team);
-        return;
-    }
-    KB_IF (k, fw_index(kernel, fw_size_less(kernel->sizes, team->thread, 1), KB_PRED)) {
-        ptx_mbarrier_arrive_expecting(k, x->barrier, x->bytes);
-    }
-    ptx_mbarrier_wait(k, x->barrier, kb_with(k, kb_and, kb_with(k, kb_shift_right, x->visit, 1), 1));
+    else
+        fw_await_bytes(kernel, team, x->barrier, x->bytes,
+                       kb_with(k, kb_and, kb_with(k, kb_shift_right, x->visit, 1), 1));
 }
 
 static fw_state collect(fw_kernel *kernel, const exchange *x, const fw_reducer *reducer, fw_state like,
@@ -168,7 +165,8 @@ void fw_exchange_partials(fw_kernel *kernel, const fw_team *team, const fw_layou
     x.visit = kb_count_visits(kernel->k);
     if (x.blocks > 1) x.barrier = take_barrier(kernel, x.visit);
     fw_state *buffers = FW_NEW(kernel->arena, fw_state, count * states);
-    for (int i = 0; i < count * states; i++) buffers[i] = publish(kernel, team, &x, partials[i / states].states[i % states]);
+    for (int i = 0; i < count * states; i++)
+        buffers[i] = publish(kernel, team, &x, partials[i / states].states[i % states]);
     await_parts(kernel, team, &x);
     for (int i = 0; i < count * states; i++) {
         fw_state *state = &partials[i / states].states[i % states];
