@@ -33,19 +33,28 @@ fw_status fw_parse_pins(fw_arena *arena, const char *setting, fw_pins *pins) {
 }
 
 /* A pin that names the unit wins over one that does not, and a later over an earlier. */
-static const fw_pin *find_pin(fw_pins *pins, const char *unit, const char *name) {
+static const fw_pin *find_pin(const fw_pins *pins, const char *unit, const char *name, bool uses) {
     const fw_pin *found = NULL;
     FW_EACH (pin, *pins) {
         if (strcmp(pin->name, name) != 0 || (pin->unit && strcmp(pin->unit, unit) != 0)) continue;
-        pin->is_used = true;
+        pin->is_used |= uses;
         if (!found || pin->unit || !found->unit) found = pin;
     }
     return found;
 }
 
+static const fw_pin *pin_of(const fw_knobs *knobs, const fw_knob *knob, bool uses) {
+    const fw_pin *pin = find_pin(knobs->pins, knobs->unit, knob->name, uses);
+    return pin ? pin : find_pin(&knobs->tuned, knobs->unit, knob->name, uses);
+}
+
+int fw_pinned_value(const fw_knobs *knobs, const fw_knob *knob) {
+    const fw_pin *pin = pin_of(knobs, knob, false);
+    return pin ? pin->value : -1;
+}
+
 fw_status fw_choose_knob(fw_knobs *knobs, const fw_knob *knob, int *value) {
-    const fw_pin *pin = find_pin(knobs->pins, knobs->unit, knob->name);
-    if (!pin) pin = find_pin(&knobs->tuned, knobs->unit, knob->name);
+    const fw_pin *pin = pin_of(knobs, knob, true);
     if (pin) {
         bool is_on_step = knob->step ? (pin->value - knob->least) % knob->step == 0 : fw_is_power_of_two(pin->value);
         if (pin->value < knob->least || pin->value > knob->most || !is_on_step)

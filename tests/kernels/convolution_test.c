@@ -56,10 +56,28 @@ static const layer layers[] = {
      {"cp.async", "cp.async", "cp.async"}},
     {"f16[2,3,11,9]", "f16[10,3,3,2]", "f16[2,10,5,8]", "11,9", "3,2", "stride=[2,1]"},
     {"f32[2,6,8,8]", "f32[6,1,3,3]", "f32[2,6,8,8]", "8,8", "3,3", "padding=[1,1], groups=6", {"stencil", "stencil"}},
-{"bf16[3,40,9,11] strides[3960,1,440,40]", "bf16[40,1,5,5]", "bf16[3,40,9,11] strides[3960,1,440,40]", "9,11", "5,5", "padding=[2,2], groups=40", {"filter in shared memory", "filter in shared memory"}},
-{"f16[2,8,10,10] strides[800,1,80,8]", "f16[16,1,3,3]", "f16[2,16,5,5] strides[400,1,80,16]", "10,10", "3,3", "padding=[1,1], stride=[2,2], groups=8, flip=true", {"stencil", "stencil"}},
-{"bf16[2,5,136]", "bf16[5,1,4]", "bf16[2,5,136]", "136", "4", "padding=[3], padding_after=[0], groups=5", {"stencil", "stencil"}},
-{"f32[1,3,140]", "f32[3,1,130]", "f32[1,3,11]", "140", "130", "groups=3", {"stencil", "stencil"}},
+    {"bf16[3,40,9,11] strides[3960,1,440,40]",
+     "bf16[40,1,5,5]",
+     "bf16[3,40,9,11] strides[3960,1,440,40]",
+     "9,11",
+     "5,5",
+     "padding=[2,2], groups=40",
+     {"filter in shared memory", "filter in shared memory"}},
+    {"f16[2,72,10,10] strides[7200,1,720,72]",
+     "f16[144,1,3,3]",
+     "f16[2,144,5,5] strides[3600,1,720,144]",
+     "10,10",
+     "3,3",
+     "padding=[1,1], stride=[2,2], groups=72, flip=true",
+     {"stencil", "stencil"}},
+    {"bf16[2,5,136]",
+     "bf16[5,1,4]",
+     "bf16[2,5,136]",
+     "136",
+     "4",
+     "padding=[3], padding_after=[0], groups=5",
+     {"stencil", "stencil"}},
+    {"f32[1,3,140]", "f32[3,1,130]", "f32[1,3,11]", "140", "130", "groups=3", {"stencil", "stencil"}},
     {"i8[1,6,10]", "i8[4,3,3]", "i8[1,4,5]", "10", "3", "padding=[1], stride=[2], groups=2"},
 };
 
@@ -107,10 +125,12 @@ END_TEST
 
 /* Large enough that the copies pay. */
 START_TEST(few_channels_are_padded_and_chains_stay_channels_last) {
-    const char *report = test_listing(
-        "graph f(x: f16[32,3,224,224], u: f16[64,3,7,7], v: f16[64,64,3,3], w: f16[128,64,3,3]) {"
-        "  p = convolution(x, u, stride=[2,2], padding=[3,3]) r = relu(p) q = convolution(r, v, padding=[1,1]) s = relu(q)"
-        "  y = convolution(s, w, padding=[1,1]) return y }", (fw_compile_options){0}, "explain");
+    const char *report =
+        test_listing("graph f(x: f16[32,3,224,224], u: f16[64,3,7,7], v: f16[64,64,3,3], w: f16[128,64,3,3]) {"
+                     "  p = convolution(x, u, stride=[2,2], padding=[3,3]) r = relu(p) q = convolution(r, v, "
+                     "padding=[1,1]) s = relu(q)"
+                     "  y = convolution(s, w, padding=[1,1]) return y }",
+                     (fw_compile_options){0}, "explain");
     ck_assert_int_eq(test_count_matches(report, "the general way"), 0);
     ck_assert_int_eq(test_count_matches(report, "by im2col TMA"), 2);
     ck_assert_int_le(test_count_matches(report, "method: map"), 4); /* the four inputs */
@@ -121,5 +141,5 @@ TEST_SUITE(convolution, tests) {
     tcase_add_loop_test(tests, every_direction_agrees, 0, 3 * FW_COUNT(layers));
     tcase_add_loop_test(tests, every_setting_agrees, 0, 6 * FW_COUNT(settings));
     tcase_add_test(tests, few_channels_are_padded_and_chains_stay_channels_last);
-tcase_add_loop_test(tests, work_fuses_on_the_way_in_and_out, 0, 2);
+    tcase_add_loop_test(tests, work_fuses_on_the_way_in_and_out, 0, 2);
 }

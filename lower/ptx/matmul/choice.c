@@ -3,6 +3,7 @@
 #include "lower/ptx/matmul/shape.h"
 
 #include <math.h>
+#include <stddef.h>
 #include <stdlib.h>
 
 enum { MOST_SPLITS = 256, TUNED_SHAPES = 14, NARROW_TILE = 64, ENOUGH_IN_FLIGHT = 100 << 10 };
@@ -142,16 +143,20 @@ static int fastest_first(const void *a, const void *b) {
     return x->band - y->band;
 }
 
+static fw_status sort_shapes(chooser *c) {
+    if (!c->shapes.count)
+        return FW_FAIL(FW_UNSUPPORTED, "%s", c->misfit ? c->misfit : "no tile holds that many products");
+    qsort(c->shapes.items, c->shapes.count, sizeof *c->shapes.items, fastest_first);
+    return FW_OK;
+}
+
 static fw_status rank_shapes(chooser *c) {
     fw_status status = list_shapes(c, 0);
     if (can_swap(c->products) && (!c->shapes.count || may_gain_by_swap(c->task, c->products)))
         fw_status_free(list_shapes(c, 1));
-    if (!c->shapes.count)
-        return status ? status
-                      : FW_FAIL(FW_UNSUPPORTED, "%s", c->misfit ? c->misfit : "no tile holds that many products");
+    if (status && !c->shapes.count) return status;
     fw_status_free(status);
-    qsort(c->shapes.items, c->shapes.count, sizeof *c->shapes.items, fastest_first);
-    return FW_OK;
+    return sort_shapes(c);
 }
 
 /* A wave's tiles should span about a square of the result. */
@@ -185,39 +190,61 @@ static void suggest(const chooser *c, const fw_matmul_shape *shape, int band) {
     fw_suggest_knobs(c->task->unit->knobs, "%s", fw_text_string(&setting));
 }
 
-/* Each knob that is not pinned takes its value from the best shape that agrees with the knobs before it. If there is
- * none, it takes `plainest`, the value that fits most. */
-static fw_status choose_field(chooser *c, const fw_knob *knob, fw_matmul_shape *shape, int *field, int plainest) {
-    ptrdiff_t position = (char *)field - (char *)shape;
-    *field = c->shapes.count ? *(const int *)((const char *)c->shapes.items + position) : plainest;
-    FW_TRY(fw_task_knob(c->task, knob, field));
+/* The knobs that the ranked shapes differ in. */
+static const struct field {
+    const fw_knob *knob;
+    size_t offset;
+    int plainest; /* the value that goes with anything; -1 for a tile's sizes */
+    bool needs_wgmma;
+} fields[] = {
+    {&tile_m_knob, offsetof(fw_matmul_shape, tile[0]), -1},
+    {&tile_n_knob, offsetof(fw_matmul_shape, tile[1]), -1},
+    {&tile_k_knob, offsetof(fw_matmul_shape, depth), -1},
+    {&splits_knob, offsetof(fw_matmul_shape, splits), 1},
+    {&pingpong_knob, offsetof(fw_matmul_shape, pingpong), 0, true},
+    {&cluster_m_knob, offsetof(fw_matmul_shape, cluster[0]), 1, true},
+    {&cluster_n_knob, offsetof(fw_matmul_shape, cluster[1]), 1, true},
+    {&cluster_k_knob, offsetof(fw_matmul_shape, cluster_k), 1, true},
+};
+
+static int *value_in(fw_matmul_shape *shape, size_t offset) { return (int *)((char *)shape + offset); }
+
+/* Keeps the shapes that have that value, unless there are none. Returns whether there were. */
+static bool narrow_to(chooser *c, size_t offset, int value) {
     size_t kept = 0;
-    FW_EACH (candidate, c->shapes)
-        if (*(const int *)((const char *)candidate + position) == *field) c->shapes.items[kept++] = *candidate;
-    c->shapes.count = kept;
-    return FW_OK;
+    FW_EACH (shape, c->shapes)
+        if (*value_in(shape, offset) == value) c->shapes.items[kept++] = *shape;
+    if (kept) c->shapes.count = kept;
+    return kept;
 }
 
+static int pin_of(const chooser *c, const fw_knob *knob) {
+    return c->task->unit ? fw_pinned_value(c->task->unit->knobs, knob) : -1;
+}
+
+/* Knobs that are not pinned take their values from the best shape that agrees with the pins. If none agrees with them
+ * all, they take the plainest. */
 static fw_status choose_fields(chooser *c, fw_matmul_shape *shape) {
     fw_task *task = c->task;
-    *shape = (fw_matmul_shape){.cluster = {1, 1}, .cluster_k = 1};
-    if (can_swap(c->products)) FW_TRY(choose_field(c, &swap_knob, shape, &shape->swap, 0));
-    if (!c->shapes.count) {
-        FW_TRY(list_shapes(c, shape->swap));
-        if (c->shapes.count) qsort(c->shapes.items, c->shapes.count, sizeof *c->shapes.items, fastest_first);
+    int swap = pin_of(c, &swap_knob);
+    if (can_swap(c->products) && (swap == 0 || swap == 1) && !narrow_to(c, offsetof(fw_matmul_shape, swap), swap)) {
+        c->shapes.count = 0;
+        FW_TRY(list_shapes(c, swap));
+        FW_TRY(sort_shapes(c));
     }
+    bool is_listed = true;
+    for (const struct field *field = fields; field < fields + FW_COUNT(fields); field++)
+        if (pin_of(c, field->knob) >= 0) is_listed &= narrow_to(c, field->offset, pin_of(c, field->knob));
+    *shape = c->shapes.items[0];
     const fw_product *product = &c->products[shape->swap];
-    FW_TRY(choose_field(c, &tile_m_knob, shape, &shape->tile[0], 128));
-    FW_TRY(choose_field(c, &tile_n_knob, shape, &shape->tile[1], 64));
-    FW_TRY(choose_field(c, &tile_k_knob, shape, &shape->depth, fw_least_depth(product)));
-    FW_TRY(choose_field(c, &splits_knob, shape, &shape->splits, 1));
-    if (product->engine == FW_MMA_WARPGROUP) {
-        FW_TRY(choose_field(c, &pingpong_knob, shape, &shape->pingpong, 0));
-        FW_TRY(choose_field(c, &cluster_m_knob, shape, &shape->cluster[0], 1));
-        FW_TRY(choose_field(c, &cluster_n_knob, shape, &shape->cluster[1], 1));
-        FW_TRY(choose_field(c, &cluster_k_knob, shape, &shape->cluster_k, 1));
+    if (can_swap(product)) FW_TRY(fw_task_knob(task, &swap_knob, &shape->swap));
+    for (const struct field *field = fields; field < fields + FW_COUNT(fields); field++) {
+        if (!is_listed && field->plainest >= 0) *value_in(shape, field->offset) = field->plainest;
+        if (!is_listed && field->knob == &tile_k_knob) shape->depth = fw_least_depth(product);
+        if (!field->needs_wgmma || product->engine == FW_MMA_WARPGROUP)
+            FW_TRY(fw_task_knob(task, field->knob, value_in(shape, field->offset)));
     }
-
+    shape->stages = 0;
     const char *misfit = fw_derive_shape(task, product, shape);
     shape->band = default_band(task, shape);
     shape->streams = default_streams(task, product, shape);
