@@ -53,7 +53,8 @@ static void plan_for(const planner *p, int64_t value) {
 /* Samples end where tiles do, since each stands for the sizes below it. Past a few waves the best tile hardly changes.
  */
 static int64_t next_value(int64_t value) {
-    if (value < 64 || value >= 16384) return 2 * value;
+    if (value < 32 || value >= 16384) return 2 * value;
+    if (value < 64) return value + 16;
     return value + (value < 512 ? 64 : fw_greater(128, fw_power_of_two_above(value + 1) / 32));
 }
 

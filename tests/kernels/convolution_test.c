@@ -112,6 +112,26 @@ START_TEST(every_setting_agrees) {
 }
 END_TEST
 
+static const char *const haloed[] = {
+    "graph f(x: f16[3,64,9,7] strides[4032,1,448,64], w: f16[64,64,3,3] strides[576,1,192,64]) { y: f16 "
+    "strides[4032,1,448,64] = convolution(x, w, padding=[1,1]) return y }",
+    "graph f(x: f16[3,64,9,7] strides[4032,1,448,64], w: f16[64,64,3,3] strides[576,1,192,64]) { y = "
+    "convolution_backward_data(x, w, padding=[1,0], flip=true) return y }",
+    "size B in 1..3 graph f(x: f16[B,128,70] strides[8960,1,128], w: f16[128,64,4] strides[256,1,64]) {"
+    " y = convolution(x, w, padding=[5], padding_after=[1], dilation=[2], groups=2, flip=true) return y }",
+    "graph f(x: bf16[1,56,3,5,6] strides[5040,1,1680,336,56], w: bf16[32,56,2,3,2] strides[672,1,336,112,56]) { y, m = "
+    "fusion(x, w) body(x, w) {"
+    " p: f32 = convolution(x, w, stride=[1,2,1]) y = rms_norm(p, axes=[1]) m = reduce_mean(p, axes=[0,2,3,4]) yield y, "
+    "m } return y, m }",
+};
+
+START_TEST(a_row_of_taps_may_share_a_tile) {
+    const char *tile = _i & 1 ? "halo=1,tile_m=64,tile_n=32,pingpong=1,cluster_m=2" : "halo=1,tile_m=256,tile_n=64";
+    ASSERT_AGREES(.graph = haloed[_i / 2], .sizes = _i / 2 == 2 ? "B=1;B=3" : NULL, .target = "sm_90", .knobs = tile,
+                  .method = "taps share each tile", .seed = (uint64_t)_i);
+}
+END_TEST
+
 START_TEST(work_fuses_on_the_way_in_and_out) {
     ASSERT_AGREES(.graph = "size B in 1..9 graph f(x: f16[B,64,7,7] strides[3136,1,448,64], s: f16[64,1,1], w: "
                            "f16[48,64,3,3] strides[576,1,192,64], b: f32[48,1,1]) {"
@@ -141,5 +161,6 @@ TEST_SUITE(convolution, tests) {
     tcase_add_loop_test(tests, every_direction_agrees, 0, 3 * FW_COUNT(layers));
     tcase_add_loop_test(tests, every_setting_agrees, 0, 6 * FW_COUNT(settings));
     tcase_add_test(tests, few_channels_are_padded_and_chains_stay_channels_last);
+    tcase_add_loop_test(tests, a_row_of_taps_may_share_a_tile, 0, 2 * FW_COUNT(haloed));
     tcase_add_loop_test(tests, work_fuses_on_the_way_in_and_out, 0, 2);
 }

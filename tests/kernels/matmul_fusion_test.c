@@ -93,6 +93,11 @@ static const fusion_case prologues[] = {
      "y", 1, "computed in registers", "swap=1,tile_m=64,tile_n=96"},
     {"graph f(x: f16[9,200], w: u8[200,80], s: f16[2,80])", "x, w, s",
      "d = block_dequantize(w, s, block=[128,1]) y = matmul(x, d)", "y", 1, "computed in registers", "swap=1,splits=1"},
+    {"graph f(x: f16[5,256], w: u8[256,64] strides[1,256], s: f16[64])", "x, w, s", "d = mul(w, s) y = matmul(x, d)",
+     "y", 0, "computed in registers", "swap=1,tile_k=128"},
+    {"graph f(x: bf16[5,256], w: i4[256,64] strides[1,256], s: bf16[2,64], z: i4[2,64])", "x, w, s, z",
+     "d = block_dequantize(w, s, z, block=[128,1]) y = matmul(x, d)", "y", 0, "computed in registers",
+     "swap=1,tile_k=128"},
     /* MXFP8 with scales in the tiled layout F8_128x4, and NVFP4 */
     {"graph f(a: f8e4m3[128,256], s: f8e8m0[1,2,32,4,4], b: f8e4m3[256,40] strides[1,256], t: f8e8m0[8,40])",
      "a, s, b, t",

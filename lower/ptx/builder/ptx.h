@@ -33,8 +33,10 @@ kb_value ptx_divide_full(kb *k, kb_value a, kb_value b);
 kb_value ptx_narrow_pair(kb *k, const char *type, kb_value low, kb_value high);
 /* An "e4m3x2" in the low end of 32 bits, as an f16x2. */
 kb_value ptx_widen_e4m3_pair(kb *k, kb_value pair);
+/* a * b + c on each half of an "f16x2" or "bf16x2", rounded once. */
+kb_value ptx_fma_pairs(kb *k, const char *type, kb_value a, kb_value b, kb_value c);
 /* (word & mask) ^ flips, which ptxas would otherwise make two instructions. */
-kb_value ptx_mask_and_flip(kb *k, kb_value word, int64_t mask, int64_t flips);
+kb_value ptx_mask_and_flip(kb *k, kb_value word, kb_value mask, kb_value flips);
 /* The bits of an f32, rounded to the nearest TF32. */
 kb_value ptx_round_tf32(kb *k, kb_value bits);
 /* One half of an f16x2, as f32. */
@@ -79,7 +81,7 @@ typedef struct {
     kb_value coordinates[5];
     int tap_count;
     kb_value taps[3];
- bool is_read_once; /* so it should be the first to leave L2 */
+    bool is_read_once; /* so it should be the first to leave L2 */
 } ptx_box;
 
 /* `blocks` is a 16-bit mask of the cluster's blocks that receive the box, or empty for this one alone. */

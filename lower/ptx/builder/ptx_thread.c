@@ -67,8 +67,12 @@ kb_value ptx_widen_e4m3_pair(kb *k, kb_value pair) {
     return kb_asm_value(k, (kb_statement){KB_PURE, KB_I32, KB_OPERANDS(bits)}, "cvt.rn.f16x2.e4m3x2 $0, $1;");
 }
 
-kb_value ptx_mask_and_flip(kb *k, kb_value word, int64_t mask, int64_t flips) {
-    return kb_asm_value(k, (kb_statement){KB_PURE, KB_I32, KB_OPERANDS(word, kb_i32(k, mask), kb_i32(k, flips))},
+kb_value ptx_fma_pairs(kb *k, const char *type, kb_value a, kb_value b, kb_value c) {
+    return kb_asm_value(k, (kb_statement){KB_PURE, KB_I32, KB_OPERANDS(a, b, c)}, "fma.rn.%s $0, $1, $2, $3;", type);
+}
+
+kb_value ptx_mask_and_flip(kb *k, kb_value word, kb_value mask, kb_value flips) {
+    return kb_asm_value(k, (kb_statement){KB_PURE, KB_I32, KB_OPERANDS(word, mask, flips)},
                         "lop3.b32 $0, $1, $2, $3, 0x6A;");
 }
 

@@ -143,7 +143,9 @@ void fw_to_space(const fw_tiling *tiling, fw_point *points, int count) {
             const fw_tile_axis *merged = &tiling->axes[axis];
             fw_dim extents[FW_MAX_AXES];
             fw_dim digits[FW_MAX_AXES];
-            for (int i = 0; i < merged->member_count; i++) extents[i] = tiling->set->extents[merged->members[i]];
+            for (int i = 0; i < merged->member_count; i++)
+                extents[i] =
+                    fw_size_add(tiling->set->sizes, tiling->set->extents[merged->members[i]], i ? 0 : merged->padding);
             fw_unflatten(tiling->set->sizes, tiled.at[axis], extents, (1U << merged->member_count) - 1, digits);
             for (int i = 0; i < merged->member_count; i++) point->at[merged->members[i]] = digits[i];
         }

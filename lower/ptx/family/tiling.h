@@ -20,6 +20,7 @@ typedef struct {
     fw_axes mask;
     fw_dim extent;
     int64_t planned;
+    int64_t padding; /* points past the end of the first member, which `extent` counts too */
 } fw_tile_axis;
 
 typedef struct {

@@ -6,10 +6,12 @@
 #include <stddef.h>
 #include <stdlib.h>
 
-enum { MOST_SPLITS = 256, TUNED_SHAPES = 14, NARROW_TILE = 64, ENOUGH_IN_FLIGHT = 100 << 10 };
+enum { MOST_SPLITS = 256, TUNED_SHAPES = 14, NARROW_TILE = 64 };
 
 static const fw_knob swap_knob = {
     "swap", "Whether tiles are transposed: the result's columns take the place of its rows.", 0, 1, 1};
+static const fw_knob halo_knob = {"halo", "Whether a row of a convolution's taps shares one tile of the image.", 0, 1,
+                                  1};
 static const fw_knob tile_m_knob = {"tile_m", "Rows in one tile.", 64, 256, 64};
 static const fw_knob tile_n_knob = {"tile_n", "Columns in one tile.", 16, 256, 16};
 static const fw_knob tile_k_knob = {"tile_k", "Elements of K in one step.", 16, 512, 0};
@@ -27,7 +29,7 @@ static const fw_knob streams_knob = {"streams", "Operands that leave L2 first: 1
 
 typedef struct {
     fw_task *task;
-    fw_product products[2]; /* as written, and swapped once that is wanted */
+    fw_product products[3]; /* as written; swapped, and with a halo, once those are wanted */
     FW_VEC(fw_matmul_shape) shapes;
     const char *misfit; /* of some shape that cannot be built */
 } chooser;
@@ -49,9 +51,10 @@ static bool may_gain_by_swap(const fw_task *task, const fw_product *product) {
     return false;
 }
 
-static const fw_product *product_for(chooser *c, int swap) {
-    if (swap && !c->products[1].is_swapped) c->products[1] = fw_swap_product(c->task, &c->products[0]);
-    return &c->products[swap];
+static const fw_product *product_of(chooser *c, const fw_matmul_shape *shape) {
+    fw_product *product = &c->products[shape->halo ? 2 : shape->swap];
+    if (!product->epilogue) *product = (shape->halo ? fw_share_halo : fw_swap_product)(c->task, c->products);
+    return product;
 }
 
 /* Beyond this many, the epilogue or the operands' fragments are likely to spill. */
@@ -76,7 +79,7 @@ static int comfortable_accumulators(const fw_product *product, const fw_matmul_s
 }
 
 static bool consider(chooser *c, fw_matmul_shape shape) {
-    const fw_product *product = &c->products[shape.swap];
+    const fw_product *product = product_of(c, &shape);
     const char *misfit = fw_derive_shape(c->task, product, &shape);
     if (misfit && !c->misfit) c->misfit = misfit;
     if (misfit || fw_accumulator_registers(product, &shape) > comfortable_accumulators(product, &shape)) return false;
@@ -90,7 +93,7 @@ static bool consider(chooser *c, fw_matmul_shape shape) {
 static void consider_splitting(chooser *c, fw_matmul_shape shape) {
     enum { LEAST_STEPS = 4 };
     const fw_task *task = c->task;
-    const fw_product *product = &c->products[shape.swap];
+    const fw_product *product = product_of(c, &shape);
     if (shape.pingpong || !fw_can_split(product)) return;
     double blocks = (double)fw_planned(task, fw_count_batches(product));
     for (int side = 0; side < 2; side++)
@@ -109,28 +112,31 @@ static void consider_splitting(chooser *c, fw_matmul_shape shape) {
         consider(c, shape);
 }
 
-static void consider_tile(chooser *c, int swap, int rows, int columns, int depth) {
+static void consider_tile(chooser *c, fw_matmul_shape shape) {
     static const int clusters[][2] = {{1, 1}, {2, 1}, {1, 2}};
-    const fw_product *product = &c->products[swap];
+    const fw_product *product = product_of(c, &shape);
     for (size_t i = 0; i < (can_multicast(product) ? FW_COUNT(clusters) : 1); i++) {
-        for (int pingpong = 0; pingpong <= (product->engine == FW_MMA_WARPGROUP); pingpong++) {
-            const fw_matmul_shape shape = {swap,     {rows, columns}, depth,         {clusters[i][0], clusters[i][1]},
-                                           pingpong, .splits = 1,     .cluster_k = 1};
+        for (shape.pingpong = 0; shape.pingpong <= (product->engine == FW_MMA_WARPGROUP); shape.pingpong++) {
+            shape.cluster[0] = clusters[i][0];
+            shape.cluster[1] = clusters[i][1];
             if (consider(c, shape)) consider_splitting(c, shape);
         }
     }
 }
 
 /* Only a narrow tile's steps are so short that longer ones pay. */
-static fw_status list_shapes(chooser *c, int swap) {
-    const fw_product *product = product_for(c, swap);
+static fw_status list_shapes(chooser *c, int swap, int halo) {
+    const fw_product *product = product_of(c, &(fw_matmul_shape){swap, halo});
     FW_TRY(fw_check_product(c->task, product));
     int least = fw_least_depth(product);
     for (int rows = tile_m_knob.least; rows <= tile_m_knob.most; rows += tile_m_knob.step) {
         for (int columns = tile_n_knob.most; columns >= tile_n_knob.least; columns -= tile_n_knob.step) {
             bool is_narrow = columns <= NARROW_TILE && rows <= 2 * NARROW_TILE && product->engine != FW_MMA_SCALAR;
-            for (int depth = least; depth <= (is_narrow ? 4 : 1) * least; depth *= 2)
-                consider_tile(c, swap, rows, columns, depth);
+            int most = (int)fw_lesser(tile_k_knob.most, (int64_t)least * (!is_narrow                        ? 1
+                                                                          : product->terms->a->is_evaluated ? 8
+                                                                                                            : 4));
+            for (int depth = least; depth <= most; depth *= 2)
+                consider_tile(c, (fw_matmul_shape){swap, halo, {rows, columns}, depth, .splits = 1, .cluster_k = 1});
         }
     }
     return FW_OK;
@@ -151,9 +157,10 @@ static fw_status sort_shapes(chooser *c) {
 }
 
 static fw_status rank_shapes(chooser *c) {
-    fw_status status = list_shapes(c, 0);
+    fw_status status = list_shapes(c, 0, 0);
+    if (!status && fw_can_share_halo(c->products)) status = list_shapes(c, 0, 1);
     if (can_swap(c->products) && (!c->shapes.count || may_gain_by_swap(c->task, c->products)))
-        fw_status_free(list_shapes(c, 1));
+        fw_status_free(list_shapes(c, 1, 0));
     if (status && !c->shapes.count) return status;
     fw_status_free(status);
     return sort_shapes(c);
@@ -179,10 +186,22 @@ static int default_streams(const fw_task *task, const fw_product *product, const
     return streams;
 }
 
+/* From memory, more bytes in flight than hide its latency only delay the first step. */
+static int enough_stages(const fw_product *product, const fw_matmul_shape *shape) {
+    enum { ENOUGH_IN_FLIGHT = 80 << 10 };
+    int streamed = 0;
+    FW_EACH (feed, product->terms->feeds)
+        streamed += shape->streams >> feed->operand->side & 1 ? fw_feed_bytes(shape, feed) : 0;
+    return streamed && shape->tile[1] <= NARROW_TILE / 2
+               ? (int)fw_lesser(shape->stages, fw_greater(ENOUGH_IN_FLIGHT / streamed, 4))
+               : shape->stages;
+}
+
 static void suggest(const chooser *c, const fw_matmul_shape *shape, int band) {
     fw_text setting = {.arena = c->task->arena};
     fw_text_printf(&setting, "tile_m=%d,tile_n=%d,tile_k=%d,splits=%d,band=%d", shape->tile[0], shape->tile[1],
                    shape->depth, shape->splits, band);
+    if (fw_can_share_halo(c->products)) fw_text_printf(&setting, ",halo=%d", shape->halo);
     if (can_swap(c->products)) fw_text_printf(&setting, ",swap=%d", shape->swap);
     if (c->products->engine == FW_MMA_WARPGROUP)
         fw_text_printf(&setting, ",pingpong=%d,cluster_m=%d,cluster_n=%d,cluster_k=%d", shape->pingpong,
@@ -229,14 +248,20 @@ static fw_status choose_fields(chooser *c, fw_matmul_shape *shape) {
     int swap = pin_of(c, &swap_knob);
     if (can_swap(c->products) && (swap == 0 || swap == 1) && !narrow_to(c, offsetof(fw_matmul_shape, swap), swap)) {
         c->shapes.count = 0;
-        FW_TRY(list_shapes(c, swap));
+        FW_TRY(list_shapes(c, swap, 0));
         FW_TRY(sort_shapes(c));
     }
+    int halo = pin_of(c, &halo_knob);
+    if (fw_can_share_halo(c->products) && (halo == 0 || halo == 1) &&
+        !narrow_to(c, offsetof(fw_matmul_shape, halo), halo))
+        return FW_FAIL(FW_INVALID, "%s: with these knobs, no tile can have halo=%d", task->unit->name, halo);
     bool is_listed = true;
     for (const struct field *field = fields; field < fields + FW_COUNT(fields); field++)
         if (pin_of(c, field->knob) >= 0) is_listed &= narrow_to(c, field->offset, pin_of(c, field->knob));
+    if (!is_listed && halo < 0) narrow_to(c, offsetof(fw_matmul_shape, halo), 0);
     *shape = c->shapes.items[0];
-    const fw_product *product = &c->products[shape->swap];
+    const fw_product *product = product_of(c, shape);
+    if (fw_can_share_halo(c->products)) FW_TRY(fw_task_knob(task, &halo_knob, &shape->halo));
     if (can_swap(product)) FW_TRY(fw_task_knob(task, &swap_knob, &shape->swap));
     for (const struct field *field = fields; field < fields + FW_COUNT(fields); field++) {
         if (!is_listed && field->plainest >= 0) *value_in(shape, field->offset) = field->plainest;
@@ -249,9 +274,7 @@ static fw_status choose_fields(chooser *c, fw_matmul_shape *shape) {
     shape->band = default_band(task, shape);
     shape->streams = default_streams(task, product, shape);
     double microseconds = misfit ? 0 : fw_model_matmul(task, product, shape);
-    /* From memory, more bytes in flight than hide its latency only delay the first step. */
-    if (shape->streams && !misfit && shape->tile[1] <= NARROW_TILE / 2)
-        shape->stages = (int)fw_lesser(shape->stages, fw_greater(ENOUGH_IN_FLIGHT / shape->stage_bytes, 4));
+    if (!misfit) shape->stages = enough_stages(product, shape);
     FW_TRY(fw_task_knob(task, &stages_knob, &shape->stages));
     FW_TRY(fw_task_knob(task, &band_knob, &shape->band));
     if (product->engine == FW_MMA_WARPGROUP) FW_TRY(fw_task_knob(task, &streams_knob, &shape->streams));
@@ -272,6 +295,6 @@ fw_status fw_choose_matmul_shape(fw_task *task, fw_product *product, fw_matmul_s
     for (int halves = 1; task->unit && halves <= 4; halves *= 4)
         suggest(c, best, (int)fw_greater(default_band(task, best) * halves / 2, 1));
     FW_TRY(choose_fields(c, shape));
-    *product = c->products[shape->swap];
+    *product = *product_of(c, shape);
     return FW_OK;
 }

@@ -107,7 +107,7 @@ static void multiply_scaled_step(const consumer *c, fw_stage *stage, const kb_va
     kb *k = c->kernel->k;
     const kb_value *scales = fw_read_scales(stage);
     fw_mma_clear(c->kernel, &c->mma, true);
-    fw_multiply_stage(stage, kb_number(k, KB_PRED, 0));
+    fw_multiply_stage(stage, 0, kb_number(k, KB_PRED, 0));
     const kb_value *sums = fw_mma_result(c->kernel, &c->mma);
     finish_step(c, true);
     for (int i = 0; i < count_accumulators(c); i++) {
@@ -119,7 +119,7 @@ static void multiply_scaled_step(const consumer *c, fw_stage *stage, const kb_va
 static void multiply_step(const consumer *c, fw_stage *stage, kb_value is_later, kb_value accumulates,
                           loop_state *state) {
     kb *k = c->kernel->k;
-    state->lags = fw_multiply_stage(stage, accumulates);
+    state->lags = fw_multiply_stage(stage, 0, accumulates);
     if (!state->lags) {
         finish_step(c, true);
         return;
@@ -127,6 +127,7 @@ static void multiply_step(const consumer *c, fw_stage *stage, kb_value is_later,
     KB_IF (k, is_later) {
         release(c, kb_get(k, state->in_use), false);
     }
+    for (int shift = 1; shift < stage->term->sum.shifts; shift++) fw_multiply_stage(stage, shift, kb_true(k));
     kb_set(k, state->in_use, fw_empty_barrier(c->kernel, &c->cursor));
     fw_advance(c->kernel, &c->cursor);
 }

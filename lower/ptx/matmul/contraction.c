@@ -8,7 +8,7 @@ static int result_rank(const fw_contraction *sum) {
 }
 
 fw_contraction fw_contraction_of(fw_graph *body, fw_sizes *sizes, fw_node node, int step) {
-    fw_contraction sum = {body, sizes, node, .slabs = 1};
+    fw_contraction sum = {body, sizes, node, .slabs = 1, .shifts = 1};
     sum.k = fw_product_depth(sizes, body, node);
     sum.inner_axis = result_rank(&sum) - 1;
     sum.own_axes[1] = 1U << sum.inner_axis;

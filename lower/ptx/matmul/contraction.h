@@ -14,6 +14,7 @@ typedef struct {
     fw_sizes *sizes;
     fw_node node;
     fw_dim k, slabs;
+    int shifts; /* the slabs that one step takes */
     fw_grouping grouping;
     bool is_phased; /* a strided data gradient, in which each result meets only the taps of its place modulo the stride
                      */
@@ -21,10 +22,13 @@ typedef struct {
     int inner_axis;       /* of the result, along which its elements are best kept together */
 } fw_contraction;
 
-/* A step of the kernel takes `step` of K. Taps become slabs if their channels nearly fill whole steps, and never if `step` is 0. */
+/* A step of the kernel takes `step` of K. Taps become slabs if their channels nearly fill whole steps, and never if
+ * `step` is 0. */
 fw_contraction fw_contraction_of(fw_graph *body, fw_sizes *sizes, fw_node node, int step);
 /* The most slabs that a sum walks, those that one element's does, and their mean. */
-static inline fw_dim fw_walked_slabs(const fw_contraction *sum) { return sum->grouping ? 1 : sum->slabs; }
+static inline fw_dim fw_walked_slabs(const fw_contraction *sum) {
+    return sum->grouping ? 1 : fw_size_div(sum->sizes, sum->slabs, sum->shifts);
+}
 fw_dim fw_slabs_at(const fw_contraction *sum, const fw_subscript *result);
 double fw_mean_slabs(const fw_contraction *sum);
 

@@ -1,5 +1,6 @@
 #include "lower/ptx/matmul/feed.h"
 
+#include "lower/ptx/expression/pairs.h"
 #include "lower/ptx/family/tiling.h"
 
 enum { WORD_BYTES = 4, LONGEST_RUN = 256, FEWEST_SHARING_A_WORD = 8 };
@@ -127,6 +128,7 @@ void fw_feed_operand(const fw_feeding *how, fw_operand *operand, fw_feeds *feeds
         operand->is_evaluated =
             operand->side == 0 && how->engine != FW_MMA_SCALAR && feed_loads(how, operand, true, feeds);
         operand->weight = weight_along(operand->set, 1U << FW_DEPTH | (fw_axes)operand->is_evaluated << FW_OUTER);
+        if (operand->is_evaluated && fw_is_packed_product(operand->set, operand->value)) operand->weight /= 2;
         if (operand->is_evaluated) return;
         feed = feed_by_computing(how, operand);
     }

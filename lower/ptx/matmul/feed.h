@@ -9,6 +9,8 @@
 /* The axes of an operand's set. Its outer axis is M or N, and the batch axes run innermost first. */
 enum { FW_DEPTH, FW_OUTER, FW_SLAB, FW_FIRST_BATCH };
 
+enum { FW_HALO_ROWS = 8 };
+
 /* Side 0 is A, whose outer axis is the rows of the tile, and side 1 is B. */
 typedef struct {
     fw_expressions *set; /* NULL for a scale that is absent */
@@ -35,6 +37,8 @@ typedef struct {
     bool rounds_to_tf32;
     fw_strided strided;    /* for TMA, unless it is */
     fw_windowed *windowed; /* in im2col mode */
+    bool has_halo;         /* the tile has FW_HALO_ROWS more rows */
+    int copies;            /* of the tile, from successive slabs, if that is more than one */
     int copy_bytes;        /* for a copy */
     int runs[2];           /* for words: powers of two along K and the outer axis, or 0 for all of an axis */
 } fw_feed;

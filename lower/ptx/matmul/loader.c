@@ -53,7 +53,7 @@ static void load_by_tma(const fw_feed_loader *loader, const fw_site *site, const
     fw_dim row = fw_size_mul(kernel->sizes, loader->slice, loader->tile.rows / loader->sharers);
     for (int column = 0; column < loader->tile.columns; column += fw_box_columns(&loader->tile)) {
         ptx_box box = box_at(loader, site, row, column);
- box.is_read_once = loader->shape->streams >> loader->feed->operand->side & 1;
+        box.is_read_once = loader->shape->streams >> loader->feed->operand->side & 1;
         if (!tile) {
             ptx_tma_prefetch(kernel->k, loader->map, &box);
             continue;
@@ -61,6 +61,14 @@ static void load_by_tma(const fw_feed_loader *loader, const fw_site *site, const
         kb_value to =
             kb_add(kernel->k, tile->base, fw_index(kernel, fw_shared_offset(kernel->sizes, tile, row, column), KB_I32));
         ptx_tma_load(kernel->k, to, loader->map, &box, barrier, loader->recipients);
+    }
+}
+
+static void load_copies_by_tma(const fw_feed_loader *loader, fw_site site, fw_shared_tile tile, kb_value barrier) {
+    for (int copy = 0; copy < fw_greater(loader->feed->copies, 1); copy++) {
+        load_by_tma(loader, &site, &tile, barrier);
+        site.origin.at[FW_SLAB] = fw_size_add(loader->kernel->sizes, site.origin.at[FW_SLAB], 1);
+        tile.base = kb_with(loader->kernel->k, kb_add, tile.base, fw_shared_tile_bytes(&tile));
     }
 }
 
@@ -225,7 +233,7 @@ void fw_load_feed(const fw_feed_loader *loader, const fw_site *site, kb_value bu
     fw_shared_tile tile = loader->tile;
     tile.base = buffer;
     switch (loader->feed->loader) {
-    case FW_LOAD_BY_TMA: load_by_tma(loader, site, &tile, barrier); break;
+    case FW_LOAD_BY_TMA: load_copies_by_tma(loader, *site, tile, barrier); break;
     case FW_LOAD_BY_COPY: load_by_copy(loader, site, &tile); break;
     case FW_LOAD_BY_WORDS: load_words(loader, site, buffer); break;
     case FW_LOAD_BY_COMPUTING: load_by_computing(loader, site, &tile); break;

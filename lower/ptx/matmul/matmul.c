@@ -109,6 +109,7 @@ const char *fw_describe_matmul(fw_arena *arena, const fw_matmul_plan *matmul) {
     describe_operand(&text, product->terms, product->terms->a);
     describe_operand(&text, product->terms, product->terms->b);
     if (product->terms->scale_block) fw_text_add(&text, "; scaled after each step");
+    if (shape->halo) fw_text_printf(&text, "; %d taps share each tile of A", product->terms->sum.shifts);
     if (product->terms->sum.is_phased) fw_text_add(&text, "; each phase of the stride takes its own taps");
     if (product->reductions) fw_text_add(&text, "; reductions in the epilogue");
     if (shape->cluster_k > 1) fw_text_printf(&text, "; K split %d ways within a cluster", shape->cluster_k);

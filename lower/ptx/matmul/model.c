@@ -6,12 +6,14 @@
 enum {
     LEAST_STEP_CLOCKS = 300,
     LOAD_CLOCKS = 700,
+    COPY_SET_UP_CLOCKS = 50,
     COMPUTED_AT_ONCE = 4096, /* elements, for whose loads a computing producer waits together */
 };
 
 static const double clocks_per_microsecond = 1650;
 static const double l2_bytes_per_clock = 44;
-static const double warpgroup_instructions_per_clock = 50; /* of 128 lanes; one warp cannot keep its scheduler busy */
+static const double instructions_per_clock[] = {95, 105}; /* of one warpgroup, and of two */
+static const double im2col_row_clocks = 4.2;
 
 typedef struct {
     const fw_task *task;
@@ -39,7 +41,8 @@ static void add_feed(const model *m, const fw_feed *feed, demands *step) {
                                             fw_dtype_bits(feed->value->type) % (8 * (int64_t)FW_WIDEST_SWIZZLE);
     step->writes += bytes / FW_WIDEST_SWIZZLE;
     step->fetch += bytes * padding * (straddles ? 1.4 : 1) / fw_feed_sharers(shape, feed) / l2_bytes_per_clock;
-    if (feed->loader == FW_LOAD_BY_COPY) step->produce += bytes / 8 / feed->copy_bytes;
+    if (feed->loader == FW_LOAD_BY_COPY) step->produce += COPY_SET_UP_CLOCKS + bytes / 8 / feed->copy_bytes;
+    if (feed->windowed) step->produce += bytes / FW_WIDEST_SWIZZLE / fw_feed_sharers(shape, feed) * im2col_row_clocks;
     if (feed->loader == FW_LOAD_BY_WORDS) step->produce += bytes / 4;
     if (feed->loader != FW_LOAD_BY_COMPUTING) return;
     double elements = (double)shape->tile[side] * shape->depth;
@@ -50,7 +53,7 @@ static demands demands_of(const model *m, const fw_term *term, bool multiplies) 
     const fw_product *product = m->product;
     const fw_matmul_shape *shape = m->shape;
     const fw_target *target = m->task->target;
-    double boxes = (double)shape->depth / fw_least_depth(product);
+    double boxes = (double)shape->depth / fw_least_depth(product) * term->sum.shifts;
     double columns = multiplies ? product->count * shape->tile[1] : 0;
     double area = shape->tile[0] * columns;
     double flops_per_clock = target->flops_per_microsecond / target->multiprocessors / clocks_per_microsecond;
@@ -59,7 +62,8 @@ static demands demands_of(const model *m, const fw_term *term, bool multiplies) 
                                                      : 2 * area * 64 * boxes / flops_per_clock};
     /* Each warp or warpgroup reads its own operands. */
     if (product->engine == FW_MMA_WARPGROUP) {
-        step.reads = boxes * shape->tile[0] / 64.0 * (64 + columns);
+        step.reads = boxes * shape->tile[0] / 64.0 * ((term->a->is_evaluated ? 32 : 64) + columns);
+        if (shape->tile[0] == 64) step.math *= 1.15; /* one chain of products cannot keep the tensor cores busy */
     } else {
         const fw_mma mma = fw_shape_mma(product, shape);
         step.reads =
@@ -72,7 +76,7 @@ static demands demands_of(const model *m, const fw_term *term, bool multiplies) 
     bool warps_repeat_rows = product->engine != FW_MMA_WARPGROUP && shape->tile[1] > 32;
     if (term->a->is_evaluated)
         instructions += (1 + warps_repeat_rows) * (2 + term->a->weight) * shape->tile[0] * shape->depth;
-    step.evaluate = instructions / warpgroup_instructions_per_clock * PTX_WARPGROUP / shape->team_threads;
+    step.evaluate = instructions / instructions_per_clock[shape->team_threads > PTX_WARPGROUP];
     return step;
 }
 
@@ -81,15 +85,17 @@ static double step_clocks(const model *m, const fw_term *term, bool multiplies) 
     const demands step = demands_of(m, term, multiplies);
     /* A busy card runs at its power limit, so all the work counts, not only the slowest part. */
     double power = 0.6 * step.math + 0.55 * step.writes + 0.25 * step.reads + 0.04 * (step.fetch + step.produce);
-    /* A warpgroup that evaluates does not multiply meanwhile, but its neighbour may. */
-    double overlap = shape->team_threads > PTX_WARPGROUP ? 0.4 : 1;
+    /* A warpgroup that evaluates does not multiply meanwhile, but its neighbour may, and narrow products are soon done.
+     */
+    double overlap = shape->team_threads > PTX_WARPGROUP || shape->tile[1] <= 32 ? 0.4 : 1;
     double consume = fmax(0.9 * step.math, step.evaluate) +
-                     (step.evaluate ? overlap * fmin(0.9 * step.math, step.evaluate) + 100 : 0);
+                     (step.evaluate ? overlap * fmin(0.9 * step.math, step.evaluate) + 190 : 0);
     /* An operand that only one row or column of tiles reads comes from memory rather than L2. */
     bool streams = m->extents[0] <= shape->tile[0] || m->extents[1] <= shape->tile[1];
     /* A lagging wgmma holds two stages at a time, and the others are what hides a load. */
-    double loading_stages =
-        fmax(shape->stages - (m->product->engine == FW_MMA_WARPGROUP && !step.evaluate ? 2 : 1), 0.5);
+    double loading_stages = fmax(
+        shape->stages - 1 - (m->product->engine == FW_MMA_WARPGROUP && !step.evaluate ? 1.0 / term->sum.shifts : 0),
+        0.5);
     double latency = fmax((streams ? 2600 : 1600) / loading_stages, LEAST_STEP_CLOCKS);
     return fmax(fmax(fmax(consume, step.reads + step.writes / 2), fmax(0.9 * step.fetch, step.produce)),
                 fmax(power, latency)) +
@@ -140,8 +146,9 @@ static double count_waves(const model *m) {
     double clusters = (double)fw_planned(m->task, fw_count_batches(m->product)) * shape->splits * m->groups;
     for (int side = 0; side < 2; side++) {
         double tiles = m->extents[side] / (shape->tile[side] * shape->cluster[side]);
-        /* On average, half of each group's last tile is padding. */
-        clusters *= side == fw_grouped_side(m->product) ? fmax(tiles + 0.5, 1) : ceil(tiles);
+        /* On average, half of each group's last tile is padding. A block with no rows at all only passes stages on. */
+        clusters *= side == fw_grouped_side(m->product) ? fmax(tiles + (shape->cluster[side] > 1 ? 0.35 : 0.5), 1)
+                                                        : ceil(tiles);
     }
     int blocks = fw_cluster_size(shape);
     /* A cluster lies within one group of multiprocessors, so large ones leave some idle. */
@@ -165,10 +172,15 @@ static double cold_operand_factor(const model *m) {
     const fw_matmul_shape *shape = m->shape;
     const double tiles[] = {m->extents[0] / shape->tile[0], m->extents[1] / shape->tile[1]};
     int shorter = tiles[1] < tiles[0];
+    int smaller = shape->tile[1] * m->product->count < shape->tile[0];
+    bool shares_smaller = shape->cluster[1 - smaller] > 1 && shape->tile[0] != shape->tile[1] * m->product->count;
     if (tiles[shorter] > FEW ||
         tiles[1 - shorter] * (fw_grouped_side(m->product) == shorter ? m->groups : 1) < 2 * tiles[shorter])
-        return 1;
-    return shape->cluster[1 - shorter] > 1 ? 1.2 : shape->cluster[shorter] == 1 && tiles[shorter] > 1 ? 1.07 : 1;
+        return shares_smaller ? 1.06 : 1;
+    if (shape->cluster[1 - shorter] > 1) return tiles[shorter] > 1 ? 1.2 : 1.04;
+    return tiles[shorter] <= shape->cluster[shorter] || tiles[shorter] > FEW / 2.0 ? 1
+           : shape->cluster[shorter] > 1                                           ? 1.03
+                                                                                   : 1.07;
 }
 
 double fw_model_matmul(const fw_task *task, const fw_product *product, const fw_matmul_shape *shape) {

@@ -24,7 +24,7 @@ static fw_strided strided_output(const fw_task *task, const fw_product *product,
     const fw_strided none = {0};
     int bits = fw_dtype_bits(store->target->array.type);
     if (product->engine != FW_MMA_WARPGROUP || bits > 32 || bits < 8 || !covers_result(product, store) ||
-        store->guard != 1)
+        store->guard != 1 || product->axes.axes[FW_M].padding)
         return none;
     fw_dim offset = 0;
     const fw_expressions *flat = flatten(task, product, store, &offset);

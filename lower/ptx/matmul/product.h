@@ -20,6 +20,7 @@ typedef struct {
     fw_contraction sum;                       /* of the first; the others have its sizes */
     const fw_expr *start;                     /* of the accumulators, from the term before; NULL for zero */
     const fw_expr *results[FW_MOST_PRODUCTS]; /* what they hold afterwards */
+    int first_rows[1 + FW_HALO_ROWS];         /* of A's tile, for each shift */
     int scale_block;                          /* 0 without scales */
     fw_operand *a, *b, (*scales)[2];          /* for each B, the scale of each side */
     fw_feeds feeds;                           /* A's, then the Bs', then the scales' */
@@ -81,6 +82,10 @@ void fw_find_terms(const fw_task *task, fw_product *product);
 void fw_find_outputs(const fw_task *task, fw_product *product);
 /* Whether a thread holds both halves of each byte that the stores write. */
 bool fw_writes_whole_bytes(const fw_task *task, const fw_product *product);
+
+/* halo.c: the same convolution, with one tile of A for each row of taps. */
+bool fw_can_share_halo(const fw_product *product);
+fw_product fw_share_halo(const fw_task *task, const fw_product *product);
 
 /* split.c */
 bool fw_can_split(const fw_product *product);

@@ -8,7 +8,8 @@ static bool can_finish_later(const fw_expressions *set, const fw_anchor *anchor)
         if (other->reducer.op && other->axes == anchor->axes) alike |= other->result->anchors;
     }
     FW_EACH (store, set->stores)
-        if (store->value->anchors & anchor->result->anchors && (store->axes & anchor->axes || store->value->anchors & ~alike))
+        if (store->value->anchors & anchor->result->anchors &&
+            (store->axes & anchor->axes || store->value->anchors & ~alike))
             return false;
     return true;
 }
@@ -22,7 +23,8 @@ static fw_dim reduced_run(const fw_expressions *set, const fw_tile_axis *axis, f
     return left ? FW_NO_SIZE : run;
 }
 
-const char *fw_plan_tile_reduction(const fw_product *product, const fw_anchor *anchor, const fw_layout *tile, fw_tile_reduction *out) {
+const char *fw_plan_tile_reduction(const fw_product *product, const fw_anchor *anchor, const fw_layout *tile,
+                                   fw_tile_reduction *out) {
     const fw_expressions *set = product->epilogue;
     *out = (fw_tile_reduction){*tile, 1U << FW_ROW | 1U << FW_COLUMN};
     fw_axes whole = fw_tile_axes_of(&product->axes, anchor->axes) & ~0U << FW_FIRST_RESULT_BATCH;
@@ -32,11 +34,14 @@ const char *fw_plan_tile_reduction(const fw_product *product, const fw_anchor *a
         fw_dim run = reduced_run(set, axis, anchor->axes);
         if (!(axis->mask & ~anchor->axes)) {
             whole |= 1U << fw_axis_of_side(side);
-            spans_tiles |= side == fw_grouped_side(product) || fw_size_most(set->sizes, run) > tile->shape[side];
-        } else if (!fw_dim_is_number(run) || run < 1 || run > tile->shape[side] || !fw_layout_split(&out->layout, side, (int)run)) {
+            spans_tiles |=
+                side == fw_grouped_side(product) || fw_size_most(set->sizes, axis->extent) > tile->shape[side];
+        } else if (!fw_dim_is_number(run) || run < 1 || (axis->padding && run > 1) || run > tile->shape[side] ||
+                   !fw_layout_split(&out->layout, side, (int)run)) {
             return "a reduction's blocks would straddle tiles";
         }
     }
     out->spread = spans_tiles ? whole : 0;
-    return spans_tiles && !can_finish_later(set, anchor) ? "a reduction that the epilogue reads would span tiles" : NULL;
+    return spans_tiles && !can_finish_later(set, anchor) ? "a reduction that the epilogue reads would span tiles"
+                                                         : NULL;
 }

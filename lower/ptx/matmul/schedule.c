@@ -26,7 +26,7 @@ void fw_start_schedule(fw_kernel *kernel, fw_schedule *schedule) {
     schedule->kernel = kernel;
     schedule->place[0] = fw_size_mod(sizes, rank, shape->cluster[0]);
     schedule->place[1] = fw_size_mod(sizes, fw_size_div(sizes, rank, shape->cluster[0]), shape->cluster[1]);
- schedule->place_k = shape->cluster_k > 1 ? rank : 0;
+    schedule->place_k = shape->cluster_k > 1 ? rank : 0;
     schedule->first = fw_index(kernel, fw_size_div(sizes, kernel->block, fw_cluster_size(shape)), type);
     schedule->limit = fw_index(kernel, schedule->work, type);
     schedule->stride =
@@ -102,8 +102,10 @@ static fw_dim all_steps(const fw_schedule *schedule, const fw_work *work, const 
 static fw_dim first_step(const fw_schedule *schedule, const fw_work *work, const fw_term *term, int later_splits) {
     const fw_product *product = schedule->product;
     fw_sizes *sizes = schedule->kernel->sizes;
-    fw_dim split = fw_size_add(sizes, product->splits > 1 ? work->origin.at[product->axes.rank - 1] : schedule->place_k, later_splits);
-    return fw_size_div(sizes, fw_size_mul(sizes, split, all_steps(schedule, work, term)), fw_parts_of_k(schedule->shape));
+    fw_dim split = fw_size_add(sizes, product->splits > 1 ? work->origin.at[product->axes.rank - 1] : schedule->place_k,
+                               later_splits);
+    return fw_size_div(sizes, fw_size_mul(sizes, split, all_steps(schedule, work, term)),
+                       fw_parts_of_k(schedule->shape));
 }
 
 fw_dim fw_count_steps(const fw_schedule *schedule, const fw_work *work, const fw_term *term) {
@@ -121,13 +123,14 @@ fw_site fw_site_of(const fw_schedule *schedule, const fw_work *work, const fw_te
     site.origin.at[FW_OUTER] = work->origin.at[fw_axis_of_side(side)];
     for (int axis = FW_FIRST_RESULT_BATCH; axis < product->axes.rank; axis++)
         site.origin.at[axis - FW_FIRST_RESULT_BATCH + FW_FIRST_BATCH] = work->origin.at[axis];
-    if (fw_parts_of_k(schedule->shape) > 1) { step = fw_size_add(sizes, step, first_step(schedule, work, term, 0));
+    if (fw_parts_of_k(schedule->shape) > 1) {
+        step = fw_size_add(sizes, step, first_step(schedule, work, term, 0));
         step =
             fw_bind_below(kernel, fw_index(kernel, step, fw_index_type(kernel, step)), all_steps(schedule, work, term));
     }
     fw_dim each = steps_in_slab(schedule, work, term);
     if (fw_walked_slabs(&term->sum) != 1) {
-        site.origin.at[FW_SLAB] = fw_size_div(sizes, step, each);
+        site.origin.at[FW_SLAB] = fw_size_mul(sizes, fw_size_div(sizes, step, each), term->sum.shifts);
         step = fw_size_mod(sizes, step, each);
     }
     site.origin.at[FW_DEPTH] = fw_size_mul(sizes, step, schedule->shape->depth);

@@ -23,6 +23,7 @@ fw_mma_operand fw_feed_tile(const fw_matmul_shape *shape, const fw_feed *feed) {
                            .rows = extent_along(shape, feed, feed->is_transposed ? FW_DEPTH : FW_OUTER),
                            .columns = extent_along(shape, feed, feed->is_transposed ? FW_OUTER : FW_DEPTH),
                            .swizzle = FW_WIDEST_SWIZZLE};
+    if (feed->has_halo) tile.rows += FW_HALO_ROWS;
     if (feed->operand->is_evaluated) tile.swizzle = (int)fw_gcd(tile.swizzle, fw_packed_bytes(tile.type, tile.columns));
     return (fw_mma_operand){tile, feed->is_transposed};
 }
@@ -39,7 +40,7 @@ int fw_feed_bytes(const fw_matmul_shape *shape, const fw_feed *feed) {
     if (feed->loader == FW_LOAD_BY_WORDS)
         return 4 * fw_words_along(shape, feed, FW_DEPTH) * fw_words_along(shape, feed, FW_OUTER);
     const fw_mma_operand operand = fw_feed_tile(shape, feed);
-    return fw_shared_tile_bytes(&operand.tile);
+    return fw_shared_tile_bytes(&operand.tile) * (int)fw_greater(feed->copies, 1);
 }
 
 /* The tiles come first, since they must be aligned. NULL gives the end. */
@@ -84,8 +85,10 @@ static const char *check_feed(const fw_product *product, const fw_matmul_shape *
     if (feed->loader == FW_LOAD_BY_WORDS)
         return fw_feed_bytes(shape, feed) > 4 * MOST_WORDS ? "a step would need too many scales" : NULL;
     const fw_shared_tile tile = fw_feed_tile(shape, feed).tile;
-    if (tile.swizzle < 32 || tile.rows > LONGEST_BOX) return "an operand's tile would be too narrow or too long";
+    if (tile.swizzle < 32 || (tile.rows > LONGEST_BOX && !feed->windowed))
+        return "an operand's tile would be too narrow or too long";
     if (tile.rows % (8 * fw_feed_sharers(shape, feed))) return "the cluster cannot share the tile's rows in eights";
+    if (feed->has_halo && fw_box_count(&tile) > 1) return "a step with a halo takes 128 bytes of K";
     if (feed->windowed && !fw_windowed_fits(feed->windowed, &tile)) return "a box would straddle taps or groups";
     bool lie_apart = feed->is_transposed ? tile.columns % fw_box_columns(&tile) : fw_box_count(&tile) > 1;
     if (product->engine == FW_MMA_WARPGROUP && product->count > 1 && feed->operand->side &&
@@ -131,7 +134,8 @@ const char *fw_derive_shape(const fw_task *task, const fw_product *product, fw_m
     shape->consumers = shape->pingpong ? 2 : shape->team_threads / PTX_WARPGROUP;
     shape->staging_buffers = is_wgmma && shape->splits > 1 && !product->is_swapped ? 2 : 0;
     for (size_t i = 0; i < product->epilogue->stores.count && shape->splits == 1; i++)
-        if (product->outputs[i].source || product->is_vectored[i]) shape->staging_buffers = 2;
+        shape->staging_buffers =
+            (int)fw_greater(shape->staging_buffers, product->outputs[i].source ? 2 : product->is_vectored[i]);
     bool trades = is_wgmma && shape->consumers == 2;
     shape->producer_registers = trades ? producer_registers(product) : 0;
     shape->consumer_registers = trades                  ? (3 * STARTING_REGISTERS - shape->producer_registers) / 2

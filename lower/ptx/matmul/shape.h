@@ -8,15 +8,17 @@ enum { FW_STAGING_BYTES = 2048 }; /* of one buffer, in which a warp gathers resu
 
 typedef struct {
     int swap;       /* whether it is for the product with its sides exchanged */
+    int halo;       /* or for the one whose taps share a tile */
     int tile[2];    /* along M and N */
     int depth;      /* of K in one stage */
     int cluster[2]; /* blocks along M, which share B, and along N, which share A */
-    int pingpong; /* each consumer warpgroup takes whole tiles in turn, so that its epilogue hides under the other's */
-    int splits;   /* blocks that share one tile, each taking a part of K */
-    int cluster_k; /* or blocks of a cluster that do so, adding their sums in shared memory; each cluster takes one tile */
-int stages;
-    int band; /* tiles are walked in bands this many clusters tall, to reuse L2 */
- int streams; /* a bit for each side whose operand should not stay in L2 */
+    int pingpong;  /* each consumer warpgroup takes whole tiles in turn, so that its epilogue hides under the other's */
+    int splits;    /* blocks that share one tile, each taking a part of K */
+    int cluster_k; /* or blocks of a cluster that do so, adding their sums in shared memory; each cluster takes one tile
+                    */
+    int stages;
+    int band;    /* tiles are walked in bands this many clusters tall, to reuse L2 */
+    int streams; /* a bit for each side whose operand should not stay in L2 */
 
     /* These follow from the knobs. */
     int consumers;       /* warpgroups */
@@ -33,7 +35,9 @@ const char *fw_derive_shape(const fw_task *task, const fw_product *product, fw_m
 fw_mma fw_shape_mma(const fw_product *product, const fw_matmul_shape *shape);
 int fw_accumulator_registers(const fw_product *product, const fw_matmul_shape *shape);
 static inline bool fw_multicasts(const fw_matmul_shape *shape) { return shape->cluster[0] * shape->cluster[1] > 1; }
-static inline int fw_cluster_size(const fw_matmul_shape *shape) { return shape->cluster[0] * shape->cluster[1] * shape->cluster_k; }
+static inline int fw_cluster_size(const fw_matmul_shape *shape) {
+    return shape->cluster[0] * shape->cluster[1] * shape->cluster_k;
+}
 static inline int fw_parts_of_k(const fw_matmul_shape *shape) { return shape->splits * shape->cluster_k; }
 /* Of the sums that one block of a cluster that splits K sends to the first. */
 int fw_sums_bytes(const fw_product *product, const fw_matmul_shape *shape);

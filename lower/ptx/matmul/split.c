@@ -2,7 +2,8 @@
 #include "lower/ptx/matmul/product.h"
 
 bool fw_can_split(const fw_product *product) {
-    return product->term_count == 1 && !fw_has_uneven_work(product) && !fw_gathers_statistics(product->terms);
+    return product->term_count == 1 && !fw_has_uneven_work(product) && !fw_gathers_statistics(product->terms) &&
+           product->terms->sum.shifts == 1;
 }
 
 bool fw_can_finish_apart(const fw_product *product) {

@@ -1,5 +1,6 @@
 #include "lower/ptx/matmul/stage.h"
 
+#include "lower/ptx/expression/pairs.h"
 #include "lower/ptx/tile/reduce.h"
 
 /* Where the two kinds of coordinates meet: a tile's rows and columns, and an operand's axes. */
@@ -10,7 +11,8 @@ void fw_open_stage(fw_stage *stage) {
     fw_kernel *kernel = stage->kernel;
     stage->fragments = fw_mma_fragment_layout(stage->mma, stage->shape->depth);
     fw_point *points = fw_layout_points(kernel->arena, kernel->sizes, &stage->fragments, &stage->mma->team, NULL);
-    for (int r = 0; r < stage->fragments.count[FW_REGISTERS]; r++) points[r] = on_operand(points[r].at[FW_COLUMN], points[r].at[FW_ROW]);
+    for (int r = 0; r < stage->fragments.count[FW_REGISTERS]; r++)
+        points[r] = on_operand(points[r].at[FW_COLUMN], points[r].at[FW_ROW]);
     stage->points = points;
 }
 
@@ -45,7 +47,9 @@ static kb_value read_word(fw_stage *stage, const fw_feed *feed, fw_batch *batch,
         entry = fw_size_mul_add(sizes, entry, fw_words_along(stage->shape, feed, axis),
                                 fw_size_div(sizes, local->at[axis], fw_words_run(stage->shape, feed, axis)));
     kb_value *word = words_at(stage, feed, entry, 0);
-    if (!word->ref) ptx_load(kernel->k, fw_shared_address(kernel, buffer_of(stage, feed), fw_size_mul(sizes, entry, 4)), 4, kb_true(kernel->k), word);
+    if (!word->ref)
+        ptx_load(kernel->k, fw_shared_address(kernel, buffer_of(stage, feed), fw_size_mul(sizes, entry, 4)), 4,
+                 kb_true(kernel->k), word);
     fw_dtype type = feed->value->type;
     fw_dim offset = fw_dtype_bits(type) < 32 ? fw_batch_index(batch, feed->value->index, point) : 0;
     return unpack_after(kernel, type, word, fw_size_mod(sizes, offset, 32 / fw_dtype_bits(type)));
@@ -63,19 +67,23 @@ static kb_value read_element(fw_stage *stage, const fw_feed *feed, const fw_poin
     fw_dim skipped = fw_size_mod(sizes, column, run);
     column = fw_size_sub(sizes, column, skipped);
     kb_value *words = words_at(stage, feed, row, column);
-    if (!words->ref) ptx_load(kernel->k, fw_shared_element(kernel, &tile, row, column), (int)fw_packed_bytes(tile.type, run), kb_true(kernel->k), words);
+    if (!words->ref)
+        ptx_load(kernel->k, fw_shared_element(kernel, &tile, row, column), (int)fw_packed_bytes(tile.type, run),
+                 kb_true(kernel->k), words);
     return unpack_after(kernel, tile.type, words, skipped);
 }
 
 /* A batch in which the operand's loads come from the stage. Only fragments read tiles, from `first_register` on. */
-static fw_batch *staged_batch(fw_stage *stage, const fw_operand *operand, const fw_point *points, int count, int first_register) {
+static fw_batch *staged_batch(fw_stage *stage, const fw_operand *operand, const fw_point *points, int count,
+                              int first_register) {
     fw_kernel *kernel = stage->kernel;
     fw_batch *batch = fw_batch_in_tile(kernel, operand, &stage->sites[operand->side], points, count);
     kb_value *values = FW_NEW(kernel->arena, kb_value, count);
     FW_EACH (feed, stage->term->feeds) {
         if (feed->operand != operand) continue;
         fw_dtype type = feed->value->type;
-        bool is_matrix = feed->loader != FW_LOAD_BY_WORDS && fw_dtype_bits(type) == fw_dtype_bits(operand->value->type) &&
+        bool is_matrix = feed->loader != FW_LOAD_BY_WORDS &&
+                         fw_dtype_bits(type) == fw_dtype_bits(operand->value->type) &&
                          (!feed->is_transposed || fw_dtype_bits(type) == 16);
         kb_value words[4];
         if (is_matrix) {
@@ -105,20 +113,32 @@ static void compute_fragment(void *context, int first_register, kb_value words[4
     kb_value *values = FW_NEW(kernel->arena, kb_value, batch->count);
     for (size_t i = 0; i < a->set->anchors.count; i++) {
         for (int p = 0; p < batch->count; p++)
-            values[p] = stage->statistics[i][fw_partial_of(kernel->sizes, &stage->fragments, 1U << FW_COLUMN, first_register + p)];
+            values[p] = stage->statistics[i][fw_partial_of(kernel->sizes, &stage->fragments, 1U << FW_COLUMN,
+                                                           first_register + p)];
         fw_batch_bind(batch, a->set->anchors.items[i].result, values);
+    }
+    bool is_inside = true;
+    for (int p = 0; p < batch->count; p++) is_inside &= fw_batch_is_inside(batch, 1U << FW_DEPTH, p) == 1;
+    if (is_inside && fw_is_packed_product(a->set, a->value)) {
+        fw_multiply_in_pairs(batch, a->value, words);
+        return;
     }
     bool rounds = false;
     values = fw_values_to_multiply(batch, a->value, &rounds);
     fw_pack(kernel, a->value->type, values, batch->count, rounds, words);
 }
 
-bool fw_multiply_stage(fw_stage *stage, kb_value accumulates) {
+bool fw_multiply_stage(fw_stage *stage, int shift, kb_value accumulates) {
     const fw_term *term = stage->term;
-    fw_mma_operand a = {{.type = term->a->value->type, .columns = stage->shape->depth}, .compute = compute_fragment, .context = stage};
-    fw_mma_operand b[FW_MOST_PRODUCTS];
+    fw_mma_operand a = {
+        {.type = term->a->value->type, .columns = stage->shape->depth}, .compute = compute_fragment, .context = stage};
+    fw_mma_operand b[FW_MOST_PRODUCTS] = {0};
     FW_EACH (feed, term->feeds)
-        if (!feed->operand->is_evaluated) *(feed->operand->side ? &b[feed->operand - term->b] : &a) = tile_of(stage, feed);
+        if (!feed->operand->is_evaluated)
+            *(feed->operand->side ? &b[feed->operand - term->b] : &a) = tile_of(stage, feed);
+    a.first_row = term->first_rows[shift];
+    if (shift)
+        b->tile.base = kb_with(stage->kernel->k, kb_add, b->tile.base, (int64_t)shift * fw_shared_tile_bytes(&b->tile));
     fw_mma_issue(stage->kernel, stage->mma, &a, b, accumulates);
     return fw_mma_lags(stage->mma, &a);
 }
@@ -134,7 +154,8 @@ const kb_value *fw_read_scales(fw_stage *stage) {
         for (int r = 0; r < count; r++) points[r] = on_operand(0, tile[r].at[side]);
         for (int group = 0; group < mma->groups; group++) {
             const fw_operand *scale = &stage->term->scales[group][side];
-            const kb_value *values = scale->set ? fw_batch_values(staged_batch(stage, scale, points, count, 0), scale->value) : NULL;
+            const kb_value *values =
+                scale->set ? fw_batch_values(staged_batch(stage, scale, points, count, 0), scale->value) : NULL;
             for (int r = 0; r < count && values; r++) {
                 kb_value *factor = &factors[group * count + r];
                 *factor = factor->ref ? kb_mul(kernel->k, *factor, values[r]) : values[r];
@@ -151,8 +172,12 @@ void fw_gather_statistics(fw_stage *stage, const fw_running_states *running) {
     fw_state *states = FW_NEW(kernel->arena, fw_state, set->anchors.count * (size_t)count);
     for (int first = 0; first < count; first += fragment_size(stage)) {
         fw_batch *batch = fragment_batch(stage, first);
-        for (size_t i = 0; i < set->anchors.count; i++) fw_batch_states(batch, &set->anchors.items[i], ~0U, &states[i * (size_t)count + (size_t)first]);
+        for (size_t i = 0; i < set->anchors.count; i++)
+            fw_batch_states(batch, &set->anchors.items[i], ~0U, &states[i * (size_t)count + (size_t)first]);
     }
     for (size_t i = 0; i < set->anchors.count; i++)
-        fw_add_to_running(kernel, &running[i], fw_fold_registers(kernel, &stage->fragments, 1U << FW_COLUMN, &running[i].reducer, &states[i * (size_t)count]).states);
+        fw_add_to_running(kernel, &running[i],
+                          fw_fold_registers(kernel, &stage->fragments, 1U << FW_COLUMN, &running[i].reducer,
+                                            &states[i * (size_t)count])
+                              .states);
 }

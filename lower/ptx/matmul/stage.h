@@ -21,8 +21,9 @@ typedef struct {
 
 /* `stage` has its members up to `statistics`. */
 void fw_open_stage(fw_stage *stage);
-/* Issues the step's products. Returns whether they may still be reading the stage. */
-bool fw_multiply_stage(fw_stage *stage, kb_value accumulates);
+/* Issues the step's products, for one of the shifts of A if it has a halo. Returns whether they may still be reading
+ * the stage. */
+bool fw_multiply_stage(fw_stage *stage, int shift, kb_value accumulates);
 /* What each accumulator is to be multiplied by, ordered as fw_mma_result is. */
 const kb_value *fw_read_scales(fw_stage *stage);
 /* Adds the step's elements to the running states of each of A's anchors, one for each of the thread's rows. */

@@ -1,5 +1,5 @@
-/* Convolutions with few channels in each group, depthwise ones above all, which give tensor cores nothing to share. Each
- * thread sums a small patch of results in registers, so that neighbouring windows share their loads. */
+/* Convolutions with few channels in each group, depthwise ones above all, which give tensor cores nothing to share.
+ * Each thread sums a small patch of results in registers, so that neighbouring windows share their loads. */
 #include "lower/ptx/matmul/stencil.h"
 
 #include "base/integer.h"
@@ -10,7 +10,14 @@
 
 #include <math.h>
 
-enum { THREADS = 256, MOST_UNROLLED = 64, MOST_GROUP_OUTPUTS = 4, MOST_STAGED_BYTES = 32768, USUAL_PATCH = 32, MOST_PATCH = 128 };
+enum {
+    THREADS = 256,
+    MOST_UNROLLED = 64,
+    MOST_GROUP_OUTPUTS = 4,
+    MOST_STAGED_BYTES = 32768,
+    USUAL_PATCH = 32,
+    MOST_PATCH = 128
+};
 
 static const fw_knob patch_knobs[] = {
     {"patch_0", "Results of one thread along the innermost axis.", 1, 16, 0},
@@ -26,8 +33,8 @@ typedef struct {
     int unrolled; /* of those terms, in each trip of a loop */
     fw_tiling tiling;
     int patch[FW_MAX_AXES];
-    /* If the filter varies along the innermost axis alone, this many threads go along that, and the block keeps its part
-     * of the filter in shared memory, turned so that lanes read neighbours. Otherwise 0. */
+    /* If the filter varies along the innermost axis alone, this many threads go along that, and the block keeps its
+     * part of the filter in shared memory, turned so that lanes read neighbours. Otherwise 0. */
     int lanes;
 } stencil;
 
@@ -37,7 +44,8 @@ bool fw_may_be_stencil(const fw_task *task) {
     const fw_convolution c = fw_convolution_of(task->body, task->chief);
     fw_dim outputs = fw_size_div(task->sizes, (op == FW_OP_CONVOLUTION ? c.y : c.x).dims[FW_CHANNEL_AXIS], c.groups);
     fw_dim depth = fw_product_depth(task->sizes, task->body, task->chief);
-    return fw_size_most(task->sizes, outputs) <= MOST_GROUP_OUTPUTS && fw_dim_is_number(depth) && depth > 0 && depth <= INT32_MAX;
+    return fw_size_most(task->sizes, outputs) <= MOST_GROUP_OUTPUTS && fw_dim_is_number(depth) && depth > 0 &&
+           depth <= INT32_MAX;
 }
 
 /* Analysis */
@@ -53,7 +61,8 @@ static fw_status read_epilogue(const fw_task *task, stencil *s) {
     bool is_plain = set->anchors.count == 1 && set->rank < FW_MAX_AXES && anchor->result->node.id == task->chief.id &&
                     anchor->result->is_certain && anchor->result->axes == fw_all_axes(set);
     for (int axis = 0; axis < FW_MAX_RANK && is_plain; axis++) is_plain = !fw_is_indirect(set, anchor->index.at[axis]);
-    FW_EACH (store, set->stores) is_plain &= store->axes == fw_all_axes(set) && fw_dtype_bits(store->target->array.type) >= 8;
+    FW_EACH (store, set->stores)
+        is_plain &= store->axes == fw_all_axes(set) && fw_dtype_bits(store->target->array.type) >= 8;
     if (!is_plain) fw_refuse(set, "a stencil takes one convolution and pointwise work on its result");
     return fw_refusal_of(set);
 }
@@ -65,7 +74,8 @@ static fw_status read_terms(const fw_task *task, stencil *s) {
     for (int axis = 0; axis < s->epilogue->rank; axis++) point.at[axis] = fw_add_axis(set, s->epilogue->extents[axis]);
     fw_dim depth = fw_add_axis(set, s->depth = sum.k);
     fw_subscript result = s->epilogue->anchors.items->index;
-    for (int axis = 0; axis < FW_MAX_RANK; axis++) result.at[axis] = fw_index_at(s->epilogue, result.at[axis], &point, NULL, NULL);
+    for (int axis = 0; axis < FW_MAX_RANK; axis++)
+        result.at[axis] = fw_index_at(s->epilogue, result.at[axis], &point, NULL, NULL);
     for (int i = 0; i < 2; i++) {
         const fw_factor factor = fw_factor_at(&sum, i, &result, depth, 0);
         fw_expr *element = fw_zero_unless(set, factor.is_present, fw_element(set, factor.tensor, &factor.index));
@@ -94,16 +104,21 @@ static int even_patch(const stencil *s, int axis, int most) {
 static fw_status choose_patch(fw_task *task, stencil *s) {
     fw_axes filter_axes = fw_tile_axes_of(&s->tiling, s->factors[1]->axes);
     bool filter_is_inner = fw_has_axis(filter_axes, 0);
-    int budget = USUAL_PATCH * 32 / fw_dtype_bits(s->epilogue->product_type) / (weight_of(s->terms, s->factors[0]) > 16 ? 4 : 1);
+    int budget =
+        USUAL_PATCH * 32 / fw_dtype_bits(s->epilogue->product_type) / (weight_of(s->terms, s->factors[0]) > 16 ? 4 : 1);
     for (int axis = 0; axis < FW_MAX_AXES; axis++) s->patch[axis] = 1;
+    if (!filter_is_inner && s->depth <= 8) budget /= 2; /* memory sets the pace, and more threads hide it better */
     /* A long filter gains more from sharing loads among windows than from wide ones. */
     int vector = fw_vector_width(&s->tiling, s->tiling.accesses.items, 0);
-    s->patch[0] = (int)fw_lesser(filter_is_inner ? fw_lesser(vector, s->depth > 16 ? 2 : 4) : fw_lesser(fw_greater(vector, 4), 8), budget);
+    s->patch[0] = (int)fw_lesser(
+        filter_is_inner ? fw_lesser(vector, s->depth > 16 ? 2 : 4) : fw_lesser(fw_greater(vector, 4), 8), budget);
     s->patch[1] = even_patch(s, 1, (int)fw_lesser(8, budget / s->patch[0]));
     s->patch[2] = even_patch(s, 2, budget / s->patch[0] / s->patch[1]);
-    for (int axis = 0; axis < s->tiling.rank && axis < (int)FW_COUNT(patch_knobs); axis++) FW_TRY(fw_task_knob(task, &patch_knobs[axis], &s->patch[axis]));
+    for (int axis = 0; axis < s->tiling.rank && axis < (int)FW_COUNT(patch_knobs); axis++)
+        FW_TRY(fw_task_knob(task, &patch_knobs[axis], &s->patch[axis]));
     if (s->patch[0] * s->patch[1] * s->patch[2] > MOST_PATCH)
-        return FW_FAIL(FW_INVALID, "%s: with these knobs, a thread would hold more than %d results", task->unit->name, MOST_PATCH);
+        return FW_FAIL(FW_INVALID, "%s: with these knobs, a thread would hold more than %d results", task->unit->name,
+                       MOST_PATCH);
 
     int64_t patches = fw_divide_up(fw_greater(s->tiling.axes[0].planned, 1), s->patch[0]);
     int lanes = (int)fw_lesser(fw_power_of_two_above(patches), PTX_WARP);
@@ -114,14 +129,17 @@ static fw_status choose_patch(fw_task *task, stencil *s) {
 }
 
 static fw_dim patches_along(const stencil *s, int axis) {
-    return fw_size_ceil_div(s->epilogue->sizes, s->tiling.axes[axis].extent, (int64_t)s->patch[axis] * (axis == 0 && s->lanes ? s->lanes : 1));
+    return fw_size_ceil_div(s->epilogue->sizes, s->tiling.axes[axis].extent,
+                            (int64_t)s->patch[axis] * (axis == 0 && s->lanes ? s->lanes : 1));
 }
 
 static fw_dim count_blocks(const stencil *s) {
     fw_sizes *sizes = s->epilogue->sizes;
     fw_dim patches = 1;
-    for (int axis = s->lanes > 0; axis < s->tiling.rank; axis++) patches = fw_size_mul(sizes, patches, patches_along(s, axis));
-    return s->lanes ? fw_size_mul(sizes, patches_along(s, 0), fw_size_ceil_div(sizes, patches, THREADS / s->lanes)) : fw_size_ceil_div(sizes, patches, THREADS);
+    for (int axis = s->lanes > 0; axis < s->tiling.rank; axis++)
+        patches = fw_size_mul(sizes, patches, patches_along(s, axis));
+    return s->lanes ? fw_size_mul(sizes, patches_along(s, 0), fw_size_ceil_div(sizes, patches, THREADS / s->lanes))
+                    : fw_size_ceil_div(sizes, patches, THREADS);
 }
 
 static double estimate(const fw_task *task, const stencil *s) {
@@ -132,9 +150,11 @@ static double estimate(const fw_task *task, const stencil *s) {
     FW_EACH (access, image.accesses)
         if (access->is_heavy && access->strides[inner] > 2) scatter = 8;
     double loaded = fmin((double)s->depth, 1 + sqrt((double)s->depth) / 2);
-    double each = (double)s->depth + loaded * (2 * scatter + weight_of(s->terms, s->factors[0])) + weight_of(s->epilogue, FW_LAST(s->epilogue->exprs)) + 4;
+    double each = (double)s->depth + loaded * (2 * scatter + weight_of(s->terms, s->factors[0])) +
+                  weight_of(s->epilogue, FW_LAST(s->epilogue->exprs)) + 4;
     double blocks = fmax((double)fw_planned(task, count_blocks(s)), task->target->multiprocessors);
-    double arithmetic = each * s->patch[0] * s->patch[1] * s->patch[2] * THREADS * blocks / task->target->multiprocessors / instructions_per_microsecond;
+    double arithmetic = each * s->patch[0] * s->patch[1] * s->patch[2] * THREADS * blocks /
+                        task->target->multiprocessors / instructions_per_microsecond;
     double memory = fw_transfer_microseconds(task);
     return FW_LAUNCH_MICROSECONDS + fmax(memory, arithmetic) + 0.1 * fmin(memory, arithmetic);
 }
@@ -143,8 +163,10 @@ static void suggest_patches(const fw_task *task, const stencil *s) {
     for (int vector = 2; vector <= 8; vector *= 2)
         for (int run = 2; run <= 16; run *= 2)
             for (int budget = USUAL_PATCH / 2; budget <= 2 * USUAL_PATCH && s->tiling.rank > 2; budget *= 2)
-                if (vector * run <= budget && vector * run * 4 >= budget && vector <= 2 * s->patch[0] && 2 * vector >= s->patch[0])
-                    fw_suggest_knobs(task->unit->knobs, "patch_0=%d,patch_1=%d,patch_2=%d", vector, even_patch(s, 1, run), even_patch(s, 2, budget / vector / run));
+                if (vector * run <= budget && vector * run * 4 >= budget && vector <= 2 * s->patch[0] &&
+                    2 * vector >= s->patch[0])
+                    fw_suggest_knobs(task->unit->knobs, "patch_0=%d,patch_1=%d,patch_2=%d", vector,
+                                     even_patch(s, 1, run), even_patch(s, 2, budget / vector / run));
 }
 
 static fw_status analyse(fw_task *task) {
@@ -192,14 +214,16 @@ static void find_points(emitter *e) {
         fw_dim first_lane = fw_size_mul(sizes, fw_size_mod(sizes, kernel->block, counts[0]), s->lanes);
         e->first_channel = fw_size_mul(sizes, first_lane, s->patch[0]);
         origin.at[0] = fw_size_add(sizes, first_lane, fw_size_mod(sizes, kernel->thread, s->lanes));
-        number = fw_size_mul_add(sizes, fw_size_div(sizes, kernel->block, counts[0]), THREADS / s->lanes, fw_size_div(sizes, kernel->thread, s->lanes));
+        number = fw_size_mul_add(sizes, fw_size_div(sizes, kernel->block, counts[0]), THREADS / s->lanes,
+                                 fw_size_div(sizes, kernel->thread, s->lanes));
     }
     fw_dim digits[FW_MAX_AXES];
     fw_unflatten(sizes, number, counts, s->lanes ? flat & ~1U : flat, digits);
     /* As variables, the digits keep each point's addresses short. */
     for (int axis = 0; axis < s->tiling.rank; axis++) {
         if (axis || !s->lanes)
-            origin.at[axis] = fw_bind_index(kernel, fw_index(kernel, digits[axis], fw_index_type(kernel, number)), fw_size_most(sizes, digits[axis]));
+            origin.at[axis] = fw_bind_index(kernel, fw_index(kernel, digits[axis], fw_index_type(kernel, number)),
+                                            fw_size_most(sizes, digits[axis]));
         origin.at[axis] = fw_size_mul(sizes, origin.at[axis], s->patch[axis]);
     }
     e->count = layout.count[FW_REGISTERS];
@@ -238,10 +262,12 @@ static void stage_filter(emitter *e) {
     for (int i = 0; i < trips; i++) {
         entries[i] = fw_size_add(sizes, kernel->thread, (int64_t)i * THREADS);
         const fw_point point = {{fw_size_add(sizes, e->first_channel, fw_size_mod(sizes, entries[i], channels))}};
-        values[i] = *fw_batch_values(terms_at(e, &point, 1, fw_size_div(sizes, entries[i], channels), 1), s->factors[1]);
+        values[i] =
+            *fw_batch_values(terms_at(e, &point, 1, fw_size_div(sizes, entries[i], channels), 1), s->factors[1]);
     }
     for (int i = 0; i < trips; i++)
-        fw_store_register(kernel, staged_tap(e, 0, entries[i]), fw_index(kernel, fw_size_less(sizes, entries[i], count), KB_PRED), values[i]);
+        fw_store_register(kernel, staged_tap(e, 0, entries[i]),
+                          fw_index(kernel, fw_size_less(sizes, entries[i], count), KB_PRED), values[i]);
     const fw_team block = fw_whole_block(kernel);
     fw_sync_team(kernel, &block);
 }
@@ -254,7 +280,8 @@ static void read_staged_taps(const emitter *e, fw_dim term, kb_value *taps) {
     int together = (int)fw_lesser(s->patch[0], FW_VECTOR_BYTES / fw_register_bytes(e->type));
     for (int i = 0; i < s->patch[0]; i += together) {
         kb_value words[4];
-        ptx_load(kernel->k, staged_tap(e, term, fw_size_add(kernel->sizes, own, i)), together * fw_register_bytes(e->type), kb_true(kernel->k), words);
+        ptx_load(kernel->k, staged_tap(e, term, fw_size_add(kernel->sizes, own, i)),
+                 together * fw_register_bytes(e->type), kb_true(kernel->k), words);
         for (int j = 0; j < together; j++) taps[i + j] = fw_unpack(kernel, fw_type_of_register(e->type), words, j);
     }
 }
@@ -276,7 +303,8 @@ static void add_terms(const emitter *e, fw_dim first, const kb_variable *sums) {
 
 static fw_status emit(fw_task *task) {
     const stencil *s = task->analysis;
-    task->unit->method = fw_format(task->job->arena, "stencil over patches of %dx%dx%d%s", s->patch[2], s->patch[1], s->patch[0], s->lanes ? ", with the filter in shared memory" : "");
+    task->unit->method = fw_format(task->job->arena, "stencil over patches of %dx%dx%d%s", s->patch[2], s->patch[1],
+                                   s->patch[0], s->lanes ? ", with the filter in shared memory" : "");
     if (count_blocks(s) == 0) return FW_OK;
     fw_look_up_buffers(task, s->terms);
     fw_kernel *kernel = fw_task_kernel(task, s->epilogue, THREADS, count_blocks(s));

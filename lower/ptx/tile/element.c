@@ -91,6 +91,12 @@ static field *field_of(fw_kernel *kernel, kb_value value) {
     return fw_map_insert(kernel->arena, &kernel->fields, &key, sizeof key, sizeof(field));
 }
 
+/* A value that was not unpacked is its own word. */
+static field field_holding(fw_kernel *kernel, kb_value value) {
+    const field *known = field_of(kernel, value);
+    return known->word.ref && !kb_is_constant(value) ? *known : (field){value};
+}
+
 kb_value fw_unpack(fw_kernel *kernel, fw_dtype type, const kb_value *words, int position) {
     kb *k = kernel->k;
     int bits = fw_dtype_bits(type);
@@ -162,13 +168,13 @@ void fw_pack(fw_kernel *kernel, fw_dtype type, const kb_value *values, int count
 static kb_value widen_short_integer(fw_kernel *kernel, fw_dtype type, kb_value value) {
     kb *k = kernel->k;
     int bits = fw_dtype_bits(type);
-    field at = *field_of(kernel, value);
-    if (!at.word.ref || kb_is_constant(value)) at = (field){value};
+    field at = field_holding(kernel, value);
     if (at.first >= 16) at = (field){kb_with(k, kb_shift_right_unsigned, at.word, 16), at.first - 16};
     int64_t sign = type == FW_U8 ? 0 : INT64_C(1) << (bits - 1);
     int exponent = F32_MANTISSA_BITS - at.first;
-    kb_value placed = ptx_mask_and_flip(k, at.word, ((INT64_C(1) << bits) - 1) << at.first,
-                                        (int64_t)(F32_BIAS + exponent) << F32_MANTISSA_BITS | sign << at.first);
+    kb_value mask = kb_i32(k, ((INT64_C(1) << bits) - 1) << at.first);
+    kb_value placed = ptx_mask_and_flip(
+        k, at.word, mask, kb_i32(k, (int64_t)(F32_BIAS + exponent) << F32_MANTISSA_BITS | sign << at.first));
     return kb_with(k, kb_sub, kb_bit_cast(k, placed, KB_F32), (INT64_C(1) << exponent) + sign);
 }
 
@@ -188,4 +194,36 @@ void fw_cast_values(fw_kernel *kernel, fw_dtype from, fw_dtype type, kb_value *v
         fw_pack(kernel, type, &values[i], together, true, words);
         for (int j = 0; j < together; j++) values[i + j] = fw_unpack(kernel, type, words, j);
     }
+}
+
+static kb_value twice(kb *k, fw_dtype half, double value) {
+    return kb_i32(k, (int64_t)fw_encode(half, (fw_scalar){.real = value}) * 0x10001);
+}
+
+kb_value fw_multiply_pairs(fw_kernel *kernel, fw_dtype half, kb_value a, kb_value b) {
+    return ptx_fma_pairs(kernel->k, pair_type(kernel, half), a, b, twice(kernel->k, half, -0.0));
+}
+
+kb_value fw_subtract_pairs(fw_kernel *kernel, fw_dtype half, kb_value a, kb_value b) {
+    return ptx_fma_pairs(kernel->k, pair_type(kernel, half), b, twice(kernel->k, half, -1), a);
+}
+
+/* As widen_short_integer, with each integer in the mantissa of one half. */
+kb_value fw_pair_of_integers(fw_kernel *kernel, fw_dtype type, fw_dtype half, const kb_value values[2]) {
+    kb *k = kernel->k;
+    int bits = fw_dtype_bits(type);
+    int mantissa_bits = fw_float_format_of(half).mantissa_bits;
+    if (!fw_is_integer(type) || bits > mantissa_bits) return (kb_value){0};
+    const field low = field_holding(kernel, values[0]);
+    const field high = field_holding(kernel, values[1]);
+    kb_value both = {0};
+    if (bits == 4 && low.word.ref == high.word.ref && high.first == low.first + bits) /* one product spreads a byte */
+        both = kb_with(k, kb_mul, bit_field(k, low.word, low.first, 2 * bits, false), 1 + (1 << (16 - bits)));
+    else
+        both = kb_or(k, bit_field(k, low.word, low.first, bits, false),
+                     kb_with(k, kb_shift_left, kb_with(k, kb_shift_right_unsigned, high.word, high.first), 16));
+    double bias = ldexp(1, mantissa_bits) + (type == FW_U8 ? 0 : ldexp(1, bits - 1));
+    kb_value biases = twice(k, half, bias);
+    return fw_subtract_pairs(
+        kernel, half, ptx_mask_and_flip(k, both, kb_i32(k, ((INT64_C(1) << bits) - 1) * 0x10001), biases), biases);
 }

@@ -23,4 +23,10 @@ void fw_cast_values(fw_kernel *kernel, fw_dtype from, fw_dtype type, kb_value *v
 /* Whether f16 and bf16 both hold every value of the type. */
 static inline bool fw_fits_halves(fw_dtype type) { return fw_dtype_bits(type) <= 8 && type != FW_F8E8M0; }
 
+/* Words that each hold two values of f16 or bf16. */
+kb_value fw_multiply_pairs(fw_kernel *kernel, fw_dtype half, kb_value a, kb_value b);
+kb_value fw_subtract_pairs(fw_kernel *kernel, fw_dtype half, kb_value a, kb_value b);
+/* Two short integers as such a word, if there is a faster way to it than through f32. Else it is empty. */
+kb_value fw_pair_of_integers(fw_kernel *kernel, fw_dtype type, fw_dtype half, const kb_value values[2]);
+
 #endif

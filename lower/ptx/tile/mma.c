@@ -157,7 +157,9 @@ static void multiply_by_warpgroup(fw_kernel *kernel, const fw_mma *mma, const fw
             ptx_wgmma_fence(k, fragments, 4 * (size_t)together);
         }
         ptx_wgmma_operand left = {.fragment = &fragments[(ptrdiff_t)4 * (i % together)]};
-        if (!a->compute) left = describe(kernel, a, fw_size_add(kernel->sizes, first_row, 64 * (int64_t)block), depth);
+        if (!a->compute)
+            left =
+                describe(kernel, a, fw_size_add(kernel->sizes, first_row, 64 * (int64_t)block + a->first_row), depth);
         ptx_wgmma_operand right = describe(kernel, b, 0, depth);
         ptx_wgmma(k, &mma->kind, c + (size_t)block * count, count, left, right, depth ? kb_true(k) : accumulates);
     }

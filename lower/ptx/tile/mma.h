@@ -14,6 +14,7 @@ typedef enum { FW_MMA_WARPGROUP, FW_MMA_WARP, FW_MMA_SCALAR } fw_mma_engine;
 typedef struct {
     fw_shared_tile tile;
     bool is_transposed;
+    int first_row; /* of the tile that wgmma reads as A's first */
     /* A may be computed in registers instead, and then its tile gives only the depth. This is asked for the four words
      * of each fragment, which fw_mma_fragment_layout describes, and is given the first register's number there. */
     void (*compute)(void *context, int first_register, kb_value words[4]);
@@ -27,8 +28,8 @@ typedef struct {
     fw_layout layout;
     int groups;                    /* of accumulators with that layout, one for each B */
     int row_blocks, column_blocks; /* of 16 rows and 8 columns, in each warp */
-    kb_type type; /* of the accumulators */
-kb_variable *accumulators;
+    kb_type type;                  /* of the accumulators */
+    kb_variable *accumulators;
 } fw_mma;
 
 fw_mma_engine fw_mma_engine_for(const fw_target *target, fw_dtype operand, bool allows_tf32);
@@ -44,8 +45,10 @@ fw_mma fw_mma_plan(fw_mma_engine engine, const fw_dtype types[2], int threads, c
 void fw_mma_start(fw_kernel *kernel, fw_mma *mma, const fw_team *team);
 /* Of A's fragments over `depth` columns. Each fragment's registers lie together, in the order that they are packed. */
 fw_layout fw_mma_fragment_layout(const fw_mma *mma, int depth);
-/* Reads the fragment that starts at a register of that layout, from a tile whose elements are as wide as those multiplied. */
-void fw_mma_load_fragment(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *a, int first_register, kb_value words[4]);
+/* Reads the fragment that starts at a register of that layout, from a tile whose elements are as wide as those
+ * multiplied. */
+void fw_mma_load_fragment(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *a, int first_register,
+                          kb_value words[4]);
 
 /* With `will_overwrite`, the first product promises not to accumulate, which spares wgmma the zeros. */
 void fw_mma_clear(fw_kernel *kernel, const fw_mma *mma, bool will_overwrite);
