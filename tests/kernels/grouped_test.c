@@ -71,13 +71,25 @@ END_TEST
 static const char *const settings[] = {"swap=0,tile_m=128,tile_n=32,pingpong=0,stages=2",
                                        "swap=0,tile_m=64,tile_n=32,pingpong=1,stages=2",
                                        "swap=0,tile_m=64,tile_n=32,cluster_m=2,cluster_n=2",
-                                       "swap=1,tile_m=64,tile_n=48,pingpong=1,cluster_m=1,cluster_n=1"};
+                                       "swap=1,tile_m=64,tile_n=48,pingpong=1,cluster_m=1,cluster_n=1",
+                                       "swap=0,tile_m=64,tile_n=16,queue=1,cluster_m=1,cluster_n=1",
+                                       "swap=0,tile_m=128,tile_n=16,queue=1,cluster_m=2,cluster_n=1,lookahead=1",
+                                       "swap=0,tile_m=64,tile_n=32,pingpong=0,queue=0"};
 
 START_TEST(every_setting_agrees) {
     ASSERT_AGREES(.graph = _i % 2 ? graphs[0].graph
                                   : "graph f(x: f16[72,300] strides[1,72], d: f16[300,80], o: i32[6]) { y = "
                                     "grouped_matmul(x, d, o) return y }",
                   .target = "sm_90", .knobs = settings[_i / 2], .seed = (uint64_t)_i);
+}
+END_TEST
+
+/* Each row must count once in the sums, whichever block of a pair takes it. */
+START_TEST(a_pair_of_blocks_shares_a_short_tail) {
+    ASSERT_AGREES(.graph =
+                      "graph f(x: f16[700,72], w: f16[5,72,80], o: i32[6]) { y, c = fusion(x, w, o) body(x, w, o) {"
+                      " y: f32 = grouped_matmul(x, w, o) c = reduce_sum(y, axes=[0]) yield y, c } return y, c }",
+                  .target = "sm_90", .knobs = "swap=0,tile_m=128,tile_n=32,queue=1,cluster_m=2", .seed = (uint64_t)_i);
 }
 END_TEST
 
@@ -124,6 +136,7 @@ END_TEST
 TEST_SUITE(grouped, tests) {
     tcase_add_loop_test(tests, grouped_products_agree, 0, 2 * FW_COUNT(graphs));
     tcase_add_loop_test(tests, every_setting_agrees, 0, 2 * FW_COUNT(settings));
+    tcase_add_loop_test(tests, a_pair_of_blocks_shares_a_short_tail, 0, 3);
     tcase_add_loop_test(tests, rows_and_groups_may_be_named, 0, 2);
     tcase_add_loop_test(tests, experts_may_be_a_list_of_buffers, 0, 2);
     tcase_add_loop_test(tests, what_lies_outside_a_group_never_reaches_a_result, 0, 2);

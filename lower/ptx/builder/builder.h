@@ -119,6 +119,8 @@ bool kb_begin_if(kb *k, kb_value condition);
 void kb_else(kb *k);
 bool kb_end_if(kb *k);
 kb_value kb_begin_for(kb *k, kb_value first, kb_value limit, kb_value step);
+/* Directly inside a KB_FOR body: the next trip has this count, whatever the step. */
+void kb_continue_at(kb *k, kb_value next);
 kb_value kb_end_for(kb *k);
 bool kb_is_in_loop(const kb *k);
 

@@ -77,6 +77,11 @@ kb_value kb_begin_for(kb *k, kb_value first, kb_value limit, kb_value step) {
     return counter;
 }
 
+void kb_continue_at(kb *k, kb_value next) {
+    kb_construct *loop = &FW_LAST(k->open);
+    loop->step = kb_sub(k, next, kb_get(k, loop->counter));
+}
+
 kb_value kb_end_for(kb *k) {
     kb_construct loop = k->open.items[--k->open.count];
     kb_set(k, loop.counter, kb_add(k, kb_get(k, loop.counter), loop.step));

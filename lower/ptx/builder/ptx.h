@@ -59,6 +59,8 @@ void ptx_load(kb *k, ptx_address from, int bytes, kb_value guard, kb_value *word
 void ptx_store(kb *k, ptx_address to, int bytes, kb_value guard, const kb_value *words);
 /* `operation` is "add" or "max". */
 void ptx_atomic(kb *k, const char *operation, ptx_address to, kb_value guard, kb_value value);
+/* Adds one to an i32 atomically, and returns what it held. */
+kb_value ptx_count_up(kb *k, ptx_address counter);
 /* The same shared address in another block of the cluster. */
 ptx_address ptx_in_block(kb *k, ptx_address address, kb_value rank);
 /* Four 8x8 matrices of 16-bit elements; each lane gives the address of one row. */

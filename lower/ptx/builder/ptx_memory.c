@@ -82,6 +82,11 @@ void ptx_atomic(kb *k, const char *operation, ptx_address to, kb_value guard, kb
            data);
 }
 
+kb_value ptx_count_up(kb *k, ptx_address counter) {
+    return kb_asm_value(k, (kb_statement){KB_EFFECT, KB_I32, KB_OPERANDS(counter.base)},
+                        "atom.%s.add.s32 $0, [$1+%lld], 1;", space_name(counter.space), (long long)counter.offset);
+}
+
 ptx_address ptx_in_block(kb *k, ptx_address address, kb_value rank) {
     kb_value base = kb_asm_value(k, (kb_statement){KB_PURE, KB_I32, KB_OPERANDS(address.base, rank)},
                                  "mapa.shared::cluster.u32 $0, $1, $2;");
@@ -137,7 +142,8 @@ static const char *hint_name(const ptx_box *box) { return box->is_read_once ? ".
 
 static const char *hint_operand(operands *list, const ptx_box *box) {
     const int64_t evict_first = 0x12F0000000000000;
-    return box->is_read_once ? fw_format(list->k->arena, ", %s", operand(list, kb_number(list->k, KB_I64, evict_first))) : "";
+    return box->is_read_once ? fw_format(list->k->arena, ", %s", operand(list, kb_number(list->k, KB_I64, evict_first)))
+                             : "";
 }
 
 void ptx_tma_load(kb *k, kb_value to, kb_value map, const ptx_box *box, kb_value barrier, kb_value blocks) {
@@ -146,18 +152,20 @@ void ptx_tma_load(kb *k, kb_value to, kb_value map, const ptx_box *box, kb_value
     const char *taps =
         box->tap_count ? fw_format(k->arena, ", %s", vector(&list, box->taps, (size_t)box->tap_count)) : "";
     const char *mask = blocks.ref ? fw_format(k->arena, ", %s", operand(&list, blocks)) : "";
- const char *hint = hint_operand(&list, box);
-    kb_asm(
-        k, effect(&list),
-        "cp.async.bulk.tensor.%dd.shared::cluster.global.%s.mbarrier::complete_tx::bytes%s%s [$0], [$1, %s], [$2]%s%s%s;",
-        box->rank, box->tap_count ? "im2col" : "tile", blocks.ref ? ".multicast::cluster" : "", hint_name(box), corner, taps, mask, hint);
+    const char *hint = hint_operand(&list, box);
+    kb_asm(k, effect(&list),
+           "cp.async.bulk.tensor.%dd.shared::cluster.global.%s.mbarrier::complete_tx::bytes%s%s [$0], [$1, %s], "
+           "[$2]%s%s%s;",
+           box->rank, box->tap_count ? "im2col" : "tile", blocks.ref ? ".multicast::cluster" : "", hint_name(box),
+           corner, taps, mask, hint);
 }
 
 void ptx_tma_prefetch(kb *k, kb_value map, const ptx_box *box) {
     operands list = {k, 0, 1, {map}};
     const char *corner = vector(&list, box->coordinates, (size_t)box->rank);
     const char *hint = hint_operand(&list, box);
- kb_asm(k, effect(&list), "cp.async.bulk.prefetch.tensor.%dd.L2.global.tile%s [$0, %s]%s;", box->rank, hint_name(box), corner, hint);
+    kb_asm(k, effect(&list), "cp.async.bulk.prefetch.tensor.%dd.L2.global.tile%s [$0, %s]%s;", box->rank,
+           hint_name(box), corner, hint);
 }
 
 void ptx_tma_store(kb *k, kb_value map, const ptx_box *box, kb_value from) {

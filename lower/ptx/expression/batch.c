@@ -131,7 +131,8 @@ static void evaluate(fw_batch *batch, const fw_expr *expr, kb_value *values) {
         for (size_t i = 0; i < FW_COUNT(operands) && operands[i]; i++) here[i] = operands[i][p];
         distinct[count++] = value_at(batch, expr, here, p);
     }
-    if (expr->kind == FW_EXPR_CAST) fw_cast_values(batch->kernel, expr->operands[0]->type, expr->type, distinct, count);
+    if (expr->kind == FW_EXPR_CAST && expr->operands[0])
+        fw_cast_values(batch->kernel, expr->operands[0]->type, expr->type, distinct, count);
     for (int p = 0; p < batch->count; p++) values[p] = leaders[p] < p ? values[leaders[p]] : *distinct++;
 }
 

@@ -27,6 +27,11 @@ static const fw_knob band_knob = {"band", "Clusters along M that are walked toge
 
 static const fw_knob streams_knob = {"streams", "Operands that leave L2 first: 1 for A, 2 for B, 3 for both.", 0, 3, 1};
 
+static const fw_knob queue_knob = {"queue", "Whether a grouped product's tiles go to the first block that is free.", 0,
+                                   1, 1};
+static const fw_knob lookahead_knob = {"lookahead", "Steps of K that are fetched into L2 ahead of their turn.", 0, 16,
+                                       1};
+
 typedef struct {
     fw_task *task;
     fw_product products[3]; /* as written; swapped, and with a halo, once those are wanted */
@@ -241,10 +246,8 @@ static int pin_of(const chooser *c, const fw_knob *knob) {
     return c->task->unit ? fw_pinned_value(c->task->unit->knobs, knob) : -1;
 }
 
-/* Knobs that are not pinned take their values from the best shape that agrees with the pins. If none agrees with them
- * all, they take the plainest. */
-static fw_status choose_fields(chooser *c, fw_matmul_shape *shape) {
-    fw_task *task = c->task;
+/* Keeps the shapes of the product as it is pinned: swapped or not, with a halo or not. */
+static fw_status narrow_to_pinned_form(chooser *c) {
     int swap = pin_of(c, &swap_knob);
     if (can_swap(c->products) && (swap == 0 || swap == 1) && !narrow_to(c, offsetof(fw_matmul_shape, swap), swap)) {
         c->shapes.count = 0;
@@ -254,11 +257,21 @@ static fw_status choose_fields(chooser *c, fw_matmul_shape *shape) {
     int halo = pin_of(c, &halo_knob);
     if (fw_can_share_halo(c->products) && (halo == 0 || halo == 1) &&
         !narrow_to(c, offsetof(fw_matmul_shape, halo), halo))
-        return FW_FAIL(FW_INVALID, "%s: with these knobs, no tile can have halo=%d", task->unit->name, halo);
+        return FW_FAIL(FW_INVALID, "%s: with these knobs, no tile can have halo=%d", c->task->unit->name, halo);
+    return FW_OK;
+}
+
+/* Knobs that are not pinned take their values from the best shape that agrees with the pins. If none agrees with them
+ * all, they take the plainest. */
+static fw_status choose_fields(chooser *c, fw_matmul_shape *shape) {
+    fw_task *task = c->task;
+    FW_TRY(narrow_to_pinned_form(c));
+    if (pin_of(c, &queue_knob) == 1 && pin_of(c, &pingpong_knob) < 0)
+        narrow_to(c, offsetof(fw_matmul_shape, pingpong), 0);
     bool is_listed = true;
     for (const struct field *field = fields; field < fields + FW_COUNT(fields); field++)
         if (pin_of(c, field->knob) >= 0) is_listed &= narrow_to(c, field->offset, pin_of(c, field->knob));
-    if (!is_listed && halo < 0) narrow_to(c, offsetof(fw_matmul_shape, halo), 0);
+    if (!is_listed && pin_of(c, &halo_knob) < 0) narrow_to(c, offsetof(fw_matmul_shape, halo), 0);
     *shape = c->shapes.items[0];
     const fw_product *product = product_of(c, shape);
     if (fw_can_share_halo(c->products)) FW_TRY(fw_task_knob(task, &halo_knob, &shape->halo));
@@ -269,6 +282,11 @@ static fw_status choose_fields(chooser *c, fw_matmul_shape *shape) {
         if (!field->needs_wgmma || product->engine == FW_MMA_WARPGROUP)
             FW_TRY(fw_task_knob(task, field->knob, value_in(shape, field->offset)));
     }
+    return FW_OK;
+}
+
+/* The knobs that decide when data moves, and that the model does not rank. */
+static fw_status choose_flow(fw_task *task, const fw_product *product, fw_matmul_shape *shape) {
     shape->stages = 0;
     const char *misfit = fw_derive_shape(task, product, shape);
     shape->band = default_band(task, shape);
@@ -278,6 +296,9 @@ static fw_status choose_fields(chooser *c, fw_matmul_shape *shape) {
     FW_TRY(fw_task_knob(task, &stages_knob, &shape->stages));
     FW_TRY(fw_task_knob(task, &band_knob, &shape->band));
     if (product->engine == FW_MMA_WARPGROUP) FW_TRY(fw_task_knob(task, &streams_knob, &shape->streams));
+    shape->queue = product->grouping && !shape->pingpong && shape->cluster_k == 1;
+    if (product->grouping) FW_TRY(fw_task_knob(task, &queue_knob, &shape->queue));
+    if (product->engine == FW_MMA_WARPGROUP) FW_TRY(fw_task_knob(task, &lookahead_knob, &shape->lookahead));
     if (!misfit) misfit = fw_derive_shape(task, product, shape);
     if (misfit) return FW_FAIL(FW_INVALID, "%s: with these knobs, %s", task->unit->name, misfit);
     shape->microseconds = microseconds;
@@ -296,5 +317,5 @@ fw_status fw_choose_matmul_shape(fw_task *task, fw_product *product, fw_matmul_s
         suggest(c, best, (int)fw_greater(default_band(task, best) * halves / 2, 1));
     FW_TRY(choose_fields(c, shape));
     *product = *product_of(c, shape);
-    return FW_OK;
+    return choose_flow(task, product, shape);
 }

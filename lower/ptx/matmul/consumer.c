@@ -296,8 +296,10 @@ void fw_run_consumers(fw_matmul_kernel *m) {
     const fw_schedule *schedule = &m->schedule;
     kb_value first =
         kb_mul_add(k, fw_index(kernel, team.number, schedule->first.type), schedule->stride, schedule->first);
+    const fw_cursor queued = fw_cursor_new(kernel, &m->queue.ring);
     KB_FOR (k, number, first, schedule->limit, kb_with(k, kb_mul, schedule->stride, 1 + shape->pingpong)) {
         consume_work(&c, number);
+        if (m->queue.ring.stages) kb_continue_at(k, kb_add(k, schedule->stride, fw_take_number(kernel, &queued, true)));
     }
     fw_end_epilogue(&c.epilogue);
 }

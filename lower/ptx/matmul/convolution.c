@@ -3,6 +3,8 @@
 #include "base/integer.h"
 #include "lower/backend.h"
 
+#include <assert.h>
+
 static fw_op op_of(const fw_contraction *sum) { return fw_node_op(sum->body, sum->node); }
 
 static fw_dim count_channels(const fw_contraction *sum, const fw_convolution *c) {
@@ -136,6 +138,7 @@ static fw_factor y_over(const term *t, const fw_subscript *x, fw_dim channel) {
 /* K counts the elements of one channel of y. */
 static fw_factor weight_gradient_factor(term *t, int position, const fw_subscript *w, fw_dim depth) {
     const fw_convolution *c = &t->c;
+    assert(c->axes > 0 && c->axes <= FW_MOST_SPATIAL_AXES);
     fw_dim extents[1 + FW_MOST_SPATIAL_AXES];
     fw_dim digits[1 + FW_MOST_SPATIAL_AXES];
     for (int i = 0; i <= c->axes; i++) extents[i] = c->y.dims[i < c->axes ? c->y.rank - 1 - i : 0];

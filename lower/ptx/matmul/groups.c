@@ -22,11 +22,14 @@ static void write_entry(const tabulator *t, kb_value entry, const kb_value field
 }
 
 /* Combines each lane's value with those of the lanes before it, and with what `carry` holds of earlier trips. */
-static kb_value scan_lanes(const tabulator *t, kb_value (*combine)(kb *, kb_value, kb_value), kb_value value, kb_variable carry) {
+static kb_value scan_lanes(const tabulator *t, kb_value (*combine)(kb *, kb_value, kb_value), kb_value value,
+                           kb_variable carry) {
     kb *k = t->kernel->k;
     for (int distance = 1; distance < PTX_WARP; distance *= 2) {
         kb_value more = combine(k, value, ptx_shuffle(k, "up", value, distance));
-        value = kb_select(k, fw_index(t->kernel, fw_size_at_least(t->kernel->sizes, t->kernel->thread, distance), KB_PRED), more, value);
+        value =
+            kb_select(k, fw_index(t->kernel, fw_size_at_least(t->kernel->sizes, t->kernel->thread, distance), KB_PRED),
+                      more, value);
     }
     value = combine(k, value, kb_get(k, carry));
     kb_set(k, carry, ptx_shuffle(k, "idx", value, PTX_WARP - 1));
@@ -40,7 +43,8 @@ static kb_value clamped_offset(const tabulator *t, fw_dim stretch) {
     kb_value offset = kb_with(k, kb_max, *fw_batch_values(batch, t->offset), 0);
     kb_value length = fw_index(kernel, t->table->length, KB_I64);
     offset = kb_min(k, offset, length);
-    return kb_convert(k, kb_select(k, fw_index(kernel, fw_batch_is_inside(batch, 1, 0), KB_PRED), offset, length), t->type);
+    return kb_convert(k, kb_select(k, fw_index(kernel, fw_batch_is_inside(batch, 1, 0), KB_PRED), offset, length),
+                      t->type);
 }
 
 static void tabulate_stretch(const tabulator *t, fw_dim stretch, kb_variable reached, kb_variable entries) {
@@ -48,7 +52,8 @@ static void tabulate_stretch(const tabulator *t, fw_dim stretch, kb_variable rea
     kb *k = kernel->k;
     fw_sizes *sizes = kernel->sizes;
     fw_dim group = fw_size_sub(sizes, stretch, 1);
-    fw_dim is_in_group = fw_size_mul(sizes, fw_size_at_least(sizes, group, 0), fw_size_less(sizes, group, t->table->groups));
+    fw_dim is_in_group =
+        fw_size_mul(sizes, fw_size_at_least(sizes, group, 0), fw_size_less(sizes, group, t->table->groups));
     kb_value fields[FIELDS] = {[FIRST] = kb_get(k, reached)};
     fields[END] = scan_lanes(t, kb_max, clamped_offset(t, stretch), reached);
     kb_value neighbour = ptx_shuffle(k, "up", fields[END], 1);
@@ -80,7 +85,8 @@ static void tabulate(const tabulator *t) {
     kb_variable entries = kb_variable_new(k, zero);
     fw_dim trips = fw_size_ceil_div(sizes, fw_size_add(sizes, t->table->groups, 2), PTX_WARP);
     KB_FOR (k, trip, zero, fw_index(kernel, trips, t->type), kb_number(k, t->type, 1)) {
-        tabulate_stretch(t, fw_size_mul_add(sizes, fw_bind_below(kernel, trip, trips), PTX_WARP, kernel->thread), reached, entries);
+        tabulate_stretch(t, fw_size_mul_add(sizes, fw_bind_below(kernel, trip, trips), PTX_WARP, kernel->thread),
+                         reached, entries);
     }
     if (!t->height) return;
     kb_value length = fw_index(kernel, t->table->length, t->type);
@@ -99,7 +105,9 @@ static tabulator read_offsets(const fw_task *task, fw_tensor offsets) {
     return t;
 }
 
-fw_status fw_check_offsets(const fw_task *task, fw_tensor offsets) { return fw_refusal_of(read_offsets(task, offsets).set); }
+fw_status fw_check_offsets(const fw_task *task, fw_tensor offsets) {
+    return fw_refusal_of(read_offsets(task, offsets).set);
+}
 
 fw_status fw_tabulate_groups(fw_task *task, fw_tensor offsets, fw_dim length, int height, fw_group_table *out) {
     fw_sizes *sizes = task->sizes;
@@ -110,13 +118,15 @@ fw_status fw_tabulate_groups(fw_task *task, fw_tensor offsets, fw_dim length, in
     *out = (fw_group_table){.groups = fw_size_sub(sizes, boundaries, 1), .length = length};
     /* Each of the stretches may end in a partial tile. */
     out->count = height ? fw_size_add(sizes, fw_size_ceil_div(sizes, length, height), boundaries) : out->groups;
-    
 
     t.kernel = fw_task_kernel(task, t.set, PTX_WARP, 1);
     t.type = fw_index_type(t.kernel, fw_size_add(sizes, length, out->count));
     fw_dim bytes = fw_size_mul(sizes, out->count, (int64_t)FIELDS * fw_register_bytes(t.type));
     out->entries = (fw_array){fw_task_scratch(task, bytes), fw_type_of_register(t.type), FW_VECTOR_BYTES};
+    out->counter = (fw_array){fw_task_scratch(task, sizeof(int32_t)), FW_I32, sizeof(int32_t)};
     fw_await_inputs(t.kernel);
+    fw_store_elements(t.kernel, &out->counter, &(fw_place){0, fw_size_less(sizes, t.kernel->thread, 1)}, 1,
+                      (kb_value[]){kb_i32(t.kernel->k, 0)}, false);
     tabulate(&t);
     return fw_task_launch(task, t.kernel, "groups");
 }

@@ -1,5 +1,5 @@
-/* The offsets of a grouped matmul, which only the device knows. A small launch turns them into a table with an entry for
- * each row of tiles, so that the matmul kernel finds any tile's group by one load. */
+/* The offsets of a grouped matmul, which only the device knows. A small launch turns them into a table with an entry
+ * for each row of tiles, so that the matmul kernel finds any tile's group by one load. */
 #ifndef FW_LOWER_PTX_MATMUL_GROUPS_H
 #define FW_LOWER_PTX_MATMUL_GROUPS_H
 
@@ -9,6 +9,7 @@ typedef struct {
     fw_array entries;
     fw_dim count; /* enough for any offsets; those left over are empty */
     fw_dim groups, length;
+    fw_array counter; /* for a queue of the tiles; the launch sets it to zero */
 } fw_group_table;
 
 typedef struct {
@@ -20,7 +21,8 @@ typedef struct {
 /* Refuses offsets that cannot be computed where they are read. */
 FW_MUST_USE fw_status fw_check_offsets(const fw_task *task, fw_tensor offsets);
 /* `length` is what the offsets are clamped to. With a `height` of 0 the entries are the groups themselves. */
-FW_MUST_USE fw_status fw_tabulate_groups(fw_task *task, fw_tensor offsets, fw_dim length, int height, fw_group_table *out);
+FW_MUST_USE fw_status fw_tabulate_groups(fw_task *task, fw_tensor offsets, fw_dim length, int height,
+                                         fw_group_table *out);
 fw_group_span fw_read_group_span(fw_kernel *kernel, const fw_group_table *table, fw_dim entry);
 
 #endif

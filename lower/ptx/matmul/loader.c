@@ -2,6 +2,8 @@
 
 #include "base/integer.h"
 
+#include <assert.h>
+
 /* For each thread at once, which bounds the producer's registers. */
 enum { COMPUTED_ELEMENTS = 32 };
 
@@ -138,6 +140,7 @@ static void load_by_copy(const fw_feed_loader *loader, const fw_site *site, cons
     kb *k = kernel->k;
     fw_sizes *sizes = kernel->sizes;
     const point_list starts = copy_starts(loader);
+    assert(starts.items);
     fw_batch *batch = fw_batch_in_tile(kernel, loader->feed->operand, site, starts.items, (int)starts.count);
     const fw_expr *load = loader->feed->value;
     while (fw_is_condition(load)) load = load->operands[1];

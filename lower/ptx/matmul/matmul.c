@@ -26,6 +26,11 @@ static void set_up(fw_matmul_kernel *m) {
         for (size_t j = 0; j < feeds->count; j++)
             m->loaders[i][j] = fw_start_loader(kernel, shape, &feeds->items[j], m->schedule.place);
     }
+    if (shape->queue && m->schedule.first.type == KB_I32) {
+        int warps = PTX_WARPGROUP / PTX_WARP;
+        m->queue = fw_queue_new(kernel, m->schedule.groups.counter.buffer,
+                                shape->consumers * warps + (fw_produces_alone(m->product) ? 1 : warps));
+    }
     if (shape->cluster_k > 1) m->sums_barrier = fw_make_barriers(kernel, 1, 1);
     fw_prefetch_inputs(m);
     const fw_team block = fw_whole_block(kernel);

@@ -21,6 +21,8 @@ int fw_count_fill_arrivals(const fw_product *product) {
     return ((kinds & BY_TMA) != 0) + PTX_WARPGROUP * (((kinds & BY_COPIES) != 0) + ((kinds & BY_STORES) != 0));
 }
 
+bool fw_produces_alone(const fw_product *product) { return fw_loaders_of(product) == BY_TMA; }
+
 static const fw_feed_loader *loader_of(const fw_matmul_kernel *m, const fw_term *term, const fw_feed *feed) {
     return &m->loaders[term - m->product->terms][feed - term->feeds.items];
 }
@@ -69,6 +71,25 @@ static void find_sites(filling *f, const fw_work *work, fw_dim step) {
     for (int side = 0; side < 2; side++) f->sites[side] = fw_site_of(&f->m->schedule, work, f->term, side, step);
 }
 
+/* Neighbouring steps go together, since they lie side by side in memory. */
+static void look_ahead(filling f, const fw_work *work, fw_dim step, fw_dim steps, kb_value is_leader) {
+    fw_kernel *kernel = f.m->kernel;
+    kb *k = kernel->k;
+    fw_sizes *sizes = kernel->sizes;
+    int count = f.m->shape->lookahead;
+    fw_dim end = fw_size_min(sizes, fw_size_add(sizes, step, (int64_t)2 * count), steps);
+    KB_IF (k,
+           kb_and(k, is_leader, fw_index(kernel, fw_size_less(sizes, fw_size_mod(sizes, step, count), 1), KB_PRED))) {
+        KB_FOR (k, later, fw_index(kernel, fw_size_add(sizes, step, count), KB_I32), fw_index(kernel, end, KB_I32),
+                kb_i32(k, 1)) {
+            find_sites(&f, work, fw_bind_below(kernel, later, steps));
+            FW_EACH (feed, f.term->feeds)
+                if (takes(&f, feed, BY_TMA) && !feed->windowed)
+                    fw_prefetch_feed(loader_of(f.m, f.term, feed), &f.sites[feed->operand->side]);
+        }
+    }
+}
+
 static void walk(filling f, const fw_work *work, kb_value is_leader) {
     fw_kernel *kernel = f.m->kernel;
     kb *k = kernel->k;
@@ -76,34 +97,60 @@ static void walk(filling f, const fw_work *work, kb_value is_leader) {
     find_sites(&f, work, 0);
     FW_EACH (feed, f.term->feeds) fw_prepare_loads(loader_of(f.m, f.term, feed), &f.sites[feed->operand->side]);
     KB_FOR (k, step, kb_i32(k, 0), fw_index(kernel, steps, KB_I32), kb_i32(k, 1)) {
-        find_sites(&f, work, fw_bind_below(kernel, step, steps));
+        fw_dim number = fw_bind_below(kernel, step, steps);
+        find_sites(&f, work, number);
         fw_wait_empty(kernel, f.cursor);
         fill_stage(&f, is_leader);
+        if (f.m->shape->lookahead) look_ahead(f, work, number, steps, is_leader);
         fw_advance(kernel, f.cursor);
+    }
+}
+
+static void produce_work(const fw_matmul_kernel *m, const fw_cursor *cursor, kb_value number, kb_value is_leader) {
+    const fw_product *product = m->product;
+    const fw_work work = fw_locate_work(&m->schedule, number);
+    for (const fw_term *term = product->terms; term < product->terms + product->term_count; term++)
+        for (int only_a = fw_gathers_statistics(term); only_a >= 0; only_a--)
+            walk((filling){m, cursor, term, only_a}, &work, is_leader);
+}
+
+static void produce_all(const fw_matmul_kernel *m, kb_value is_leader) {
+    fw_kernel *kernel = m->kernel;
+    kb *k = kernel->k;
+    const fw_schedule *schedule = &m->schedule;
+    const fw_cursor cursor = fw_cursor_new(kernel, &m->ring);
+    const fw_cursor queued = fw_cursor_new(kernel, &m->queue.ring);
+    bool has_queue = m->queue.ring.stages;
+    kb_value is_dealer =
+        kb_and(k, is_leader, fw_index(kernel, fw_size_less(kernel->sizes, fw_whole_block(kernel).block, 1), KB_PRED));
+    KB_FOR (k, number, schedule->first, schedule->limit, schedule->stride) {
+        kb_value drawn = has_queue ? fw_draw_number(kernel, &m->queue, is_dealer) : (kb_value){0};
+        produce_work(m, &cursor, number, is_leader);
+        if (!has_queue) continue;
+        KB_IF (k, is_leader) {
+            fw_deal_number(kernel, &queued, is_dealer, drawn);
+        }
+        kb_continue_at(k, kb_add(k, schedule->stride, fw_take_number(kernel, &queued, !fw_produces_alone(m->product))));
+    }
+    /* Nor may a thread exit before its asynchronous copies arrive. */
+    if (fw_multicasts(m->shape) || fw_loaders_of(m->product) & BY_COPIES) fw_drain(kernel, &cursor);
+    if (!has_queue || !fw_multicasts(m->shape)) return;
+    KB_IF (k, is_dealer) {
+        fw_drain(kernel, &queued);
     }
 }
 
 void fw_run_producers(const fw_matmul_kernel *m) {
     fw_kernel *kernel = m->kernel;
     kb *k = kernel->k;
-    const fw_product *product = m->product;
-    unsigned kinds = fw_loaders_of(product);
-    kb_value is_leader = kb_true(k);
-    if (kinds & BY_TMA) {
+    kb_value is_leader = fw_index(kernel, fw_size_less(kernel->sizes, kernel->thread, 1), KB_PRED);
+    if (fw_loaders_of(m->product) & BY_TMA) {
         kb_value is_elected = ptx_elect(k);
         is_leader = kb_and(k, is_elected, fw_index(kernel, fw_size_less(kernel->sizes, m->warp, 1), KB_PRED));
     }
-    bool works_alone = kinds == BY_TMA;
+    bool works_alone = fw_produces_alone(m->product);
     KB_IF (k, works_alone ? is_leader : kb_true(k)) {
-        const fw_cursor cursor = fw_cursor_new(kernel, &m->ring);
-        KB_FOR (k, number, m->schedule.first, m->schedule.limit, m->schedule.stride) {
-            const fw_work work = fw_locate_work(&m->schedule, number);
-            for (const fw_term *term = product->terms; term < product->terms + product->term_count; term++)
-                for (int only_a = fw_gathers_statistics(term); only_a >= 0; only_a--)
-                    walk((filling){m, &cursor, term, only_a}, &work, works_alone ? kb_true(k) : is_leader);
-        }
-        /* Nor may a thread exit before its asynchronous copies arrive. */
-        if (fw_multicasts(m->shape) || kinds & BY_COPIES) fw_drain(kernel, &cursor);
+        produce_all(m, works_alone ? kb_true(k) : is_leader);
     }
 }
 

@@ -58,6 +58,17 @@ static fw_dim at_work(const fw_product *product, const fw_work *work, fw_dim ind
     return fw_index_at(product->epilogue, index, &point, NULL, NULL);
 }
 
+/* If a group's last rows would leave the second block of a pair idle, each block takes half a tile. Only one of its two
+ * warpgroups then multiplies, and the pair is free sooner. */
+static fw_dim rows_per_block(const fw_schedule *schedule, const fw_group_span *span, int side) {
+    fw_sizes *sizes = schedule->kernel->sizes;
+    const fw_matmul_shape *shape = schedule->shape;
+    int tile = shape->tile[side];
+    if (side != 0 || !shape->queue || shape->cluster[side] != 2 || shape->team_threads == PTX_WARPGROUP) return tile;
+    fw_dim is_long = fw_size_less(sizes, tile, fw_size_sub(sizes, span->end, span->first));
+    return fw_size_mul_add(sizes, is_long, tile / 2, tile / 2);
+}
+
 fw_work fw_locate_work(const fw_schedule *schedule, kb_value number) {
     fw_kernel *kernel = schedule->kernel;
     fw_sizes *sizes = kernel->sizes;
@@ -79,7 +90,10 @@ fw_work fw_locate_work(const fw_schedule *schedule, kb_value number) {
         *origin = fw_size_mul(sizes, work.numbers[side], shape->tile[side]);
         if (side != fw_grouped_side(product)) continue;
         work.span = fw_read_group_span(kernel, &schedule->groups, positions[side]);
-        *origin = fw_size_mul_add(sizes, schedule->place[side], shape->tile[side], work.span.first);
+        fw_dim rows = rows_per_block(schedule, &work.span, side);
+        *origin = fw_size_mul_add(sizes, schedule->place[side], rows, work.span.first);
+        if (rows != shape->tile[side])
+            work.span.end = fw_size_min(sizes, work.span.end, fw_size_add(sizes, *origin, rows));
     }
     if (product->grouping == FW_GROUPED_DEPTH)
         work.span = fw_read_group_span(kernel, &schedule->groups, at_work(product, &work, product->group));

@@ -1,5 +1,6 @@
 /* Which tile each piece of work is, and what each of its steps reads. Producers and consumers each find that for
- * themselves. Clusters stride over the work, within a batch going down a band of tiles before across. */
+ * themselves. The work is numbered batch by batch, going down a band of tiles before across. Clusters stride over it,
+ * or take all but their first piece from a queue. */
 #ifndef FW_LOWER_PTX_MATMUL_SCHEDULE_H
 #define FW_LOWER_PTX_MATMUL_SCHEDULE_H
 
@@ -16,7 +17,7 @@ typedef struct {
     /* Once the kernel has started */
     fw_kernel *kernel;
     fw_dim place[2]; /* of this block in its cluster */
- fw_dim place_k;
+    fw_dim place_k;
     kb_value first, limit, stride;
 } fw_schedule;
 

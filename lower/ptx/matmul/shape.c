@@ -109,6 +109,8 @@ static const char *check_tile(const fw_product *product, const fw_matmul_shape *
         return "K cannot be split in this kernel";
     if (shape->cluster_k > 1 && (shape->splits > 1 || shape->pingpong || fw_multicasts(shape)))
         return "a cluster that splits K cannot share anything else";
+    if (shape->queue && (shape->pingpong || shape->cluster_k > 1))
+        return "a queue cannot go with pingpong or cluster_k";
     return NULL;
 }
 

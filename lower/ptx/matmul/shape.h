@@ -20,6 +20,9 @@ typedef struct {
     int band;    /* tiles are walked in bands this many clusters tall, to reuse L2 */
     int streams; /* a bit for each side whose operand should not stay in L2 */
 
+    int queue;     /* clusters take the next tile when they are ready for it, rather than stride over the tiles */
+    int lookahead; /* steps that are fetched into L2 at a time, as many steps before their turn */
+
     /* These follow from the knobs. */
     int consumers;       /* warpgroups */
     int team_threads;    /* that share one tile */

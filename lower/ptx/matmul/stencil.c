@@ -202,7 +202,7 @@ static void find_points(emitter *e) {
     fw_kernel *kernel = e->kernel;
     fw_sizes *sizes = kernel->sizes;
     fw_layout layout = fw_layout_new(s->tiling.rank);
-    fw_dim counts[FW_MAX_AXES];
+    fw_dim counts[FW_MAX_AXES] = {0};
     for (int axis = 0; axis < s->tiling.rank; axis++) {
         fw_layout_append(&layout, FW_REGISTERS, axis, s->patch[axis]);
         counts[axis] = patches_along(s, axis);

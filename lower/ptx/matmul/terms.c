@@ -64,7 +64,7 @@ static void check_alike(const fw_task *task, const fw_product *product, const fw
         fw_named_operand(task->body, node, "offsets").id != product->offsets.id ||
         (product->grouping && anchor->index.at[0] != product->group))
         fw_refuse(set, "its products are grouped differently");
-    bool is_direct = anchor->result->is_certain;
+    bool is_direct = anchor->result && anchor->result->is_certain;
     for (int axis = 0; axis < FW_MAX_RANK; axis++) is_direct &= !fw_is_indirect(set, anchor->index.at[axis]);
     if (!is_direct) fw_refuse(set, "a product would be read under a condition, or at an index that is data");
 }

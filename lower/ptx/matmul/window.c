@@ -2,10 +2,13 @@
 
 #include "ir/product.h"
 
+#include <assert.h>
+
 enum { LONGEST_STEP = 8 };
 
 /* The tensor's axis that is the map's `position`th. */
 static int tensor_axis(int rank, int position) {
+    assert(position >= 0 && position < rank && rank <= FW_MAX_RANK);
     return position == 0 ? FW_CHANNEL_AXIS : position == rank - 1 ? 0 : rank - position;
 }
 
@@ -48,6 +51,7 @@ static bool follow_pixels(fw_expressions *set, const fw_factor *factor, fw_windo
     fw_sizes *sizes = set->sizes;
     const fw_sliding *sliding = &w->sliding;
     int rank = w->image.rank;
+    assert(sliding->axes > 0 && rank == sliding->axes + 2 && rank <= FW_MAX_MAP_RANK);
     fw_dim pixel = set->coordinates[w->pixel_axis];
     fw_dim extents[FW_MAX_MAP_RANK];
     fw_dim digits[FW_MAX_MAP_RANK];

@@ -12,7 +12,7 @@ fw_layout fw_layout_new(int rank) {
 
 void fw_layout_append(fw_layout *layout, fw_holder holder, int axis, int extent) {
     if (extent == 1) return;
-    assert(layout->digit_count < FW_MAX_DIGITS && axis < layout->rank);
+    assert(layout->digit_count < FW_MAX_DIGITS && axis >= 0 && axis < layout->rank);
     layout->digits[layout->digit_count++] =
         (fw_digit){holder, axis, extent, layout->count[holder], layout->shape[axis]};
     layout->count[holder] *= extent;
@@ -20,6 +20,7 @@ void fw_layout_append(fw_layout *layout, fw_holder holder, int axis, int extent)
 }
 
 bool fw_layout_split(fw_layout *layout, int axis, int inner) {
+    assert(axis >= 0 && layout->rank > axis && layout->rank < FW_MAX_AXES);
     fw_layout split = fw_layout_new(layout->rank + 1);
     for (const fw_digit *digit = layout->digits; digit < layout->digits + layout->digit_count; digit++) {
         int left = digit->axis == axis ? inner / split.shape[axis] : digit->extent;
@@ -104,8 +105,8 @@ void fw_convert_layout(fw_kernel *kernel, const fw_team *team, const fw_layout *
     int bytes = fw_register_bytes(type);
     fw_point last = {{0}};
     for (int axis = 0; axis < from->rank; axis++) last.at[axis] = from->shape[axis] - 1;
-    kb_value buffer =
-        fw_exchange_buffer(kernel, team, bytes * ((int)padded_position(sizes, from, &last) + 1), kb_count_visits(kernel->k));
+    kb_value buffer = fw_exchange_buffer(kernel, team, bytes * ((int)padded_position(sizes, from, &last) + 1),
+                                         kb_count_visits(kernel->k));
 
     const fw_point *points = fw_layout_points(kernel->arena, sizes, from, team, NULL);
     for (int r = 0; r < from->count[FW_REGISTERS]; r++) {
