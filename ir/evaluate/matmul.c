@@ -94,7 +94,8 @@ static void add_block(product p, int64_t number, double *magnitudes) {
             int64_t at = i * p.n + j;
             p.y[at].real += scale * block.y[at].real;
             /* A backend may add blocks that share a scale before it applies it, which shows if that is infinite. */
-            if (magnitudes && !isnan(scale)) magnitudes[at] += isinf(scale) ? INFINITY : fabs(scale) * unscaled[at];
+            bool is_infinite = isinf(rounded_to(p.compute, scale));
+            if (magnitudes && !isnan(scale)) magnitudes[at] += is_infinite ? INFINITY : fabs(scale) * unscaled[at];
         }
     fw_arena_free(scratch);
 }

@@ -21,6 +21,11 @@ static const struct {
     {"sm_90", "graph f(t: bf16[4096,2048], i: i32[32768], w: bf16[64,2048,1536], o: i32[65]) {"
               " x = take(t, i) y = grouped_matmul(x, w, o) return y }"},
     {"sm_80", "graph f(a: f16[4096,4096], b: f16[4096,4096]) { y = matmul(a, b) return y }"},
+    {"sm_86", "graph f(a: f16[4096,4096], b: f16[4096,4096]) { y = matmul(a, b) return y }"},
+    {"sm_89",
+     "graph f(a: f8e4m3[4096,4096], b: f8e4m3[4096,4096] strides[1,4096]) { y: bf16 = matmul(a, b) return y }"},
+    {"sm_100", "graph f(a: bf16[4096,4096], b: bf16[4096,4096]) { y = matmul(a, b) return y }"},
+    {"sm_120", "graph f(x: f16[4096,512], w: f16[8,512,512], o: i32[9]) { y = grouped_matmul(x, w, o) return y }"},
     {"sm_90", "graph f(x: bf16[16384,4096], r: bf16[16384,4096], w: bf16[4096]) {"
               " s = add(x, r) y = rms_norm(s, w) return s, y }"},
     {"sm_90", "graph f(x: bf16[1024,131072]) { y = softmax(x) return y }"},

@@ -61,6 +61,9 @@ static const graph_pair right_pairs[] = {
     /* A scale that overflows every term of each sum, unless it is moved past the product. */
     {"a: f8e4m3[9,64], b: f8e4m3[64,9]", "c = max(a, 2) s = mul(c, 3e38) p = matmul(s, b) y = mul(p, 1e-38)",
      "c = max(a, 2) p = matmul(c, b) y = mul(p, 3.0)"},
+    /* Two scales whose product overflows, on a sum of zero. */
+    {"a: f8e4m3[4,128], b: f8e4m3[128,4]", "z = mul(a, 0) y = matmul(z, b, a_scale=1e30, b_scale=1e30)",
+     "z = mul(a, 0) p = matmul(z, b) y = div(p, p)"},
     /* The sign of a zero. */
     {"x: f32[99]", "z = relu(x) y = reciprocal(z)", "n = neg(x) m = min(n, 0) z = neg(m) y = reciprocal(z)"},
 };
