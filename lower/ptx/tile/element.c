@@ -136,9 +136,13 @@ static const char *pair_type(const fw_kernel *kernel, fw_dtype type) {
     return type == FW_F8E4M3 ? "e4m3x2" : type == FW_F8E5M2 ? "e5m2x2" : NULL;
 }
 
+/* A lone value is converted beside a 1. Beside a 0 or itself, ptxas 13.0 merges two such conversions, and may then put
+ * the merged one ahead of the wait for the wgmma that computes their operands. */
+static kb_value filler(kb *k) { return kb_real(k, KB_F32, 1); }
+
 static kb_value encode_one(kb *k, fw_dtype type, kb_value value, bool rounds) {
     /* An exact E5M2 value, infinities included, is the top byte of its f16. */
-    if (type == FW_F8E5M2 && !rounds) return bit_field(k, ptx_narrow_pair(k, "f16x2", value, value), 8, 8, false);
+    if (type == FW_F8E5M2 && !rounds) return bit_field(k, ptx_narrow_pair(k, "f16x2", value, filler(k)), 8, 8, false);
     if (type == FW_F8E8M0) return encode_e8m0(k, value);
     if (fw_is_storage_type(type) && fw_is_float(type)) return encode_small_float(k, fw_float_format_of(type), value);
     return bit_field(k, kb_bit_cast(k, value, KB_I32), 0, fw_dtype_bits(type), false);
@@ -156,9 +160,8 @@ void fw_pack(fw_kernel *kernel, fw_dtype type, const kb_value *values, int count
             word[1] = kb_convert(k, kb_with(k, kb_shift_right, whole, 32), KB_I32);
             continue;
         }
-        kb_value code = pair
-                            ? ptx_narrow_pair(k, pair, values[i], i + 1 < count ? values[i + 1] : kb_real(k, KB_F32, 0))
-                            : encode_one(k, type, values[i], rounds);
+        kb_value code = pair ? ptx_narrow_pair(k, pair, values[i], i + 1 < count ? values[i + 1] : filler(k))
+                             : encode_one(k, type, values[i], rounds);
         *word = i * bits % 32 ? kb_or(k, *word, kb_with(k, kb_shift_left, code, i * bits % 32)) : code;
     }
 }

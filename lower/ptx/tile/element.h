@@ -16,7 +16,7 @@ fw_dim fw_byte_offset(fw_sizes *sizes, fw_dtype type, fw_dim element);
 /* Element `position` of an array packed in 32-bit words. */
 kb_value fw_unpack(fw_kernel *kernel, fw_dtype type, const kb_value *words, int position);
 /* Packs values of the type's register type. If `rounds`, narrow floats are rounded as a cast does; otherwise the type
- * must hold them exactly. */
+ * must hold them exactly. The bits after the last value are not defined. */
 void fw_pack(fw_kernel *kernel, fw_dtype type, const kb_value *values, int count, bool rounds, kb_value *words);
 /* Casts in place, as docs/numerics.md defines. Neighbours share instructions. */
 void fw_cast_values(fw_kernel *kernel, fw_dtype from, fw_dtype type, kb_value *values, int count);
