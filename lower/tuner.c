@@ -2,8 +2,7 @@
 
 #include "base/table.h"
 #include "lower/parallel.h"
-
-#include <fusewright/verify.h>
+#include "lower/verify/verify.h"
 
 #include <assert.h>
 #include <string.h>
@@ -159,7 +158,7 @@ static fw_status pick_winner(const tuner *t, fw_arena *scratch, const fw_graph *
         tuned->winner = fastest_challenger(&tuned->trials);
         if (!tuned->winner) return FW_OK;
         fw_rival *trial = &tuned->trials.items[tuned->winner];
-        fw_status status = fw_verify(graph, trial->plan, t->testbed->device, &options, NULL);
+        fw_status status = fw_verify_beside(graph, trial->plan, heuristic->plan, t->testbed->device, &options);
         if (fw_status_code(status) != FW_MISMATCH)
             return fw_status_within(status, (fw_location){0}, "while checking %s", trial->name);
         fw_rival_record(t->request.arena, trial, status);

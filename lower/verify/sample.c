@@ -96,7 +96,10 @@ static void find_poison(const fw_stored *result, int64_t *index) {
         if (result->dims[axis] > 1) index[axis] = element / result->strides[axis] % result->dims[axis];
 }
 
-fw_demands fw_choose_samples(fw_arena *arena, const fw_schedule *schedule, const fw_stored *results, uint64_t seed) {
+bool fw_is_costly(const fw_demand *demand) { return demand->cost > 2 * affordable_cost; }
+
+fw_demands fw_choose_samples(fw_arena *arena, const fw_schedule *schedule, const fw_stored *results, uint64_t seed,
+                             bool parts_costly) {
     fw_demands apart = {0};
     fw_demand together = fw_find_demand(arena, schedule, NULL);
     if (together.cost > affordable_cost) {
@@ -110,7 +113,7 @@ fw_demands fw_choose_samples(fw_arena *arena, const fw_schedule *schedule, const
         }
         /* Outputs share work, but some rows for one and some columns for another merge into a whole tensor. */
         together = fw_find_demand(arena, schedule, together.wanted);
-        if (cost_apart < together.cost) return apart;
+        if (cost_apart < together.cost || (parts_costly && fw_is_costly(&together))) return apart;
     }
     fw_demands one = {0};
     FW_PUSH(arena, one, together);

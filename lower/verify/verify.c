@@ -1,4 +1,6 @@
 /* Verifying a plan or a rewritten graph: seed the inputs, get the results, and judge samples of them. */
+#include "lower/verify/verify.h"
+
 #include "lower/harness.h"
 #include "lower/verify/compare.h"
 #include "lower/verify/sample.h"
@@ -33,6 +35,7 @@ typedef struct {
     /* What is judged: the outputs that a plan wrote, or else a graph. */
     fw_stored *results;
     fw_schedule *rewritten;
+    fw_stored *trusted; /* another plan's outputs, or NULL */
     fw_status mismatch; /* the first */
 } verification;
 
@@ -151,15 +154,27 @@ static fw_status judge_sample(fw_arena *arena, verification *self, const fw_dema
     return FW_OK;
 }
 
+static bool agrees_with_trusted(fw_arena *arena, const verification *self, const fw_demand *demand) {
+    size_t count = self->report->output_count;
+    const double *tolerances = fw_find_tolerances(arena, self->schedule);
+    const fw_array *got = results_for(arena, self, demand->wanted);
+    fw_comparison *comparisons = FW_NEW(arena, fw_comparison, count);
+    for (size_t i = 0; i < count; i++)
+        comparisons[i] =
+            (fw_comparison){got[i], fw_load_part(arena, &self->trusted[i], &demand->wanted[i]), tolerances[i]};
+    return drop_agreeing(self, comparisons, FW_COPY(arena, fw_array, demand->wanted, count));
+}
+
 static fw_status judge(verification *self) {
     fw_demands samples = {0};
     if (self->options.flags & FW_VERIFY_EVERY_ELEMENT)
         FW_PUSH(self->arena, samples, fw_find_demand(self->arena, self->schedule, NULL));
     else
-        samples = fw_choose_samples(self->arena, self->schedule, self->results, self->options.seed);
+        samples = fw_choose_samples(self->arena, self->schedule, self->results, self->options.seed, self->trusted);
     FW_EACH (sample, samples) {
         fw_arena *scratch = fw_arena_new(self->arena);
-        FW_TRY(judge_sample(scratch, self, sample));
+        if (!self->trusted || !fw_is_costly(sample) || !agrees_with_trusted(scratch, self, sample))
+            FW_TRY(judge_sample(scratch, self, sample));
         fw_arena_free(scratch);
     }
     return FW_OK;
@@ -234,14 +249,34 @@ static fw_status check_other_memory(const verification *self, const fw_harness *
     return FW_OK;
 }
 
-static fw_status verify_plan(fw_arena *scratch, const fw_graph *graph, const fw_plan *plan, fw_device *device,
-                             const fw_verify_options *options, fw_report **report) {
+static bool has_costly_output(fw_arena *arena, const verification *self) {
+    const fw_demands samples = fw_choose_samples(arena, self->schedule, NULL, self->options.seed, true);
+    FW_EACH (sample, samples)
+        if (fw_is_costly(sample)) return true;
+    return false;
+}
+
+static fw_status run_trusted_plan(verification *self, const fw_plan *trusted, fw_device *device) {
+    fw_arena *buffers = fw_arena_new(self->arena);
+    fw_harness *harness = NULL;
+    if (has_costly_output(buffers, self)) {
+        FW_TRY(fw_harness_open(buffers, trusted, device, self->report->sizes, false, &harness));
+        FW_TRY(run_plan(self, harness));
+        self->trusted = self->results;
+    }
+    fw_arena_free(buffers);
+    return FW_OK;
+}
+
+static fw_status verify_plan(fw_arena *scratch, const fw_graph *graph, const fw_plan *plan, const fw_plan *trusted,
+                             fw_device *device, const fw_verify_options *options, fw_report **report) {
     verification *self = NULL;
     fw_harness *harness = NULL;
     FW_TRY(begin(scratch, graph, fw_plan_contents(plan)->sizes, options, &self));
     FW_TRY(fw_schedule_for_plan(scratch, graph, plan, self->report->sizes, &self->schedule));
-    FW_TRY(fw_harness_open(scratch, plan, device, self->report->sizes, true, &harness));
     seed_inputs(self);
+    if (trusted) FW_TRY(run_trusted_plan(self, trusted, device));
+    FW_TRY(fw_harness_open(scratch, plan, device, self->report->sizes, true, &harness));
     FW_TRY(run_plan(self, harness));
     fw_status stray_write = check_other_memory(self, harness);
     if (stray_write && fw_status_code(stray_write) != FW_MISMATCH) return stray_write;
@@ -254,7 +289,12 @@ fw_status fw_verify(const fw_graph *graph, const fw_plan *plan, fw_device *devic
                     fw_report **report) {
     if (report) *report = NULL;
     if (!graph || !plan || !device) return FW_FAIL(FW_INVALID, "fw_verify: an argument is NULL");
-    FW_RETURN_GUARDED(scratch, verify_plan(scratch, graph, plan, device, options, report));
+    FW_RETURN_GUARDED(scratch, verify_plan(scratch, graph, plan, NULL, device, options, report));
+}
+
+fw_status fw_verify_beside(const fw_graph *graph, const fw_plan *plan, const fw_plan *trusted, fw_device *device,
+                           const fw_verify_options *options) {
+    FW_RETURN_GUARDED(scratch, verify_plan(scratch, graph, plan, trusted, device, options, NULL));
 }
 
 static fw_status check_same_interface(const verification *self, const fw_graph *rewritten) {

@@ -1,5 +1,6 @@
 /* Verification must pass right code and fail wrong code. Other graphs, run on the reference, stand in for both. */
 #include "lower/harness.h"
+#include "lower/verify/verify.h"
 #include "runtime/plan.h"
 #include "tests/support/kernel_test.h"
 
@@ -146,6 +147,19 @@ START_TEST(large_products_are_sampled_to_their_last_row_and_column) {
 }
 END_TEST
 
+#define WITH_AMAX(statements) test_graph("graph f(a: f32[8192,1], b: f32[1,8192]) { " statements " return y, m }")
+
+/* The reference would need minutes for m. The plans are of cheaper graphs, so only they can vouch for each other. */
+START_TEST(a_trusted_plan_vouches_only_for_costly_outputs) {
+    fw_graph *graph = WITH_AMAX("l = broadcast(a, shape=[8192,4096]) r = broadcast(b, shape=[4096,8192]) "
+                                "p = matmul(l, r) m = reduce_amax(p) y = neg(a)");
+    fw_plan *right = reference_plan(WITH_AMAX("m = reduce_amax(b) y = neg(a)"));
+    fw_plan *wrong = reference_plan(WITH_AMAX("m = reduce_amax(b) y = abs(a)"));
+    ASSERT_OK(fw_verify_beside(graph, right, right, test_device("cpu"), NULL));
+    ASSERT_FAILS(fw_verify_beside(graph, wrong, wrong, test_device("cpu"), NULL), FW_MISMATCH, "y[");
+}
+END_TEST
+
 START_TEST(plans_are_verified_at_default_sizes) {
     fw_graph *graph =
         test_graph("size M in 1..4096 size N in 8..64 multiple of 8\n"
@@ -283,6 +297,7 @@ TEST_SUITE(verify, tests) {
     tcase_add_loop_test(tests, wrong_code_fails, 0, FW_COUNT(wrong_pairs));
     tcase_add_test(tests, the_narrowest_rounding_sets_the_tolerance);
     tcase_add_test(tests, large_products_are_sampled_to_their_last_row_and_column);
+    tcase_add_test(tests, a_trusted_plan_vouches_only_for_costly_outputs);
     tcase_add_test(tests, plans_are_verified_at_default_sizes);
     tcase_add_test(tests, bad_requests_are_refused);
     tcase_add_test(tests, stray_and_missing_writes_are_found);

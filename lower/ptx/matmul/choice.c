@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdlib.h>
 
-enum { MOST_SPLITS = 256, TUNED_SHAPES = 14, NARROW_TILE = 64 };
+enum { MOST_SPLITS = 256, TUNED_SHAPES = 14, NARROW_TILE = 64, USUAL_LOOKAHEAD = 4 };
 
 static const fw_knob swap_knob = {
     "swap", "Whether tiles are transposed: the result's columns take the place of its rows.", 0, 1, 1};
@@ -202,7 +202,7 @@ static int enough_stages(const fw_product *product, const fw_matmul_shape *shape
                : shape->stages;
 }
 
-static void suggest(const chooser *c, const fw_matmul_shape *shape, int band) {
+static void suggest(const chooser *c, const fw_matmul_shape *shape, int band, int lookahead) {
     fw_text setting = {.arena = c->task->arena};
     fw_text_printf(&setting, "tile_m=%d,tile_n=%d,tile_k=%d,splits=%d,band=%d", shape->tile[0], shape->tile[1],
                    shape->depth, shape->splits, band);
@@ -211,6 +211,7 @@ static void suggest(const chooser *c, const fw_matmul_shape *shape, int band) {
     if (c->products->engine == FW_MMA_WARPGROUP)
         fw_text_printf(&setting, ",pingpong=%d,cluster_m=%d,cluster_n=%d,cluster_k=%d", shape->pingpong,
                        shape->cluster[0], shape->cluster[1], shape->cluster_k);
+    if (lookahead) fw_text_printf(&setting, ",lookahead=%d", lookahead);
     fw_suggest_knobs(c->task->unit->knobs, "%s", fw_text_string(&setting));
 }
 
@@ -312,9 +313,10 @@ fw_status fw_choose_matmul_shape(fw_task *task, fw_product *product, fw_matmul_s
     FW_TRY(rank_shapes(c));
     const fw_matmul_shape *best = c->shapes.items;
     for (size_t i = 0; task->unit && i < c->shapes.count && i < TUNED_SHAPES; i++)
-        suggest(c, &best[i], default_band(task, &best[i]));
+        suggest(c, &best[i], default_band(task, &best[i]), 0);
     for (int halves = 1; task->unit && halves <= 4; halves *= 4)
-        suggest(c, best, (int)fw_greater(default_band(task, best) * halves / 2, 1));
+        suggest(c, best, (int)fw_greater(default_band(task, best) * halves / 2, 1), 0);
+    if (task->unit && can_multicast(product)) suggest(c, best, default_band(task, best), USUAL_LOOKAHEAD);
     FW_TRY(choose_fields(c, shape));
     *product = *product_of(c, shape);
     return choose_flow(task, product, shape);

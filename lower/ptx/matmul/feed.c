@@ -31,6 +31,10 @@ static bool feed_by_window(const fw_feeding *how, fw_feed *feed) {
         load = load->operands[1];
     feed->windowed =
         load->kind == FW_EXPR_LOAD ? fw_find_windowed(how->task, operand->set, &operand->factor, load) : NULL;
+    /* If not even the shortest step fits, no shape will. */
+    const fw_shared_tile shortest = {.columns = FW_WIDEST_SWIZZLE * 8 / fw_dtype_bits(operand->value->type)};
+    if (feed->windowed && feed->windowed->pixel_axis == FW_OUTER && !fw_windowed_fits(feed->windowed, &shortest))
+        feed->windowed = NULL;
     if (!feed->windowed) return false;
     feed->loader = FW_LOAD_BY_TMA;
     feed->runs_along_outer = feed->windowed->pixel_axis == FW_DEPTH;
