@@ -194,9 +194,10 @@ static void put_unit(const explainer *e, json_t *kernel, const fw_unit *unit) {
         fw_json_put_integer(knob, "least", value->knob->least);
         fw_json_put_integer(knob, "most", value->knob->most);
         fw_json_put_integer(knob, "step", value->knob->step);
-        fw_json_put_text(knob, "summary", value->knob->summary); }
- json_t *candidates = fw_json_put_array(kernel, "candidates");
- FW_EACH (setting, unit->knobs->candidates) fw_json_put_text(candidates, NULL, *setting);
+        fw_json_put_text(knob, "summary", value->knob->summary);
+    }
+    json_t *candidates = fw_json_put_array(kernel, "candidates");
+    FW_EACH (setting, unit->knobs->candidates) fw_json_put_text(candidates, NULL, *setting);
 }
 
 static void put_typical_kernels(const explainer *e, json_t *kernels, const fw_unit *unit) {

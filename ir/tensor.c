@@ -112,7 +112,9 @@ bool fw_ordered_strides(const fw_graph *graph, fw_tensor tensor, const int *orde
     for (int i = data.type.rank - 1; i >= 0; i--, pitch = 1) {
         strides[order[i]] = data.strides[order[i]] = stride;
         is_positive &= fw_size_at_least(sizes, stride, 0) == 1;
-        stride = fw_size_mul(sizes, fw_size_ceil_div(sizes, fw_size_mul(sizes, stride, data.type.dims[order[i]]), pitch), pitch);
+        stride = fw_size_mul(
+            sizes, fw_size_ceil_div(sizes, fw_size_mul(sizes, stride, data.type.dims[order[i]]), pitch), pitch);
     }
-    return is_positive && fw_size_mul(sizes, fw_span(sizes, &data), sizeof(double)) != FW_NO_SIZE && fw_has_distinct_elements(sizes, &data);
+    return is_positive && fw_size_mul(sizes, fw_span(sizes, &data), sizeof(double)) != FW_NO_SIZE &&
+           fw_has_distinct_elements(sizes, &data);
 }

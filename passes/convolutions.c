@@ -14,7 +14,8 @@ static fw_tensor with_channels(fw_graph *graph, fw_tensor x, fw_dim channels) {
     const fw_dim none[FW_MAX_RANK] = {0};
     const fw_dim after[FW_MAX_RANK] = {[FW_CHANNEL_AXIS] = channels - dims.items[FW_CHANNEL_AXIS]};
     return fw_apply(graph, FW_OP_PAD, FW_TENSORS(x),
-                    FW_ATTRS(fw_ints_attr("before", (fw_dims){none, dims.count}), fw_ints_attr("after", (fw_dims){after, dims.count})));
+                    FW_ATTRS(fw_ints_attr("before", (fw_dims){none, dims.count}),
+                             fw_ints_attr("after", (fw_dims){after, dims.count})));
 }
 
 /* An image of three channels gains a fourth, of zeros, so that each pixel is one aligned copy. */
@@ -24,10 +25,12 @@ static bool pad_channels(fw_pass_context *context, fw_graph *graph, fw_node node
     fw_dim channels = c.x.dims[FW_CHANNEL_AXIS];
     int bits = fw_dtype_bits(c.x.dtype);
     bool has_taps = fw_size_product(graph->sizes, &c.w.dims[FW_FIRST_SPATIAL_AXIS], (size_t)c.axes) > 1;
-    if (c.groups != 1 || !fw_dim_is_number(channels) || bits < 8 || channels * bits / 8 % SHORT_COPY_BYTES == 0 || !has_taps ||
-        fw_dim_most(graph, c.w.dims[0]) < FEWEST_OUTPUTS || c.w.dtype == FW_F8E8M0 || c.x.dtype == FW_F8E8M0)
+    if (c.groups != 1 || !fw_dim_is_number(channels) || bits < 8 || channels * bits / 8 % SHORT_COPY_BYTES == 0 ||
+        !has_taps || fw_dim_most(graph, c.w.dims[0]) < FEWEST_OUTPUTS || c.w.dtype == FW_F8E8M0 ||
+        c.x.dtype == FW_F8E8M0)
         return false;
-    fw_dim padded = fw_round_up(channels, (channels * bits / 8 < SHORT_COPY_BYTES ? SHORT_COPY_BYTES : COPY_BYTES) * 8 / bits);
+    fw_dim padded =
+        fw_round_up(channels, (channels * bits / 8 < SHORT_COPY_BYTES ? SHORT_COPY_BYTES : COPY_BYTES) * 8 / bits);
     bool is_forward = fw_node_op(graph, node) == FW_OP_CONVOLUTION;
     fw_tensor operands[] = {fw_node_input(graph, node, 0), with_channels(graph, fw_node_input(graph, node, 1), padded)};
     if (is_forward) operands[0] = with_channels(graph, operands[0], padded);
@@ -41,11 +44,12 @@ static bool pad_channels(fw_pass_context *context, fw_graph *graph, fw_node node
 static void put_channels_last(fw_graph *graph, fw_tensor tensor) {
     fw_tensor_data *data = fw_tensor_at(graph, tensor);
     fw_op source = fw_node_op(graph, data->producer);
-    if (!data->producer.id || data->is_output || source == FW_OP_CONSTANT || fw_dtype_bits(data->type.dtype) < 8) return;
+    if (!data->producer.id || data->is_output || source == FW_OP_CONSTANT || fw_dtype_bits(data->type.dtype) < 8)
+        return;
     int order[FW_MAX_RANK] = {0};
     for (int i = 1; i < data->type.rank; i++) order[i] = i == data->type.rank - 1 ? FW_CHANNEL_AXIS : i + 1;
     fw_dim strides[FW_MAX_RANK] = {0};
- if (fw_ordered_strides(graph, tensor, order, 1, strides)) memcpy(data->strides, strides, sizeof strides);
+    if (fw_ordered_strides(graph, tensor, order, 1, strides)) memcpy(data->strides, strides, sizeof strides);
 }
 
 fw_status fw_pass_convolutions(fw_pass_context *context, fw_graph *graph) {
@@ -54,7 +58,8 @@ fw_status fw_pass_convolutions(fw_pass_context *context, fw_graph *graph) {
     FW_TRY(fw_rewrite(context, graph, rules, FW_COUNT(rules)));
     FW_EACH_NODE (node, graph) {
         /* Depthwise kernels run as well in any layout. */
-        if (!fw_is_convolution(fw_node_op(graph, node)) || fw_convolution_of(graph, node).w.dims[FW_CHANNEL_AXIS] == 1) continue;
+        if (!fw_is_convolution(fw_node_op(graph, node)) || fw_convolution_of(graph, node).w.dims[FW_CHANNEL_AXIS] == 1)
+            continue;
         for (size_t i = 0; i < 2; i++) put_channels_last(graph, fw_node_input(graph, node, i));
     }
     return FW_OK;

@@ -46,8 +46,6 @@ static fw_status cost_around(const chooser *c, fw_tensor tensor, double *total) 
     return FW_OK;
 }
 
-
-
 /* `order` lists the axes, outermost first. The first candidate is row-major, which needs no stating. */
 static void propose(chooser *c, fw_tensor tensor, const int *order, bool pads_rows) {
     fw_dims dims = fw_tensor_dims(c->graph, tensor);

@@ -15,10 +15,12 @@ static const fw_family *family_of(fw_op op) {
 
 /* Products may join each other, or a scatter whose updates they compute. */
 static fw_status admit_chief(fw_task *task, fw_node node, const fw_family *family) {
-    bool follows_products = task->family == &fw_matmul_family && (family == task->family || family == &fw_scatter_family);
+    bool follows_products =
+        task->family == &fw_matmul_family && (family == task->family || family == &fw_scatter_family);
     if (task->chief.id && !follows_products)
         return FW_FAIL(FW_UNSUPPORTED, "%s and %s each need a kernel of their own",
-                       fw_node_label(task->arena, task->body, task->chief), fw_node_label(task->arena, task->body, node));
+                       fw_node_label(task->arena, task->body, task->chief),
+                       fw_node_label(task->arena, task->body, node));
     task->chief = node;
     task->family = family;
     return FW_OK;

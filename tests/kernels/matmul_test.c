@@ -82,7 +82,8 @@ START_TEST(k_may_be_split) {
 END_TEST
 
 START_TEST(k_may_be_split_within_a_cluster) {
-    ASSERT_AGREES(.graph = split_graphs[_i / 2], .target = "sm_90", .knobs = _i % 2 ? "splits=1,cluster_k=4" : "splits=1,cluster_k=2", .launches = 1);
+    ASSERT_AGREES(.graph = split_graphs[_i / 2], .target = "sm_90",
+                  .knobs = _i % 2 ? "splits=1,cluster_k=4" : "splits=1,cluster_k=2", .launches = 1);
 }
 END_TEST
 
@@ -368,7 +369,7 @@ TEST_SUITE(matmul, tests) {
     tcase_add_test(tests, rows_may_end_within_a_vector);
     tcase_add_loop_test(tests, k_may_be_split, 0, 2 * FW_COUNT(split_graphs));
     tcase_add_loop_test(tests, k_may_be_split_within_a_cluster, 0, 4);
-tcase_add_test(tests, few_tiles_of_a_long_product_are_split);
+    tcase_add_test(tests, few_tiles_of_a_long_product_are_split);
     tcase_add_test(tests, linear_gelu_is_one_kernel);
     tcase_add_test(tests, linear_gelu_fills_a_gpu);
     tcase_add_test(tests, a_wide_range_gets_a_kernel_for_each_part);

@@ -25,13 +25,13 @@ void ptx_wgmma(kb *k, const ptx_mma_kind *kind, kb_value *c, size_t count, ptx_w
     const char *left = a.fragment ? kb_register_list(k, 2 * count + 2, 4) : fw_format(k->arena, "$%zu", 2 * count + 2);
     const char *scales = c->type == KB_F32 ? ", 1, 1" : "";
     const char *transposes = !kind->can_transpose ? ""
-                             : a.fragment ? fw_format(k->arena, ", %d", b.is_transposed)
-                                          : fw_format(k->arena, ", %d, %d", a.is_transposed, b.is_transposed);
+                             : a.fragment         ? fw_format(k->arena, ", %d", b.is_transposed)
+                                                  : fw_format(k->arena, ", %d, %d", a.is_transposed, b.is_transposed);
     kb_asm(k, (kb_statement){KB_COLLECTIVE, c->type, c, count, operands, count + 2 + a_count, true},
            "{\n\t.reg .pred accumulates;\n\tsetp.ne.b32 accumulates, $%zu, 0;\n"
            "\twgmma.mma_async.sync.aligned.m64n%zuk%d.%s.%s.%s %s, %s, $%zu, accumulates%s%s;\n\t}",
-           2 * count, 2 * count, kind->depth, kind->accumulator, kind->a, kind->b, kb_register_list(k, 0, count),
-           left, 2 * count + 1, scales, transposes);
+           2 * count, 2 * count, kind->depth, kind->accumulator, kind->a, kind->b, kb_register_list(k, 0, count), left,
+           2 * count + 1, scales, transposes);
 }
 
 static kb_statement passing_through(kb *k, kb_value *c, size_t count) {

@@ -181,7 +181,7 @@ fw_dim fw_checked_index(fw_expressions *set, fw_expr *position, fw_dim extent, f
 
 static fw_source *add_source(fw_expressions *set, fw_source source) {
     set->buffer_count += source.list.count ? source.list.count : 1;
-if (set->buffer_count > MAX_SOURCES) fw_refuse(set, "it would have more than %d inputs and outputs", MAX_SOURCES);
+    if (set->buffer_count > MAX_SOURCES) fw_refuse(set, "it would have more than %d inputs and outputs", MAX_SOURCES);
     FW_PUSH(set->arena, set->sources, FW_COPY(set->arena, fw_source, &source, 1));
     return FW_LAST(set->sources);
 }
@@ -197,7 +197,8 @@ static fw_source describe_source(const fw_expressions *set, fw_tensor tensor, bo
 
 fw_source *fw_source_of(fw_expressions *set, fw_tensor tensor, bool is_written) {
     FW_EACH (known, set->sources)
-        if ((*known)->tensor.id == tensor.id && (*known)->is_written == is_written && !(*known)->list.count) return *known;
+        if ((*known)->tensor.id == tensor.id && (*known)->is_written == is_written && !(*known)->list.count)
+            return *known;
     return add_source(set, describe_source(set, tensor, is_written));
 }
 
@@ -208,7 +209,8 @@ fw_source *fw_list_source(fw_expressions *set, fw_tensors inputs) {
     source.list = inputs;
     source.bytes = fw_size_mul(set->sizes, source.bytes, (fw_dim)inputs.count);
     FW_EACH (input, inputs)
-        source.array.alignment = (int)fw_lesser(source.array.alignment, (int64_t)fw_tensor_at(set->body, *input)->alignment);
+        source.array.alignment =
+            (int)fw_lesser(source.array.alignment, (int64_t)fw_tensor_at(set->body, *input)->alignment);
     return add_source(set, source);
 }
 

@@ -36,8 +36,9 @@ typedef enum {
 typedef struct {
     fw_array array;
     fw_tensor tensor; /* an input, output or table of the body; empty for scratch, whose buffer is set already */
-    fw_dim bytes; bool is_written;
- fw_tensors list; /* inputs of one shape that are read as one array; `tensor` is the first */
+    fw_dim bytes;
+    bool is_written;
+    fw_tensors list; /* inputs of one shape that are read as one array; `tensor` is the first */
 } fw_source;
 
 typedef struct fw_expr {
@@ -89,12 +90,12 @@ typedef struct {
     fw_dim extents[FW_MAX_AXES], coordinates[FW_MAX_AXES];
     FW_VEC(fw_expr *) exprs;
     FW_VEC(fw_source *) sources;
- size_t buffer_count; /* of those, with each buffer of a list counted */
+    size_t buffer_count; /* of those, with each buffer of a list counted */
     FW_VEC(fw_store) stores;
     FW_VEC(fw_anchor) anchors;
-    fw_dtype product_type; /* if set, a product becomes an anchor of that type at each index where it is read */
- bool reduces_first_axis; /* a reduction along axis 0 alone becomes an anchor where it is first read */
-    const char *refusal;   /* why these cannot be one kernel; once it is set, results are meaningless but safe */
+    fw_dtype product_type;   /* if set, a product becomes an anchor of that type at each index where it is read */
+    bool reduces_first_axis; /* a reduction along axis 0 alone becomes an anchor where it is first read */
+    const char *refusal;     /* why these cannot be one kernel; once it is set, results are meaningless but safe */
     fw_map elements, interned, variables;
 } fw_expressions;
 

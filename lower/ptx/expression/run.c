@@ -8,7 +8,8 @@ typedef struct {
 
 static fw_dim if_uniform(void *context, fw_expr *value, int64_t most) {
     const runs *r = context;
-    return fw_is_uniform_within_runs(r->set, value, r->axis, r->run) ? fw_expr_as_index(r->set, value, most) : FW_NO_SIZE;
+    return fw_is_uniform_within_runs(r->set, value, r->axis, r->run) ? fw_expr_as_index(r->set, value, most)
+                                                                     : FW_NO_SIZE;
 }
 
 bool fw_steps_within_runs(fw_expressions *set, fw_dim index, int axis, int run, int step, fw_dim *first) {
@@ -23,7 +24,8 @@ bool fw_steps_within_runs(fw_expressions *set, fw_dim index, int axis, int run, 
     if (run == 1 || start == FW_NO_SIZE) return start != FW_NO_SIZE;
     fw_dim within = fw_size_declare(sizes, "within", 0, run - 1, 1);
     point.at[axis] = fw_size_add(sizes, point.at[axis], within);
-    return fw_size_sub(sizes, fw_index_at(set, index, &point, if_uniform, &context), start) == fw_size_mul(sizes, within, step);
+    return fw_size_sub(sizes, fw_index_at(set, index, &point, if_uniform, &context), start) ==
+           fw_size_mul(sizes, within, step);
 }
 
 bool fw_is_uniform_within_runs(fw_expressions *set, const fw_expr *expr, int axis, int run) {

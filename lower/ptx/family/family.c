@@ -51,7 +51,8 @@ void fw_look_up_buffers(fw_task *task, const fw_expressions *set) {
             source->array.buffer = fw_unit_buffer(task->job, task->unit, source->tensor);
         if (!source->list.count) continue;
         fw_buffer *list = FW_NEW(task->arena, fw_buffer, source->list.count);
-        for (size_t i = 0; i < source->list.count; i++) list[i] = fw_unit_buffer(task->job, task->unit, source->list.items[i]);
+        for (size_t i = 0; i < source->list.count; i++)
+            list[i] = fw_unit_buffer(task->job, task->unit, source->list.items[i]);
         source->array.list = list;
         source->array.list_count = (int)source->list.count;
     }
@@ -105,11 +106,11 @@ fw_status fw_task_launch(fw_task *task, fw_kernel *kernel, const char *suffix) {
     fw_job *job = task->job;
     if (kernel->launch.blocks == 0) return FW_OK;
     if (task->variant) suffix = suffix ? fw_format(task->arena, "%s_%s", task->variant, suffix) : task->variant;
-fw_step *step = fw_unit_add_step(job, task->unit, FW_STEP_LAUNCH, suffix);
+    fw_step *step = fw_unit_add_step(job, task->unit, FW_STEP_LAUNCH, suffix);
     step->launch = launch_in_plan(task, kernel);
     step->launch.entry = step->name;
     step->launch.module = (int)job->plan.modules.count;
-    
+
     if (kernel->has_lost_index || step->launch.blocks == FW_NO_SIZE)
         return FW_FAIL(FW_UNSUPPORTED, "its index arithmetic is too long");
     if (step->launch.shared_bytes > task->target->shared_bytes)

@@ -21,7 +21,8 @@ typedef struct {
     const fw_target *target;
     bool is_strict;
     const char *variant; /* what tells its launches from those of the unit's other variants, if it has any */
-double microseconds; void *analysis;
+    double microseconds;
+    void *analysis;
 } fw_task;
 
 typedef struct fw_family {
@@ -29,7 +30,8 @@ typedef struct fw_family {
     /* Sets `microseconds` and `analysis`, or refuses with FW_UNSUPPORTED. */
     fw_status (*analyse)(fw_task *task);
     fw_status (*emit)(fw_task *task);
-    /* The time of the analysed kernel once the typical sizes have changed. If set, a wide range gets several variants. */
+    /* The time of the analysed kernel once the typical sizes have changed. If set, a wide range gets several variants.
+     */
     double (*predict)(const fw_task *task);
 } fw_family;
 

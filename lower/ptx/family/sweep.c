@@ -39,8 +39,8 @@ static fw_point origin_of(const emitter *e, fw_dim grid_tile, fw_dim trip) {
 
 static fw_partial fold(const emitter *e, fw_batch *batch, const fw_anchor *anchor) {
     fw_state *states = FW_NEW(e->kernel->arena, fw_state, batch->count);
- fw_batch_states(batch, anchor, ~e->sweep->deferred, states);
- return fw_fold_registers(e->kernel, &e->sweep->layout, tile_axes_of(e, anchor), &anchor->reducer, states);
+    fw_batch_states(batch, anchor, ~e->sweep->deferred, states);
+    return fw_fold_registers(e->kernel, &e->sweep->layout, tile_axes_of(e, anchor), &anchor->reducer, states);
 }
 
 static void bind_totals(const emitter *e, fw_batch *batch, const fw_anchor *anchor, const fw_state *totals) {

@@ -18,7 +18,8 @@ typedef struct {
 } fw_feed_loader;
 
 /* `place` is the block's position in its cluster, whose ranks run along M first. */
-fw_feed_loader fw_start_loader(fw_kernel *kernel, const fw_matmul_shape *shape, const fw_feed *feed, const fw_dim place[2]);
+fw_feed_loader fw_start_loader(fw_kernel *kernel, const fw_matmul_shape *shape, const fw_feed *feed,
+                               const fw_dim place[2]);
 /* Before a tile's steps, loads what they all need to find their addresses, such as the indices of gathered rows. */
 void fw_prepare_loads(const fw_feed_loader *loader, const fw_site *site);
 /* By TMA one thread calls it, and the bytes count at `barrier`; otherwise the whole team does. */

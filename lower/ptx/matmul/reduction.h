@@ -1,5 +1,5 @@
-/* Reductions in a matmul's epilogue. One that lies within a tile is done there, and the rest of the epilogue may use it:
- * a norm over a short row, or the scale of a block. The others leave a part for each tile, for a second launch. */
+/* Reductions in a matmul's epilogue. One that lies within a tile is done there, and the rest of the epilogue may use
+ * it: a norm over a short row, or the scale of a block. The others leave a part for each tile, for a second launch. */
 #ifndef FW_LOWER_PTX_MATMUL_REDUCTION_H
 #define FW_LOWER_PTX_MATMUL_REDUCTION_H
 
@@ -12,6 +12,7 @@ typedef struct {
 } fw_tile_reduction;
 
 /* Returns why it cannot be done on tiles of that layout, or NULL. */
-const char *fw_plan_tile_reduction(const fw_product *product, const fw_anchor *anchor, const fw_layout *tile, fw_tile_reduction *out);
+const char *fw_plan_tile_reduction(const fw_product *product, const fw_anchor *anchor, const fw_layout *tile,
+                                   fw_tile_reduction *out);
 
 #endif

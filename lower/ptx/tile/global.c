@@ -76,8 +76,9 @@ static fw_map index_places(fw_arena *arena, const fw_sizes *sizes, const fw_plac
 }
 
 static loaded_chunk *chunk_entry(fw_kernel *kernel, const fw_array *array, fw_chunk chunk) {
-    const int64_t key[] = {array->buffer.kind, array->buffer.position, array->buffer.offset,
-                           chunk.first.offset, chunk.first.guard, chunk.count, (int64_t)(intptr_t)array->list};
+    const int64_t key[] = {
+        array->buffer.kind, array->buffer.position,        array->buffer.offset, chunk.first.offset, chunk.first.guard,
+        chunk.count,        (int64_t)(intptr_t)array->list};
     loaded_chunk *entry = fw_map_insert(kernel->arena, &kernel->chunks, key, sizeof key, sizeof *entry);
     entry->is_loaded = entry->is_loaded && kb_is_open(kernel->k, entry->scope);
     return entry;

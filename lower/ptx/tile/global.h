@@ -11,7 +11,8 @@ typedef struct {
     fw_dtype type;
     int alignment;
     fw_dim dense_count; /* its elements, if no gaps lie between them; else 0 */
-    /* If there is a list, the array lies in several buffers, FW_LIST_STRIDE elements apart, and `buffer` is the first. */
+    /* If there is a list, the array lies in several buffers, FW_LIST_STRIDE elements apart, and `buffer` is the first.
+     */
     const fw_buffer *list;
     int list_count;
 } fw_array;

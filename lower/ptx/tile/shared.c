@@ -21,7 +21,8 @@ ptx_address fw_shared_element(fw_kernel *kernel, const fw_shared_tile *tile, fw_
     int64_t constant = 0;
     fw_dim rest = fw_size_split(sizes, fw_shared_offset(sizes, tile, row, column), &constant);
     int64_t swizzled = fw_modulo(constant, 8 * (int64_t)tile->swizzle);
-    if (fw_size_most(sizes, fw_size_mod(sizes, rest, VECTOR)) + swizzled % VECTOR < VECTOR) swizzled -= swizzled % VECTOR;
+    if (fw_size_most(sizes, fw_size_mod(sizes, rest, VECTOR)) + swizzled % VECTOR < VECTOR)
+        swizzled -= swizzled % VECTOR;
     kb_value offset = fw_index(kernel, fw_size_add(sizes, rest, swizzled), KB_I32);
     kb_value pattern = kb_with(k, kb_and, kb_with(k, kb_shift_right_unsigned, offset, 3), tile->swizzle - VECTOR);
     return ptx_shared(kb_add(k, tile->base, kb_xor(k, offset, pattern)), constant - swizzled);
