@@ -152,6 +152,7 @@ static fw_status trace_computation(fw_cudnn_fusion *fusion, fw_node node, fw_cud
     *result = (fw_cudnn_tensor){FW_CUDNN_COMPUTED, .follows_product = is_product};
     fw_tensors inputs = fw_node_inputs(fusion->body, node);
     for (size_t i = 0; i < inputs.count; i++) {
+        if (!inputs.items[i].id) continue; /* a product's absent scales */
         fw_cudnn_tensor *operand = &fusion->tensors[inputs.items[i].id];
         if (operand->origin == FW_CUDNN_RESHAPED || (is_product && operand->origin != FW_CUDNN_MEMORY))
             return fw_cudnn_refuse(fusion, node, "cuDNN needs %s to be in memory",
