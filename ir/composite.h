@@ -12,9 +12,6 @@ enum {
     FW_RANDOM_FRACTION_BITS = 24, /* all that f32 holds */
 };
 
-/* The axes of attention's tensors. The scores have their columns where the others have their features. */
-enum { FW_BATCH_AXIS, FW_HEAD_AXIS, FW_ROW_AXIS, FW_FEATURE_AXIS, FW_ATTENTION_RANK };
-
 /* Empty if the operand is absent, or if the op has none of that name. */
 fw_tensor fw_named_operand(const fw_graph *graph, fw_node node, const char *name);
 /* The same for a result. */

@@ -32,9 +32,9 @@ fw_array fw_array_as(fw_arena *arena, const fw_array *array, fw_dtype type) {
     return converted;
 }
 
-int64_t fw_index_of(const fw_array *array, int axis, int64_t position) {
+int64_t fw_find_position(const fw_array *array, int axis, int64_t position) {
     const int64_t *positions = array->positions[axis];
-    if (!positions) return position;
+    if (!positions) return position >= 0 && position < array->dims[axis] ? position : -1;
     int64_t low = 0;
     for (int64_t high = array->dims[axis] - 1; low < high;) {
         int64_t middle = (low + high) / 2;
@@ -43,8 +43,13 @@ int64_t fw_index_of(const fw_array *array, int axis, int64_t position) {
         else
             high = middle;
     }
-    assert(positions[low] == position);
-    return low;
+    return array->dims[axis] && positions[low] == position ? low : -1;
+}
+
+int64_t fw_index_of(const fw_array *array, int axis, int64_t position) {
+    int64_t index = array->positions[axis] ? fw_find_position(array, axis, position) : position;
+    assert(index >= 0);
+    return index;
 }
 
 void fw_select_positions(fw_array *shape, int axis, const int64_t *positions, int64_t count) {

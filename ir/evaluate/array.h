@@ -55,7 +55,9 @@ static inline int64_t fw_whole_offset(const fw_array *array, const int64_t *inde
     return offset;
 }
 
-/* The reverse of fw_position, for a position that the part holds. */
+/* The reverse of fw_position; -1 if the part does not hold that position. */
+int64_t fw_find_position(const fw_array *array, int axis, int64_t position);
+/* The same for a position that it holds. */
 int64_t fw_index_of(const fw_array *array, int axis, int64_t position);
 /* Keeps `count` ascending positions along an axis of a shape, which borrows them. */
 void fw_select_positions(fw_array *shape, int axis, const int64_t *positions, int64_t count);

@@ -1,6 +1,6 @@
 /* Attention as two products around a softmax. The softmax is written out, because its weights are rounded before they
  * are normalized, and a row with no weight gives zeros. */
-#include "passes/decompose/decomposition.h"
+#include "passes/attention/scores.h"
 
 #include <math.h>
 
