@@ -280,6 +280,15 @@ fw_graph *fw_graph_extract(fw_arena *arena, fw_graph *source, fw_nodes nodes, fw
     return graph;
 }
 
+fw_graph *fw_graph_duplicate(fw_arena *arena, const fw_graph *source) {
+    fw_graph *graph = fw_graph_create(arena, source->sizes, source->name);
+    FW_VEC(fw_node) nodes = {0};
+    FW_EACH_NODE (node, source) FW_PUSH(arena, nodes, node);
+    fw_graph_fail(graph, extract(&(copier){arena, source, graph}, (fw_nodes){nodes.items, nodes.count},
+                                 fw_graph_inputs(source), fw_graph_outputs(source)));
+    return graph;
+}
+
 static fw_tensors outside_results(fw_arena *arena, const fw_graph *graph, fw_nodes nodes, const fw_map *members) {
     tensor_list outputs = {0};
     FW_EACH (node, nodes) {

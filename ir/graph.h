@@ -98,6 +98,9 @@ FW_MUST_USE fw_status fw_graph_clone(fw_arena *arena, const fw_graph *source, fw
  * Its inputs and outputs keep the names, strides and alignment of the tensors they stand for; `inputs` lists those. */
 fw_graph *fw_graph_extract(fw_arena *arena, fw_graph *source, fw_nodes nodes, fw_tensors outputs, fw_tensors *inputs);
 
+/* A copy that shares `source`'s sizes, and has its inputs and outputs in the same order. */
+fw_graph *fw_graph_duplicate(fw_arena *arena, const fw_graph *source);
+
 void fw_assign_uids(fw_graph *graph);
 /* By tensor id, the UID that fw_assign_uids would give; 0 where it would give none. */
 const int64_t *fw_missing_uids(fw_arena *arena, const fw_graph *graph);

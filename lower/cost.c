@@ -1,5 +1,6 @@
 /* The work in a graph, as heuristics and reports count it. */
 #include "base/integer.h"
+#include "ir/attention.h"
 #include "ir/product.h"
 #include "lower/backend.h"
 
@@ -51,11 +52,32 @@ static fw_dim add_if_possible(fw_sizes *sizes, fw_dim total, fw_dim term) {
     return sum == FW_NO_SIZE ? total : sum;
 }
 
+/* The scores within a head's band, as far as the sizes tell. Lengths and masks may leave fewer. */
+static fw_dim count_banded_scores(fw_sizes *sizes, fw_band band, fw_dim rows, fw_dim keys) {
+    if (!band.limits_after || rows != keys) return fw_size_mul(sizes, rows, keys);
+    fw_dim width = band.limits_before ? fw_size_min(sizes, keys, band.before + band.after + 1) : keys;
+    return fw_size_sub(sizes, fw_size_mul(sizes, rows, width), fw_size_div(sizes, fw_size_mul(sizes, width, width), 2));
+}
+
+static fw_dim count_attention_work(fw_graph *graph, fw_node node) {
+    fw_sizes *sizes = graph->sizes;
+    const fw_dim *q = fw_type_of(graph, fw_named_operand(graph, node, "q"))->dims;
+    const fw_dim *v = fw_type_of(graph, fw_named_operand(graph, node, "v"))->dims;
+    fw_dim keys = fw_scores_type(graph, node).dims[FW_KEY_AXIS];
+    const fw_dim factors[] = {q[FW_BATCH_AXIS], q[FW_HEAD_AXIS],
+                              count_banded_scores(sizes, fw_band_of(graph, node), q[FW_ROW_AXIS], keys),
+                              fw_size_add(sizes, q[FW_FEATURE_AXIS], v[FW_FEATURE_AXIS])};
+    return fw_size_product(sizes, factors, FW_COUNT(factors));
+}
+
 fw_dim fw_count_flops(fw_graph *graph) {
     fw_dim flops = 0;
     FW_EACH_NODE (node, graph) {
-        if (fw_op_has(fw_node_op(graph, node), FW_PRODUCT))
-            flops = add_if_possible(graph->sizes, flops, fw_size_mul(graph->sizes, 2, fw_product_work(graph, node)));
+        fw_op op = fw_node_op(graph, node);
+        fw_dim work = op == FW_OP_ATTENTION       ? count_attention_work(graph, node)
+                      : fw_op_has(op, FW_PRODUCT) ? fw_product_work(graph, node)
+                                                  : 0;
+        flops = add_if_possible(graph->sizes, flops, fw_size_mul(graph->sizes, 2, work));
     }
     return flops;
 }

@@ -83,3 +83,9 @@ const char *fw_knob_setting(fw_arena *arena, const fw_knobs *knobs) {
         fw_text_printf(&text, "%s%s=%d", text.size ? "," : "", entry->knob->name, entry->value);
     return fw_text_string(&text);
 }
+
+bool fw_has_pinned_knob(const fw_knobs *knobs) {
+    FW_EACH (value, knobs->values)
+        if (value->is_pinned) return true;
+    return false;
+}

@@ -40,6 +40,7 @@ FW_MUST_USE fw_status fw_parse_pins(fw_arena *arena, const char *setting, fw_pin
 FW_MUST_USE fw_status fw_choose_knob(fw_knobs *knobs, const fw_knob *knob, int *value);
 /* The value that a knob is pinned or tuned to, or -1. This declares nothing. */
 int fw_pinned_value(const fw_knobs *knobs, const fw_knob *knob);
+bool fw_has_pinned_knob(const fw_knobs *knobs);
 /* A setting that turns out not to fit makes lowering fail with FW_INVALID, and the tuner passes over it. */
 FW_PRINTF(2, 3) void fw_suggest_knobs(fw_knobs *knobs, const char *format, ...);
 /* The declared knobs' values. */

@@ -1,5 +1,7 @@
-/* Replaces each composite by the primitives that passes/decompose/ builds for it. */
-#include "passes/decompose/decomposition.h"
+/* Replaces each composite by the primitives that passes/decompose/ builds for it. Attention stays whole if the backend
+ * takes it so. */
+#include "ir/mutate.h"
+#include "passes/attention/scores.h"
 #include "passes/runner.h"
 
 #include <assert.h>
@@ -46,6 +48,40 @@ bool fw_decompose_node(fw_pass_context *context, fw_graph *graph, fw_node node) 
     return true;
 }
 
+/* A kernel reads a list of blocks as a map of them, which a scatter makes beforehand. */
+static bool map_blocks(fw_pass_context *context, fw_graph *graph, fw_node node) {
+    if (!context->estimate || !fw_named_operand(graph, node, "blocks").id) return false;
+    fw_decomposition work = {graph, node, FW_F32};
+    const fw_score_space space = fw_score_space_of(&work);
+    const char *const *operands = fw_op_info_of(FW_OP_ATTENTION)->operands;
+    fw_set_input(graph, node, (size_t)fw_find_port(operands, "visible"), fw_visible_blocks(&space));
+    fw_change_input(graph, fw_node_at(graph, node), (size_t)fw_find_port(operands, "blocks"), FW_NO_TENSOR);
+    return true;
+}
+
+/* Results in place are no obstacle, since a later pass can write them through a copy. A failure that is no refusal
+ * comes up again when the node is lowered. */
+static bool has_kernel_of_its_own(fw_pass_context *context, fw_graph *graph, fw_node node) {
+    if (!context->estimate) return false;
+    fw_tensors results = fw_node_results(graph, node);
+    fw_tensor overwritten[FW_MAX_COMPOSITE_RESULTS];
+    for (size_t i = 0; i < results.count; i++) {
+        overwritten[i] = fw_tensor_overwrites(graph, results.items[i]);
+        fw_tensor_at(graph, results.items[i])->overwrites = FW_NO_TENSOR;
+    }
+    fw_status status = fw_estimate_fusion(context, graph, (fw_nodes){&node, 1}, results, &(double){0});
+    for (size_t i = 0; i < results.count; i++) fw_tensor_at(graph, results.items[i])->overwrites = overwritten[i];
+    bool is_refused = fw_status_code(status) == FW_UNSUPPORTED;
+    if (is_refused) fw_remark(context, graph, node, "holds its scores in memory: %s", fw_status_message(status));
+    fw_status_free(status);
+    return !is_refused;
+}
+
+static bool decompose_unless_taken(fw_pass_context *context, fw_graph *graph, fw_node node) {
+    bool is_taken = fw_node_op(graph, node) == FW_OP_ATTENTION && has_kernel_of_its_own(context, graph, node);
+    return !is_taken && fw_decompose_node(context, graph, node);
+}
+
 /* The rewriter enters every region but a fusion's body, which a graph file may have filled with composites. */
 static fw_status decompose_in_fusions(fw_pass_context *context, fw_graph *graph) {
     FW_EACH_NODE (node, graph) {
@@ -61,7 +97,8 @@ static fw_status decompose_in_fusions(fw_pass_context *context, fw_graph *graph)
 }
 
 fw_status fw_pass_decompose(fw_pass_context *context, fw_graph *graph) {
-    static const fw_rule rules[] = {{"decompose", FW_NO_OP, fw_decompose_node}};
+    static const fw_rule rules[] = {{"map-blocks", FW_OP_ATTENTION, map_blocks},
+                                    {"decompose", FW_NO_OP, decompose_unless_taken}};
     FW_TRY(fw_rewrite(context, graph, rules, FW_COUNT(rules)));
     return decompose_in_fusions(context, graph);
 }

@@ -4,8 +4,8 @@
 /* Bounds the time that one estimate, and one kernel, takes to make. */
 enum { MAX_FUSED_NODES = 96 };
 
-static const fw_family *const families[] = {&fw_matmul_family, &fw_scan_family, &fw_top_k_family, &fw_scatter_family,
-                                            &fw_segment_family};
+static const fw_family *const families[] = {&fw_matmul_family,  &fw_scan_family,    &fw_top_k_family,
+                                            &fw_scatter_family, &fw_segment_family, &fw_attention_family};
 
 static const fw_family *family_of(fw_op op) {
     for (size_t i = 0; i < FW_COUNT(families); i++)
@@ -35,14 +35,15 @@ static fw_status find_family(fw_task *task) {
         fw_op op = fw_node_op(body, node);
         if (++count > MAX_FUSED_NODES)
             return FW_FAIL(FW_UNSUPPORTED, "a kernel holds at most %d nodes", MAX_FUSED_NODES);
-        if (fw_op_has(op, FW_COMPOSITE) || op == FW_OP_CALL)
+        if ((fw_op_has(op, FW_COMPOSITE) && !family_of(op)) || op == FW_OP_CALL)
             return FW_FAIL(FW_UNSUPPORTED, "%s needs the pass %s first", fw_node_label(task->arena, body, node),
                            op == FW_OP_CALL ? "inline" : "decompose");
         if (family_of(op)) FW_TRY(admit_chief(task, node, family_of(op)));
         reduces |= fw_op_has(op, FW_REDUCTION);
     }
     if (reduces && task->chief.id && task->family != &fw_matmul_family)
-        return FW_FAIL(FW_UNSUPPORTED, "a %s kernel cannot also reduce", fw_op_name(fw_node_op(body, task->chief)));
+        return FW_FAIL(FW_UNSUPPORTED, "the kernel of %s cannot also reduce",
+                       fw_op_name(fw_node_op(body, task->chief)));
     return FW_OK;
 }
 

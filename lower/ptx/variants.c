@@ -187,12 +187,6 @@ static fw_status emit_variants(planner *p, fw_task *typical) {
     return FW_OK;
 }
 
-static bool has_pinned_knob(const fw_unit *unit) {
-    FW_EACH (value, unit->knobs->values)
-        if (value->is_pinned) return true;
-    return false;
-}
-
 static fw_status lower_range(planner *p, fw_task *typical) {
     FW_TRY(take_samples(p));
     if (p->primary != SIZE_MAX && choose(p) > 1) {
@@ -207,7 +201,7 @@ fw_status fw_lower_variants(fw_arena *scratch, fw_job *job, fw_unit *unit, fw_an
     planner p = {scratch, job, unit, analyse, job->plan.sizes, fw_count_flops(unit->body)};
     fw_task typical;
     FW_TRY(analyse(scratch, job, unit->body, unit, &typical));
-    if (fw_dim_is_number(p.work) || !typical.family->predict || has_pinned_knob(unit))
+    if (fw_dim_is_number(p.work) || !typical.family->predict || fw_has_pinned_knob(unit->knobs))
         return typical.family->emit(&typical);
     find_varying_sizes(&p);
     fw_status status = lower_range(&p, &typical);

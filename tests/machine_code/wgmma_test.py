@@ -26,6 +26,19 @@ KERNELS = [
         for strides in ("64,1", "129,2")
         for pingpong in (0, 1)
     ),
+    *(
+        (
+            f"graph f(q: {kind}[1,2,999,{size}], k: {kind}[1,2,999,{size}]) "
+            f"{{ o: f16 = attention(q, k, k, causal=top_left) return o }}",
+            f"splits=1,{knobs}",
+        )
+        for kind, size, knobs in (
+            ("f16", 64, "tile_m=192,tile_n=128,overlap=1"),
+            ("bf16", 128, "tile_m=128,tile_n=128,overlap=1,holds_q=1"),
+            ("bf16", 256, "tile_m=128,tile_n=80,overlap=0"),
+            ("f8e4m3", 128, "tile_m=128,tile_n=128,overlap=1"),
+        )
+    ),
 ]
 
 
@@ -46,16 +59,19 @@ def early_accesses(listing: str) -> list[str]:
         else:
             instructions.append(instruction)
     early: set[int] = set()
-    pending: list[tuple[int, frozenset[int]]] = [(0, frozenset())]
+    # The registers of each committed group that is in flight, oldest first, and last those of the open one.
+    pending: list[tuple[int, tuple[frozenset[int], ...]]] = [(0, (frozenset(),))]
     seen = set(pending)
     while pending:
         number, busy = pending.pop()
         instruction = instructions[number]
         if product := re.search(r"GMMA\.64x(\d+)x\S+ R(\d+)", instruction):
-            busy |= frozenset(range(int(product[2]), int(product[2]) + int(product[1]) // 2))
-        elif "DEPBAR.LE gsb0, 0x0" in instruction:
-            busy = frozenset()
-        elif busy.intersection(map(int, re.findall(r"\bR(\d+)", instruction))):
+            written = busy[-1].union(range(int(product[2]), int(product[2]) + int(product[1]) // 2))
+            busy = (*busy[:-1], written, frozenset()) if "gsb0" in instruction else (*busy[:-1], written)
+            busy = (frozenset().union(*busy[:-3]), *busy[-3:]) if len(busy) > 4 else busy
+        elif wait := re.search(r"DEPBAR\.LE gsb0, 0x(\d)", instruction):
+            busy = busy[-1 - int(wait[1]) :]
+        elif frozenset().union(*busy).intersection(map(int, re.findall(r"\bR(\d+)", instruction))):
             early.add(number)
         later = {(successor, busy) for successor in _successors(instruction, number, labels)} - seen
         seen |= later
@@ -77,7 +93,7 @@ def disassemble(graph: str, knobs: str) -> str:
 
 class AccumulatorTest(unittest.TestCase):
     def test_a_read_ahead_of_the_wait_is_found(self) -> None:
-        code = ["HGMMA.64x16x16.F32 R24, gdesc[UR8], R24", "MOV R1, R31", "MOV R2, R32"]
+        code = ["HGMMA.64x16x16.F32 R24, gdesc[UR8], R24, gsb0", "MOV R1, R31", "MOV R2, R32"]
         code += ["WARPGROUP.DEPBAR.LE gsb0, 0x0", "MOV R3, R24", "EXIT"]
         self.assertEqual(early_accesses("".join(f" /*0000*/ {line} ;\n" for line in code)), ["MOV R1, R31"])
 
@@ -85,5 +101,5 @@ class AccumulatorTest(unittest.TestCase):
         for graph, knobs in KERNELS:
             with self.subTest(graph=graph, knobs=knobs):
                 listing = disassemble(graph, knobs)
-                self.assertIn("HGMMA", listing)
+                self.assertIn("GMMA", listing)
                 self.assertEqual(early_accesses(listing), [])

@@ -12,6 +12,9 @@ enum { PTX_WARP = 32, PTX_WARPGROUP = 128 };
 kb_value ptx_special_register(kb *k, const char *name);
 /* `mode` is "bfly", "up" or "idx". All lanes take part, and the value may be of any 32-bit or 64-bit type. */
 kb_value ptx_shuffle(kb *k, const char *mode, kb_value value, int lanes);
+/* Whether the predicate holds in any lane of the warp, and a bit for each lane in which it does. */
+kb_value ptx_any_lane(kb *k, kb_value predicate);
+kb_value ptx_ballot(kb *k, kb_value predicate);
 /* True in one lane of the warp, the same one each time. */
 kb_value ptx_elect(kb *k);
 void ptx_sync_warp(kb *k);
@@ -37,6 +40,9 @@ kb_value ptx_widen_e4m3_pair(kb *k, kb_value pair);
 kb_value ptx_fma_pairs(kb *k, const char *type, kb_value a, kb_value b, kb_value c);
 /* (word & mask) ^ flips, which ptxas would otherwise make two instructions. */
 kb_value ptx_mask_and_flip(kb *k, kb_value word, kb_value mask, kb_value flips);
+/* Each of the four nibbles of `selector` picks one of the eight bytes. */
+kb_value ptx_permute_bytes(kb *k, kb_value low, kb_value high, int selector);
+kb_value ptx_count_bits(kb *k, kb_value word);
 /* The bits of an f32, rounded to the nearest TF32. */
 kb_value ptx_round_tf32(kb *k, kb_value bits);
 /* One half of an f16x2, as f32. */
@@ -134,5 +140,7 @@ void ptx_wgmma(kb *k, const ptx_mma_kind *kind, kb_value *c, size_t count, ptx_w
 void ptx_wgmma_fence(kb *k, kb_value *c, size_t count);
 void ptx_wgmma_commit(kb *k);
 void ptx_wgmma_wait(kb *k, int pending_groups, kb_value *c, size_t count);
+/* No instruction: the values are computed before this point among the effects, and used after it. */
+void ptx_pin(kb *k, kb_value *values, size_t count);
 
 #endif

@@ -47,3 +47,5 @@ void ptx_wgmma_commit(kb *k) { kb_asm(k, (kb_statement){KB_COLLECTIVE}, "wgmma.c
 void ptx_wgmma_wait(kb *k, int pending_groups, kb_value *c, size_t count) {
     kb_asm(k, passing_through(k, c, count), "wgmma.wait_group.sync.aligned %d;", pending_groups);
 }
+
+void ptx_pin(kb *k, kb_value *values, size_t count) { kb_asm(k, passing_through(k, values, count), "%s", ""); }

@@ -22,6 +22,14 @@ kb_value ptx_shuffle(kb *k, const char *mode, kb_value value, int lanes) {
                        value.type);
 }
 
+kb_value ptx_any_lane(kb *k, kb_value predicate) {
+    return kb_call(k, "llvm.nvvm.vote.any.sync", KB_PRED, (kb_value[]){kb_i32(k, -1), predicate}, 2);
+}
+
+kb_value ptx_ballot(kb *k, kb_value predicate) {
+    return kb_call(k, "llvm.nvvm.vote.ballot.sync", KB_I32, (kb_value[]){kb_i32(k, -1), predicate}, 2);
+}
+
 kb_value ptx_elect(kb *k) {
     return kb_asm_value(k, (kb_statement){KB_COLLECTIVE, KB_PRED}, "elect.sync _|$0, 0xffffffff;");
 }
@@ -75,6 +83,13 @@ kb_value ptx_mask_and_flip(kb *k, kb_value word, kb_value mask, kb_value flips) 
     return kb_asm_value(k, (kb_statement){KB_PURE, KB_I32, KB_OPERANDS(word, mask, flips)},
                         "lop3.b32 $0, $1, $2, $3, 0x6A;");
 }
+
+kb_value ptx_permute_bytes(kb *k, kb_value low, kb_value high, int selector) {
+    return kb_asm_value(k, (kb_statement){KB_PURE, KB_I32, KB_OPERANDS(low, high)}, "prmt.b32 $0, $1, $2, %d;",
+                        selector);
+}
+
+kb_value ptx_count_bits(kb *k, kb_value word) { return kb_call(k, "llvm.ctpop.i32", KB_I32, &word, 1); }
 
 kb_value ptx_round_tf32(kb *k, kb_value bits) {
     kb_value real = kb_bit_cast(k, bits, KB_F32);

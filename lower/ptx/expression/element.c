@@ -34,6 +34,10 @@ fw_expr *fw_zero_unless(fw_expressions *set, fw_dim predicate, fw_expr *value) {
     return choose(set, fw_index_expr(set, predicate, FW_BOOL), value, zero(set, value->type));
 }
 
+fw_expr *fw_zero_unless_valid(fw_expressions *set, fw_expr *is_valid, fw_expr *value) {
+    return choose(set, is_valid, value, zero(set, value->type));
+}
+
 static fw_dim is_within(fw_sizes *sizes, fw_dim position, fw_dim extent) {
     return fw_size_mul(sizes, fw_size_at_least(sizes, position, 0), fw_size_less(sizes, position, extent));
 }
@@ -105,7 +109,7 @@ static fw_expr *pointwise(fw_expressions *set, const fw_node_data *node, const f
     return fw_intern_expr(set, expr);
 }
 
-static fw_subscript reshaped_index(fw_sizes *sizes, const fw_type *from, const fw_type *to, const fw_subscript *index) {
+fw_subscript fw_reshaped_index(fw_sizes *sizes, const fw_type *from, const fw_type *to, const fw_subscript *index) {
     fw_subscript result = {{0}};
     for (int from_first = 0, to_first = 0, from_end, to_end; from_first < from->rank;
          from_first = from_end, to_first = to_end) {
@@ -193,7 +197,7 @@ static fw_expr *viewed(fw_expressions *set, const fw_node_data *node, const fw_t
     case FW_OP_PAD: return padded(set, node, type, *index);
     case FW_OP_CONCAT: return concatenated(set, node, type, *index);
     case FW_OP_BROADCAST: return operand_at(set, node, 0, index, type->rank);
-    case FW_OP_RESHAPE: own = reshaped_index(set->sizes, fw_type_of(body, x), type, index); break;
+    case FW_OP_RESHAPE: own = fw_reshaped_index(set->sizes, fw_type_of(body, x), type, index); break;
     case FW_OP_TRANSPOSE:
         for (int axis = 0; axis < type->rank; axis++)
             own.at[fw_node_ints(body, node->self, "order").items[axis]] = index->at[axis];
@@ -219,7 +223,7 @@ static fw_expr *gathered(fw_expressions *set, const fw_node_data *node, const fw
     fw_expr *is_valid = NULL;
     own.at[axis] = fw_checked_index(set, operand_at(set, node, 1, index, type->rank), x->dims[axis], &is_valid);
     fw_expr *value = fw_cast_expr(set, fw_element(set, node->inputs.items[0], &own), type->dtype);
-    return choose(set, is_valid, value, zero(set, type->dtype));
+    return fw_zero_unless_valid(set, is_valid, value);
 }
 
 static fw_expr *computed(fw_expressions *set, const fw_tensor_data *tensor, const fw_subscript *index) {

@@ -133,6 +133,7 @@ fw_expr *fw_integer_expr(fw_expressions *set, fw_dim index);
 fw_source *fw_source_of(fw_expressions *set, fw_tensor tensor, bool is_written);
 /* `value` where the predicate holds, and zero elsewhere, where its index may stray. */
 fw_expr *fw_zero_unless(fw_expressions *set, fw_dim predicate, fw_expr *value);
+fw_expr *fw_zero_unless_valid(fw_expressions *set, fw_expr *is_valid, fw_expr *value);
 fw_source *fw_list_source(fw_expressions *set, fw_tensors inputs);
 fw_source *fw_scratch_source(fw_expressions *set, fw_buffer buffer, fw_dtype type, fw_dim count);
 /* A variable for the value of an integer expression that lies in 0..most. */
@@ -141,6 +142,8 @@ fw_dim fw_expr_as_index(fw_expressions *set, fw_expr *value, int64_t most);
 fw_dim fw_checked_index(fw_expressions *set, fw_expr *position, fw_dim extent, fw_expr **is_valid);
 /* The subscript of an operand that is broadcast to a result of that rank. */
 fw_subscript fw_broadcast_index(const fw_type *operand, const fw_subscript *index, int rank);
+/* The subscript in `from` of the element that has `index` once that is reshaped to `to`. */
+fw_subscript fw_reshaped_index(fw_sizes *sizes, const fw_type *from, const fw_type *to, const fw_subscript *index);
 /* The same value. One that has grown long is computed apart and becomes a variable, so that what is built on it stays
  * short. */
 fw_dim fw_shorten_index(fw_expressions *set, fw_dim index);

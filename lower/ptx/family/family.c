@@ -34,6 +34,10 @@ static fw_dim in_plan(const fw_task *task, fw_dim dim) {
     return fw_size_substitute(sizes, task->sizes, dim, values);
 }
 
+void fw_task_begin_variant(fw_task *task, fw_dim guard, const char *when) {
+    fw_unit_begin_variant(task->job, task->unit, in_plan(task, guard), when);
+}
+
 fw_buffer fw_task_scratch(fw_task *task, fw_dim bytes) { return fw_unit_scratch(task->job, in_plan(task, bytes)); }
 
 void fw_task_fill(fw_task *task, fw_buffer buffer, fw_dim bytes, uint32_t pattern) {
@@ -41,18 +45,27 @@ void fw_task_fill(fw_task *task, fw_buffer buffer, fw_dim bytes, uint32_t patter
         (fw_fill){buffer, in_plan(task, bytes), pattern};
 }
 
+/* The set may be over a duplicate of the body, which the family has added to. */
+static fw_buffer buffer_of(const fw_task *task, const fw_graph *graph, fw_tensor tensor) {
+    fw_tensor original = tensor;
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        if (graph->inputs.items[i].id == tensor.id) original = task->body->inputs.items[i];
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        if (graph->outputs.items[i].id == tensor.id) original = task->body->outputs.items[i];
+    return fw_unit_buffer(task->job, task->unit, original);
+}
+
 void fw_look_up_buffers(fw_task *task, const fw_expressions *set) {
     FW_EACH (entry, set->sources) {
         fw_source *source = *entry;
-        fw_node table = source->is_written ? (fw_node){0} : fw_tensor_producer(task->body, source->tensor);
+        fw_node table = source->is_written ? (fw_node){0} : fw_tensor_producer(set->body, source->tensor);
         if (table.id)
-            source->array.buffer = fw_job_table(task->job, task->body, table);
+            source->array.buffer = fw_job_table(task->job, set->body, table);
         else if (source->tensor.id)
-            source->array.buffer = fw_unit_buffer(task->job, task->unit, source->tensor);
+            source->array.buffer = buffer_of(task, set->body, source->tensor);
         if (!source->list.count) continue;
         fw_buffer *list = FW_NEW(task->arena, fw_buffer, source->list.count);
-        for (size_t i = 0; i < source->list.count; i++)
-            list[i] = fw_unit_buffer(task->job, task->unit, source->list.items[i]);
+        for (size_t i = 0; i < source->list.count; i++) list[i] = buffer_of(task, set->body, source->list.items[i]);
         source->array.list = list;
         source->array.list_count = (int)source->list.count;
     }

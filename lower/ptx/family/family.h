@@ -36,7 +36,7 @@ typedef struct fw_family {
 } fw_family;
 
 extern const fw_family fw_sweep_family, fw_matmul_family, fw_scan_family, fw_top_k_family, fw_scatter_family,
-    fw_segment_family;
+    fw_segment_family, fw_attention_family;
 
 /* fw_choose_knob, which leaves the heuristic's value while the passes are only asking. */
 FW_MUST_USE fw_status fw_task_knob(fw_task *task, const fw_knob *knob, int *value);
@@ -48,6 +48,8 @@ FW_MUST_USE fw_status fw_expect_no_epilogue(const fw_task *task);
 int64_t fw_planned(const fw_task *task, fw_dim dim);
 /* The time to move the body's inputs and outputs once. */
 double fw_transfer_microseconds(const fw_task *task);
+/* fw_unit_begin_variant, for a guard in the task's pool. */
+void fw_task_begin_variant(fw_task *task, fw_dim guard, const char *when);
 fw_buffer fw_task_scratch(fw_task *task, fw_dim bytes);
 void fw_task_fill(fw_task *task, fw_buffer buffer, fw_dim bytes, uint32_t pattern);
 

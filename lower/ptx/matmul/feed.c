@@ -8,7 +8,7 @@ enum { WORD_BYTES = 4, LONGEST_RUN = 256, FEWEST_SHARING_A_WORD = 8 };
 static bool feed_by_tma(const fw_feeding *how, fw_feed *feed) {
     const fw_expressions *set = feed->operand->set;
     const fw_expr *load = feed->value;
-    if (load->kind != FW_EXPR_LOAD || !load->is_certain) return false;
+    if (how->avoids_tma || load->kind != FW_EXPR_LOAD || !load->is_certain) return false;
     /* An empty tensor may be bound to NULL, which a map cannot name. */
     if (fw_size_least(set->sizes, set->extents[FW_DEPTH]) < 1 && how->grouped != 1U << FW_DEPTH) return false;
     fw_strided strided = fw_find_strided(how->task, set, load->source, load->index);

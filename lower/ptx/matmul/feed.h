@@ -49,6 +49,7 @@ typedef struct {
     const fw_task *task;
     fw_mma_engine engine;
     fw_axes grouped; /* the axis, if any, along which tiles start wherever a group does */
+    bool avoids_tma;
 } fw_feeding;
 
 /* Chooses the cheapest way for an operand whose set is whole, and appends its feeds. */

@@ -2,7 +2,7 @@
 
 #include "base/integer.h"
 
-enum { FIRST, END, IS_IN_GROUP, GROUP, FIELDS };
+enum { FIRST, END, START, GROUP /* -1 for none */, FIELDS };
 
 /* One warp takes 32 stretches at a time. Stretch s ends at offset s; the first and the last are in no group. */
 typedef struct {
@@ -58,8 +58,8 @@ static void tabulate_stretch(const tabulator *t, fw_dim stretch, kb_variable rea
     fields[END] = scan_lanes(t, kb_max, clamped_offset(t, stretch), reached);
     kb_value neighbour = ptx_shuffle(k, "up", fields[END], 1);
     fields[FIRST] = kb_select(k, fw_index(kernel, kernel->thread, KB_PRED), neighbour, fields[FIRST]);
-    fields[IS_IN_GROUP] = fw_index(kernel, is_in_group, t->type);
-    fields[GROUP] = fw_index(kernel, fw_size_mul(sizes, group, is_in_group), t->type);
+    fields[START] = fields[FIRST];
+    fields[GROUP] = fw_index(kernel, fw_size_mul_add(sizes, stretch, is_in_group, -1), t->type);
     if (!t->height) {
         KB_IF (k, fw_index(kernel, is_in_group, KB_PRED)) {
             write_entry(t, fields[GROUP], fields);
@@ -69,9 +69,8 @@ static void tabulate_stretch(const tabulator *t, fw_dim stretch, kb_variable rea
     kb_value rows = kb_sub(k, fields[END], fields[FIRST]);
     kb_value tiles = kb_with(k, kb_div_unsigned, kb_with(k, kb_add, rows, t->height - 1), t->height);
     kb_value before = kb_sub(k, scan_lanes(t, kb_add, tiles, entries), tiles);
-    kb_value first = fields[FIRST];
     KB_FOR (k, tile, kb_number(k, t->type, 0), tiles, kb_number(k, t->type, 1)) {
-        fields[FIRST] = kb_mul_add(k, tile, kb_number(k, t->type, t->height), first);
+        fields[FIRST] = kb_mul_add(k, tile, kb_number(k, t->type, t->height), fields[START]);
         write_entry(t, kb_add(k, before, tile), fields);
     }
 }
@@ -93,7 +92,7 @@ static void tabulate(const tabulator *t) {
     kb_value count = fw_index(kernel, t->table->count, t->type);
     kb_value lane = fw_index(kernel, kernel->thread, t->type);
     KB_FOR (k, entry, kb_add(k, kb_get(k, entries), lane), count, kb_number(k, t->type, PTX_WARP)) {
-        write_entry(t, entry, (kb_value[FIELDS]){length, length, zero, zero});
+        write_entry(t, entry, (kb_value[FIELDS]){length, length, length, kb_number(k, t->type, -1)});
     }
 }
 
@@ -109,7 +108,8 @@ fw_status fw_check_offsets(const fw_task *task, fw_tensor offsets) {
     return fw_refusal_of(read_offsets(task, offsets).set);
 }
 
-fw_status fw_tabulate_groups(fw_task *task, fw_tensor offsets, fw_dim length, int height, fw_group_table *out) {
+fw_status fw_tabulate_groups(fw_task *task, fw_tensor offsets, fw_dim length, int height, const char *suffix,
+                             fw_group_table *out) {
     fw_sizes *sizes = task->sizes;
     tabulator t = read_offsets(task, offsets);
     fw_dim boundaries = t.set->extents[0];
@@ -128,10 +128,11 @@ fw_status fw_tabulate_groups(fw_task *task, fw_tensor offsets, fw_dim length, in
     fw_store_elements(t.kernel, &out->counter, &(fw_place){0, fw_size_less(sizes, t.kernel->thread, 1)}, 1,
                       (kb_value[]){kb_i32(t.kernel->k, 0)}, false);
     tabulate(&t);
-    return fw_task_launch(task, t.kernel, "groups");
+    return fw_task_launch(task, t.kernel, suffix);
 }
 
 fw_group_span fw_read_group_span(fw_kernel *kernel, const fw_group_table *table, fw_dim entry) {
+    kb *k = kernel->k;
     fw_sizes *sizes = kernel->sizes;
     fw_place places[FIELDS];
     kb_value fields[FIELDS];
@@ -140,7 +141,8 @@ fw_group_span fw_read_group_span(fw_kernel *kernel, const fw_group_table *table,
     int64_t most = fw_greater(fw_size_most(sizes, table->length), 1);
     fw_group_span span = {fw_bind_index(kernel, fields[FIRST], most)};
     span.end = fw_bind_index(kernel, fields[END], most);
-    span.is_in_group = fw_bind_index(kernel, fields[IS_IN_GROUP], 1);
-    span.group = fw_bind_below(kernel, fields[GROUP], table->groups);
+    span.start = fw_bind_index(kernel, fields[START], most);
+    span.is_in_group = fw_bind_index(kernel, kb_convert(k, kb_with(k, kb_ge, fields[GROUP], 0), KB_I32), 1);
+    span.group = fw_bind_below(kernel, kb_with(k, kb_max, fields[GROUP], 0), table->groups);
     return span;
 }

@@ -16,7 +16,8 @@ fw_feed_loader fw_start_loader(fw_kernel *kernel, const fw_matmul_shape *shape, 
                              feed,
                              {fw_size_mod(kernel->sizes, kernel->thread, PTX_WARPGROUP), .threads = PTX_WARPGROUP},
                              fw_feed_tile(shape, feed).tile,
-                             .sharers = fw_feed_sharers(shape, feed)};
+                             .sharers = fw_feed_sharers(shape, feed),
+                             .is_read_once = shape->streams >> side & 1};
     if (feed->loader != FW_LOAD_BY_TMA) return loader;
     int rows = loader.tile.rows / loader.sharers;
     loader.map = feed->windowed ? fw_windowed_map(kernel, feed->windowed, &loader.tile, rows)
@@ -47,15 +48,14 @@ static ptx_box box_at(const fw_feed_loader *loader, const fw_site *site, fw_dim 
                           : fw_strided_box(loader->kernel, &feed->strided, &corner);
 }
 
-/* Without a tile to fill, the boxes go only as far as L2. */
-static void load_by_tma(const fw_feed_loader *loader, const fw_site *site, const fw_shared_tile *tile,
-                        kb_value barrier) {
+/* The boxes that start `skipped` rows past the site go to row `row`. Without a tile to fill, they go only as far as L2.
+ */
+static void load_boxes(const fw_feed_loader *loader, const fw_site *site, fw_dim skipped, const fw_shared_tile *tile,
+                       fw_dim row, kb_value barrier) {
     fw_kernel *kernel = loader->kernel;
-
-    fw_dim row = fw_size_mul(kernel->sizes, loader->slice, loader->tile.rows / loader->sharers);
     for (int column = 0; column < loader->tile.columns; column += fw_box_columns(&loader->tile)) {
-        ptx_box box = box_at(loader, site, row, column);
-        box.is_read_once = loader->shape->streams >> loader->feed->operand->side & 1;
+        ptx_box box = box_at(loader, site, skipped, column);
+        box.is_read_once = loader->is_read_once;
         if (!tile) {
             ptx_tma_prefetch(kernel->k, loader->map, &box);
             continue;
@@ -64,6 +64,19 @@ static void load_by_tma(const fw_feed_loader *loader, const fw_site *site, const
             kb_add(kernel->k, tile->base, fw_index(kernel, fw_shared_offset(kernel->sizes, tile, row, column), KB_I32));
         ptx_tma_load(kernel->k, to, loader->map, &box, barrier, loader->recipients);
     }
+}
+
+static void load_by_tma(const fw_feed_loader *loader, const fw_site *site, const fw_shared_tile *tile,
+                        kb_value barrier) {
+    fw_dim row = fw_size_mul(loader->kernel->sizes, loader->slice, loader->tile.rows / loader->sharers);
+    load_boxes(loader, site, row, tile, row, barrier);
+}
+
+void fw_load_box_rows(const fw_feed_loader *loader, const fw_site *site, fw_dim row, kb_value buffer,
+                      kb_value barrier) {
+    fw_shared_tile tile = loader->tile;
+    tile.base = buffer;
+    load_boxes(loader, site, 0, &tile, row, barrier);
 }
 
 static void load_copies_by_tma(const fw_feed_loader *loader, fw_site site, fw_shared_tile tile, kb_value barrier) {

@@ -6,7 +6,7 @@
 
 typedef struct {
     fw_kernel *kernel;
-    const fw_matmul_shape *shape;
+    const fw_matmul_shape *shape; /* only a feed of words needs it */
     const fw_feed *feed;
     fw_team team;
     fw_shared_tile tile;
@@ -15,6 +15,7 @@ typedef struct {
     int sharers;
     fw_dim slice;
     kb_value recipients;
+    bool is_read_once;
 } fw_feed_loader;
 
 /* `place` is the block's position in its cluster, whose ranks run along M first. */
@@ -24,6 +25,8 @@ fw_feed_loader fw_start_loader(fw_kernel *kernel, const fw_matmul_shape *shape, 
 void fw_prepare_loads(const fw_feed_loader *loader, const fw_site *site);
 /* By TMA one thread calls it, and the bytes count at `barrier`; otherwise the whole team does. */
 void fw_load_feed(const fw_feed_loader *loader, const fw_site *site, kb_value buffer, kb_value barrier);
+/* For a map whose boxes are shorter than the tile: loads as many rows as they have, from the site to row `row`. */
+void fw_load_box_rows(const fw_feed_loader *loader, const fw_site *site, fw_dim row, kb_value buffer, kb_value barrier);
 /* Brings what TMA would load as far as L2. */
 void fw_prefetch_feed(const fw_feed_loader *loader, const fw_site *site);
 

@@ -3,13 +3,13 @@
 fw_status fw_plan_schedule(fw_task *task, const fw_product *product, const fw_matmul_shape *shape, fw_schedule *out) {
     *out = (fw_schedule){product, shape, .work = fw_count_batches(product)};
     if (product->grouping == FW_GROUPED_DEPTH)
-        FW_TRY(fw_tabulate_groups(task, product->offsets, product->terms->sum.k, 0, &out->groups));
+        FW_TRY(fw_tabulate_groups(task, product->offsets, product->terms->sum.k, 0, "groups", &out->groups));
     for (int side = 0; side < 2; side++) {
         fw_dim extent = fw_side_extent(product, side);
         int height = shape->tile[side] * shape->cluster[side];
         out->counts[side] = fw_size_ceil_div(task->sizes, extent, height);
         if (side == fw_grouped_side(product) && extent != 0) {
-            FW_TRY(fw_tabulate_groups(task, product->offsets, extent, height, &out->groups));
+            FW_TRY(fw_tabulate_groups(task, product->offsets, extent, height, "groups", &out->groups));
             out->counts[side] = out->groups.count;
         }
         out->work = fw_size_mul(task->sizes, out->work, out->counts[side]);

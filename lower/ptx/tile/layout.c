@@ -122,3 +122,17 @@ void fw_convert_layout(fw_kernel *kernel, const fw_team *team, const fw_layout *
             fw_shared_address(kernel, buffer, fw_size_mul(sizes, bytes, padded_position(sizes, from, &points[r]))),
             type);
 }
+
+void fw_transpose_in_quads(fw_kernel *kernel, kb_value words[4]) {
+    kb *k = kernel->k;
+    for (int bit = 1; bit < 4; bit *= 2) {
+        kb_value is_upper =
+            fw_index(kernel, fw_size_mod(kernel->sizes, fw_size_div(kernel->sizes, kernel->thread, bit), 2), KB_PRED);
+        for (int low = 0; low < 4; low++) {
+            if (low & bit) continue;
+            kb_value received = ptx_shuffle(k, "bfly", kb_select(k, is_upper, words[low], words[low + bit]), bit);
+            words[low] = kb_select(k, is_upper, received, words[low]);
+            words[low + bit] = kb_select(k, is_upper, words[low + bit], received);
+        }
+    }
+}

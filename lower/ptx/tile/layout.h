@@ -56,6 +56,8 @@ fw_dim fw_layout_part(fw_sizes *sizes, const fw_layout *layout, fw_holder holder
 /* Moves a tile within a block from one layout to another of the same shape, through shared memory. */
 void fw_convert_layout(fw_kernel *kernel, const fw_team *team, const fw_layout *from, const kb_value *values,
                        const fw_layout *to, kb_value *converted);
+/* Among each four neighbouring lanes, word i of lane j changes places with word j of lane i. */
+void fw_transpose_in_quads(fw_kernel *kernel, kb_value words[4]);
 /* One register's value to and from shared memory. */
 void fw_store_register(fw_kernel *kernel, ptx_address to, kb_value guard, kb_value value);
 kb_value fw_load_register(fw_kernel *kernel, ptx_address from, kb_type type);

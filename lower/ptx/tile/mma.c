@@ -1,5 +1,7 @@
 #include "lower/ptx/tile/mma.h"
 
+#include <string.h>
+
 enum { STEP_BYTES = 32 }; /* of K, that one tensor-core instruction takes */
 
 /* NULL for a type that tensor cores do not take. */
@@ -43,7 +45,8 @@ static fw_layout block_layout(int run) {
     return layout;
 }
 
-fw_mma fw_mma_plan(fw_mma_engine engine, const fw_dtype types[2], int threads, const int tile[2], int groups) {
+static fw_mma plan(fw_mma_engine engine, const fw_dtype types[2], int warps, int warp_columns, const int tile[2],
+                   int groups) {
     fw_dtype a = types[0];
     int rows = tile[FW_ROW];
     int columns = tile[FW_COLUMN];
@@ -53,16 +56,26 @@ fw_mma fw_mma_plan(fw_mma_engine engine, const fw_dtype types[2], int threads, c
                   .layout = block_layout(2),
                   .groups = groups,
                   .type = fw_register_type(a)};
-    /* A warpgroup's warps are stacked; otherwise squarer shares read less shared memory. */
-    int warps = threads / PTX_WARP;
-    bool is_stacked = engine == FW_MMA_WARPGROUP || (columns <= 32 && rows % (16 * warps) == 0);
-    int warp_columns = is_stacked ? 1 : warps > 4 && columns > rows && columns % 64 == 0 ? 4 : 2;
     mma.row_blocks = rows / 16 / (warps / warp_columns);
     mma.column_blocks = columns / 8 / warp_columns;
     fw_layout_append(&mma.layout, FW_REGISTERS, FW_COLUMN, mma.column_blocks);
     append_row_blocks(&mma, &mma.layout, rows);
     fw_layout_append(&mma.layout, FW_THREADS, FW_COLUMN, warp_columns);
     return mma;
+}
+
+/* A warpgroup's warps are stacked; otherwise squarer shares read less shared memory. */
+fw_mma fw_mma_plan(fw_mma_engine engine, const fw_dtype types[2], int threads, const int tile[2], int groups) {
+    int rows = tile[FW_ROW];
+    int columns = tile[FW_COLUMN];
+    int warps = threads / PTX_WARP;
+    bool is_stacked = engine == FW_MMA_WARPGROUP || (columns <= 32 && rows % (16 * warps) == 0);
+    int warp_columns = is_stacked ? 1 : warps > 4 && columns > rows && columns % 64 == 0 ? 4 : 2;
+    return plan(engine, types, warps, warp_columns, tile, groups);
+}
+
+fw_mma fw_mma_plan_by_rows(fw_mma_engine engine, const fw_dtype types[2], const int tile[2]) {
+    return plan(engine, types, PTX_WARPGROUP / PTX_WARP, 1, tile, 1);
 }
 
 void fw_mma_start(fw_kernel *kernel, fw_mma *mma, const fw_team *team) {
@@ -137,6 +150,10 @@ static void compute_fragment(fw_kernel *kernel, const fw_mma_operand *a, int blo
     round_fragment(kernel, a, words);
 }
 
+static ptrdiff_t first_word_of(const fw_mma *mma, const fw_mma_operand *a, int block, int depth) {
+    return (ptrdiff_t)4 * ((block * depth_of(a) + depth) / mma->kind.depth);
+}
+
 /* Fragments are computed a few steps at a time: ptxas moves no load across a fence, so each batch waits for its own. */
 static void multiply_by_warpgroup(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *a,
                                   const fw_mma_operand *b, kb_value accumulates, kb_value *c) {
@@ -146,6 +163,8 @@ static void multiply_by_warpgroup(fw_kernel *kernel, const fw_mma *mma, const fw
     int products = depth_of(a) / mma->kind.depth * mma->row_blocks;
     int together = accumulator_count(mma) <= 64 ? 4 : 2;
     kb_value fragments[4 * 4];
+    kb_value *held = a->fragments ? FW_COPY(kernel->arena, kb_value, a->fragments, 4 * products) : NULL;
+    if (held) ptx_pin(k, held, 4 * (size_t)products);
     ptx_wgmma_fence(k, c, (size_t)accumulator_count(mma));
     for (int i = 0; i < products; i++) {
         int block = i % mma->row_blocks;
@@ -157,14 +176,15 @@ static void multiply_by_warpgroup(fw_kernel *kernel, const fw_mma *mma, const fw
             ptx_wgmma_fence(k, fragments, 4 * (size_t)together);
         }
         ptx_wgmma_operand left = {.fragment = &fragments[(ptrdiff_t)4 * (i % together)]};
-        if (!a->compute)
+        if (held)
+            left.fragment = &held[first_word_of(mma, a, block, depth)];
+        else if (!a->compute)
             left =
                 describe(kernel, a, fw_size_add(kernel->sizes, first_row, 64 * (int64_t)block + a->first_row), depth);
         ptx_wgmma_operand right = describe(kernel, b, 0, depth);
         ptx_wgmma(k, &mma->kind, c + (size_t)block * count, count, left, right, depth ? kb_true(k) : accumulates);
     }
     ptx_wgmma_commit(k);
-    ptx_wgmma_wait(k, fw_mma_lags(mma, a), NULL, 0);
 }
 
 /* Loads 16 rows of an operand by one step of K as four 8x8 matrices. mma.sync wants A's by halves of the rows first,
@@ -205,7 +225,9 @@ static void multiply_by_warp(fw_kernel *kernel, const fw_mma *mma, const fw_mma_
         }
         for (ptrdiff_t i = 0; i < mma->row_blocks; i++) {
             kb_value left[4];
-            if (a->compute) {
+            if (a->fragments) {
+                memcpy(left, &a->fragments[first_word_of(mma, a, (int)i, depth)], sizeof left);
+            } else if (a->compute) {
                 compute_fragment(kernel, a, (int)i, depth, left);
             } else {
                 load_fragments(kernel, mma, a, fw_size_add(kernel->sizes, origin.at[FW_ROW], 16 * i), depth, true,
@@ -249,8 +271,8 @@ static void multiply_by_thread(fw_kernel *kernel, const fw_mma *mma, const fw_sh
     }
 }
 
-void fw_mma_issue(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *a, const fw_mma_operand *b,
-                  kb_value accumulates) {
+void fw_mma_launch(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *a, const fw_mma_operand *b,
+                   kb_value accumulates) {
     if (mma->engine == FW_MMA_SCALAR) {
         for (int group = 0; group < mma->groups; group++)
             multiply_by_thread(kernel, mma, &a->tile, &b[group].tile, group);
@@ -264,11 +286,43 @@ void fw_mma_issue(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *a,
     for (int r = 0; r < accumulator_count(mma); r++) kb_set(kernel->k, mma->accumulators[r], c[r]);
 }
 
-const kb_value *fw_mma_result(fw_kernel *kernel, const fw_mma *mma) {
-    kb_value *c = read_accumulators(kernel, mma);
-    if (mma->engine == FW_MMA_WARPGROUP) ptx_wgmma_wait(kernel->k, 0, c, (size_t)accumulator_count(mma));
+void fw_mma_issue(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *a, const fw_mma_operand *b,
+                  kb_value accumulates) {
+    fw_mma_launch(kernel, mma, a, b, accumulates);
+    if (mma->engine == FW_MMA_WARPGROUP) ptx_wgmma_wait(kernel->k, fw_mma_lags(mma, a), NULL, 0);
+}
+
+static kb_value *in_layout_order(fw_kernel *kernel, const fw_mma *mma, const kb_value *c) {
     kb_value *ordered = FW_NEW(kernel->arena, kb_value, accumulator_count(mma));
     int each = mma->layout.count[FW_REGISTERS];
     for (int i = 0; i < accumulator_count(mma); i++) ordered[i] = c[position_of(mma, i / each, i % each)];
     return ordered;
+}
+
+kb_value *fw_mma_values(fw_kernel *kernel, const fw_mma *mma) {
+    return in_layout_order(kernel, mma, read_accumulators(kernel, mma));
+}
+
+kb_value *fw_mma_result_ahead_of(fw_kernel *kernel, const fw_mma *mma, int later) {
+    kb_value *c = read_accumulators(kernel, mma);
+    if (mma->engine == FW_MMA_WARPGROUP) ptx_wgmma_wait(kernel->k, later, c, (size_t)accumulator_count(mma));
+    return in_layout_order(kernel, mma, c);
+}
+
+const kb_value *fw_mma_result(fw_kernel *kernel, const fw_mma *mma) { return fw_mma_result_ahead_of(kernel, mma, 0); }
+
+kb_value *fw_mma_pack_fragments(fw_kernel *kernel, fw_dtype type, const kb_value *values, int count) {
+    kb_value *ordered = FW_COPY(kernel->arena, kb_value, values, count);
+    /* A word of four bytes takes a row's pairs from two neighbouring blocks. */
+    for (int i = 0; i < count && fw_dtype_bits(type) == 8; i++)
+        ordered[i] = values[(i & ~6) | (i & 2) << 1 | (i & 4) >> 1];
+    kb_value *words = FW_NEW(kernel->arena, kb_value, count * fw_dtype_bits(type) / 32);
+    fw_pack(kernel, type, ordered, count, true, words);
+    return words;
+}
+
+fw_dim fw_column_in_slot(fw_sizes *sizes, fw_dim slot) {
+    fw_dim column = fw_size_mul_add(sizes, fw_size_div(sizes, slot, 16), 16, fw_size_mod(sizes, slot, 2));
+    column = fw_size_mul_add(sizes, fw_size_mod(sizes, fw_size_div(sizes, slot, 4), 4), 2, column);
+    return fw_size_mul_add(sizes, fw_size_mod(sizes, fw_size_div(sizes, slot, 2), 2), 8, column);
 }

@@ -19,6 +19,7 @@ typedef struct {
      * of each fragment, which fw_mma_fragment_layout describes, and is given the first register's number there. */
     void (*compute)(void *context, int first_register, kb_value words[4]);
     void *context;
+    const kb_value *fragments; /* or it is held in registers already: those words, fragment after fragment */
 } fw_mma_operand;
 
 typedef struct {
@@ -42,6 +43,8 @@ bool fw_mma_can_transpose(fw_dtype operand);
  * must be a multiple of 64 for each warpgroup, and the columns a multiple of 8. Without wgmma the columns must be a
  * multiple of 32, or of 16 if there are 16 rows for each warp. This only lays the product out. */
 fw_mma fw_mma_plan(fw_mma_engine engine, const fw_dtype types[2], int threads, const int tile[2], int groups);
+/* The same for one warpgroup, with whole rows in each warp. The columns must be a multiple of 16. */
+fw_mma fw_mma_plan_by_rows(fw_mma_engine engine, const fw_dtype types[2], const int tile[2]);
 void fw_mma_start(fw_kernel *kernel, fw_mma *mma, const fw_team *team);
 /* Of A's fragments over `depth` columns. Each fragment's registers lie together, in the order that they are packed. */
 fw_layout fw_mma_fragment_layout(const fw_mma *mma, int depth);
@@ -50,6 +53,11 @@ fw_layout fw_mma_fragment_layout(const fw_mma *mma, int depth);
 void fw_mma_load_fragment(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *a, int first_register,
                           kb_value words[4]);
 
+/* Rounds another product's results, which lie as this one's rows do, into the fragments of its A. That takes no
+ * shuffle, but with 8-bit elements it puts column fw_column_in_slot(i) at place i along K, and B's rows must follow. */
+kb_value *fw_mma_pack_fragments(fw_kernel *kernel, fw_dtype type, const kb_value *values, int count);
+fw_dim fw_column_in_slot(fw_sizes *sizes, fw_dim slot);
+
 /* With `will_overwrite`, the first product promises not to accumulate, which spares wgmma the zeros. */
 void fw_mma_clear(fw_kernel *kernel, const fw_mma *mma, bool will_overwrite);
 /* `values` are ordered as fw_mma_result gives them. */
@@ -57,6 +65,9 @@ void fw_mma_assign(fw_kernel *kernel, const fw_mma *mma, const kb_value *values)
 /* `b` has a tile for each group. They lie one after another, so that wgmma takes them as one. */
 void fw_mma_issue(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *a, const fw_mma_operand *b,
                   kb_value accumulates);
+/* The same without waiting for the product before, so that several may be in flight. */
+void fw_mma_launch(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *a, const fw_mma_operand *b,
+                   kb_value accumulates);
 /* Whether a product may still read its operands after fw_mma_issue, until the next is issued or the result is taken.
  * One whose A is computed does not, since the next would overwrite its registers. */
 static inline bool fw_mma_lags(const fw_mma *mma, const fw_mma_operand *a) {
@@ -64,5 +75,9 @@ static inline bool fw_mma_lags(const fw_mma *mma, const fw_mma_operand *a) {
 }
 /* Each group's values in the layout's order, group after group. */
 const kb_value *fw_mma_result(fw_kernel *kernel, const fw_mma *mma);
+/* The same, while that many products launched since stay in flight. */
+kb_value *fw_mma_result_ahead_of(fw_kernel *kernel, const fw_mma *mma, int later);
+/* The same, when none of its products is in flight. */
+kb_value *fw_mma_values(fw_kernel *kernel, const fw_mma *mma);
 
 #endif

@@ -1,0 +1,160 @@
+/* The frame of an attention kernel: its shared memory, its split into roles, and the walk over the work that they
+ * share. */
+#include "base/integer.h"
+#include "lower/ptx/attention/roles.h"
+
+enum { MOST_CLUSTERS = 4096 }; /* more than any card holds at once */
+
+fw_site fw_source_site(const fw_flash_kernel *m, const fw_flash_work *work, int source, fw_dim row) {
+    fw_sizes *sizes = m->kernel->sizes;
+    const fw_attention *a = m->f->a;
+    const fw_attention_source *s = &a->sources[source];
+    int side = source != FW_QUERIES;
+    fw_site site = {.end = s->operand.set->extents[FW_DEPTH]};
+    site.origin.at[s->row_axis] = fw_size_add(sizes, work->starts[side], row);
+    site.origin.at[FW_SOURCE_HEAD] = fw_size_div(sizes, work->head, s->group);
+    site.origin.at[FW_SOURCE_BATCH] = a->offsets[side].id ? 0 : work->batch;
+    return site;
+}
+
+fw_site fw_query_site(const fw_flash_kernel *m, const fw_flash_work *work, fw_dim consumer) {
+    fw_sizes *sizes = m->kernel->sizes;
+    fw_site site = fw_source_site(m, work, FW_QUERIES, work->own_row);
+    fw_dim *row = &site.origin.at[FW_OUTER];
+    *row = fw_size_mul_add(sizes, *row, m->f->a->pack, fw_size_mul(sizes, consumer, FW_WARPGROUP_ROWS));
+    return site;
+}
+
+void fw_release_stage(const fw_flash_kernel *m, const fw_cursor *cursor, int blocks, bool lanes_have_read) {
+    fw_kernel *kernel = m->kernel;
+    fw_sizes *sizes = kernel->sizes;
+    ptx_address barrier = ptx_shared(fw_empty_barrier(kernel, cursor), 0);
+    if (blocks > 1)
+        barrier = ptx_in_block(kernel->k, barrier, fw_index(kernel, fw_size_mod(sizes, m->lane, blocks), KB_I32));
+    if (lanes_have_read) ptx_sync_warp(kernel->k);
+    ptx_mbarrier_arrive(kernel->k, barrier, fw_index(kernel, fw_size_less(sizes, m->lane, blocks), KB_PRED));
+    fw_advance(kernel, cursor);
+}
+
+void fw_walk_work(const fw_flash_kernel *m, const fw_walker *walker) {
+    fw_kernel *kernel = m->kernel;
+    kb *k = kernel->k;
+    int cluster = kernel->launch.cluster;
+    bool has_queue = m->queue.ring.stages;
+    bool deals = has_queue && walker->deals.ref;
+    kb_type type = fw_index_type(kernel, m->pieces);
+    kb_value first = fw_index(kernel, fw_size_div(kernel->sizes, kernel->block, cluster), type);
+    kb_value stride = kb_convert(k, kb_with(k, kb_div_unsigned, ptx_special_register(k, "nctaid.x"), cluster), type);
+    kb_value is_dealer = fw_index(kernel, fw_size_less(kernel->sizes, fw_whole_block(kernel).block, 1), KB_PRED);
+    if (deals) is_dealer = kb_and(k, is_dealer, walker->deals);
+    const fw_cursor queued = fw_cursor_new(kernel, &m->queue.ring);
+    KB_FOR (k, number, first, fw_index(kernel, m->pieces, type), stride) {
+        kb_value drawn = deals ? fw_draw_number(kernel, &m->queue, is_dealer) : (kb_value){0};
+        const fw_flash_work work =
+            fw_locate_flash_work(kernel, m->f, fw_bind_below(kernel, number, m->pieces), m->splits);
+        walker->visit(walker->context, &work);
+        if (!has_queue) continue;
+        if (deals) {
+            KB_IF (k, walker->deals) {
+                fw_deal_number(kernel, &queued, is_dealer, drawn);
+            }
+        }
+        kb_continue_at(k, kb_add(k, stride, fw_take_number(kernel, &queued, walker->is_whole_warp)));
+    }
+    if (!deals || cluster == 1) return;
+    KB_IF (k, is_dealer) {
+        fw_drain(kernel, &queued);
+    }
+}
+
+/* Each block of a cluster loads a slice of K and V for all. */
+static fw_feed_loader start_loader(fw_kernel *kernel, const fw_flash *f, int source) {
+    const fw_attention_source *s = &f->a->sources[source];
+    fw_feed_loader loader = {
+        kernel, .feed = &s->feed,
+        .team = {fw_size_mod(kernel->sizes, kernel->thread, PTX_WARPGROUP), .threads = PTX_WARPGROUP},
+        .tile = fw_landing_tile(f->a, f->shape, source).tile, .sharers = source == FW_QUERIES ? 1 : f->shape->cluster};
+    if (s->feed.loader != FW_LOAD_BY_TMA) return loader;
+    loader.map = fw_strided_map(kernel, &s->feed.strided, &loader.tile,
+                                (int)fw_gcd(loader.tile.rows / loader.sharers, s->page_size));
+    /* Only one tile of rows reads these keys, and no other head does. */
+    loader.is_read_once =
+        source != FW_QUERIES && s->group == f->a->pack &&
+        fw_size_most(kernel->sizes, f->a->scores.dims[FW_ROW_AXIS]) <= fw_cluster_rows(f->a, f->shape);
+    if (loader.sharers == 1) return loader;
+    loader.slice = fw_whole_block(kernel).block;
+    loader.recipients = kb_number(kernel->k, KB_I16, (1 << loader.sharers) - 1);
+    return loader;
+}
+
+static void make_rings(fw_flash_kernel *m) {
+    const fw_attention *a = m->f->a;
+    const fw_flash_shape *shape = m->f->shape;
+    int warps = shape->consumers * FW_WARPGROUP_WARPS;
+    for (int source = 0; source < FW_SOURCES; source++) {
+        const fw_feed_loader *loader = &m->loaders[source];
+        bool is_query = source == FW_QUERIES;
+        m->rings[source] =
+            fw_ring_new(m->kernel, is_query ? shape->q_stages : shape->stages,
+                        fw_shared_tile_bytes(&loader->tile) * (is_query ? shape->consumers : 1),
+                        fw_is_loaded_by_tma(a, source) ? 1 : PTX_WARPGROUP,
+                        (a->sources[source].is_turned_over ? FW_TURNING_WARPS : warps) * loader->sharers);
+    }
+    if (!a->sources[FW_VALUES].is_turned_over) return;
+    const fw_shared_tile tile = fw_source_tile(a, shape, FW_VALUES).tile;
+    m->turned =
+        fw_ring_new(m->kernel, FW_TURNED_STAGES, fw_shared_tile_bytes(&tile), FW_TURNING_WARPS * PTX_WARP, warps);
+}
+
+static void set_up(fw_flash_kernel *m) {
+    fw_kernel *kernel = m->kernel;
+    kb *k = kernel->k;
+    fw_sizes *sizes = kernel->sizes;
+    const fw_flash *f = m->f;
+    /* The shuffle shows ptxas that the whole warp takes one branch, and holds one descriptor. */
+    kb_value warp = ptx_shuffle(k, "idx", fw_index(kernel, fw_size_div(sizes, kernel->thread, PTX_WARP), KB_I32), 0);
+    m->warp = fw_bind_below(kernel, warp, kernel->launch.threads / PTX_WARP);
+    m->lane = fw_size_mod(sizes, kernel->thread, PTX_WARP);
+    m->splits = fw_settle_index(kernel, f->grid.splits);
+    m->pieces = fw_size_mul(sizes, f->grid.items, m->splits);
+    if (!fw_dim_is_number(m->pieces))
+        m->pieces = fw_bind_index(kernel, fw_index(kernel, m->pieces, KB_I64), fw_most_pieces(f));
+    for (int source = 0; source < FW_SOURCES; source++) m->loaders[source] = start_loader(kernel, f, source);
+    make_rings(m);
+    if (f->has_queue)
+        m->queue =
+            fw_queue_new(kernel, f->counter, f->shape->consumers * FW_WARPGROUP_WARPS + fw_count_flash_producers(f->a));
+    KB_IF (k, fw_index(kernel, fw_size_less(sizes, kernel->thread, 1), KB_PRED)) {
+        for (int source = 0; source < FW_SOURCES; source++)
+            if (m->loaders[source].map.ref) ptx_prefetch_map(k, m->loaders[source].map);
+    }
+    const fw_team block = fw_whole_block(kernel);
+    if (f->shape->cluster > 1)
+        ptx_sync_cluster(k);
+    else
+        fw_sync_team(kernel, &block);
+}
+
+fw_status fw_emit_flash_kernel(const fw_flash *f) {
+    fw_task *task = f->task;
+    fw_sizes *sizes = task->sizes;
+    const fw_flash_shape *shape = f->shape;
+    fw_dim clusters = fw_size_min(sizes, fw_size_mul(sizes, f->grid.items, f->grid.splits), MOST_CLUSTERS);
+    fw_kernel *kernel = fw_task_kernel(task, f->a->scoring, (1 + shape->consumers) * PTX_WARPGROUP,
+                                       fw_size_mul(sizes, clusters, shape->cluster));
+    kb *k = kernel->k;
+    kernel->launch.cluster = shape->cluster;
+    kernel->launch.is_persistent = true;
+    kernel->least_blocks = 1;
+    fw_flash_kernel m = {f, kernel};
+    set_up(&m);
+    fw_await_inputs(kernel);
+    KB_IF (k, fw_index(kernel, fw_size_less(sizes, m.warp, FW_WARPGROUP_WARPS), KB_PRED)) {
+        if (shape->producer_registers) ptx_set_register_count(k, shape->producer_registers, false);
+        fw_run_flash_producers(&m);
+        kb_else(k);
+        if (shape->producer_registers) ptx_set_register_count(k, shape->consumer_registers, true);
+        fw_run_flash_consumers(&m);
+    }
+    return fw_task_launch(task, kernel, NULL);
+}

@@ -1,0 +1,313 @@
+#include "lower/ptx/attention/results.h"
+
+#include "base/integer.h"
+#include "lower/ptx/matmul/contraction.h"
+
+#include <math.h>
+
+enum {
+    SLICE_REGISTERS = 16, /* 32 features of two rows, which give each lane of a quad one vector of each row */
+    VECTOR = 8,
+    MERGED_FEATURES = 4, /* for each thread */
+    MERGE_THREADS = 128,
+    PEAK = 0,
+    TOTAL = 1,
+    STATISTICS = 2
+};
+
+static kb_value real(kb *k, double value) { return kb_real(k, KB_F32, value); }
+
+/* What both ways share */
+
+/* What turns a row's sums into its results. */
+static kb_value normaliser(kb *k, const fw_attention *a, const fw_row_totals *row) {
+    if (!a->has_softmax) return row->factor;
+    kb_value is_empty = kb_eq(k, row->total, real(k, 0));
+    return kb_select(k, is_empty, real(k, 0), kb_div(k, row->factor, row->total));
+}
+
+static kb_value log_sum_of(kb *k, const fw_row_totals *row) {
+    return kb_add(k, row->peak, kb_libdevice(k, "log", &row->total, 1));
+}
+
+static fw_batch *result_batch(fw_kernel *kernel, const fw_attention *a, const fw_point *points, int count,
+                              fw_dim end_row) {
+    fw_batch *batch = fw_batch_new(kernel, a->results, FW_COPY(kernel->arena, fw_point, points, count), count);
+    batch->known_inside = 1U << FW_BATCH_AXIS | 1U << FW_HEAD_AXIS;
+    batch->end.at[FW_ROW_AXIS] = end_row;
+    return batch;
+}
+
+static fw_dim count_rows(const fw_flash *f) { return fw_size_product(f->task->sizes, f->a->o.dims, FW_FEATURE_AXIS); }
+static fw_dim are_keys_split(fw_sizes *sizes, fw_dim splits) { return fw_size_at_least(sizes, splits, 2); }
+
+void fw_reserve_parts(fw_flash *f) {
+    fw_sizes *sizes = f->task->sizes;
+    fw_dim parts =
+        fw_size_mul(sizes, fw_size_mul(sizes, f->grid.splits, are_keys_split(sizes, f->grid.splits)), count_rows(f));
+    if (parts == 0) return;
+    fw_dim bytes = fw_size_mul(sizes, parts, sizeof(float));
+    f->partial_sums =
+        (fw_array){fw_task_scratch(f->task, fw_size_mul(sizes, bytes, fw_padded_features(f->a, FW_VALUES))), FW_F32,
+                   FW_VECTOR_BYTES};
+    f->partial_statistics =
+        (fw_array){fw_task_scratch(f->task, fw_size_mul(sizes, bytes, STATISTICS)), FW_F32, FW_VECTOR_BYTES};
+}
+
+/* From a consumer's registers */
+
+typedef struct {
+    fw_kernel *kernel;
+    const fw_flash *f;
+    fw_point *points; /* of o */
+    int count;
+    fw_dim end_row;
+    const kb_value *sums;
+    fw_row_totals totals[FW_THREAD_ROWS];
+} finisher;
+
+static bool is_stored_in_vectors(const fw_attention *a, const fw_store *store) {
+    return fw_dtype_bits(store->target->array.type) == 16 && store->target->array.alignment >= FW_VECTOR_BYTES &&
+           fw_steps_within_runs(a->results, store->offset, FW_FEATURE_AXIS, VECTOR, 1, NULL);
+}
+
+/* A lane holds pairs of features, and would write a few bytes to each of many sectors. So each quad trades them first.
+ */
+static void store_vectors(const finisher *t, fw_batch *batch, const fw_store *store, int first_register) {
+    fw_kernel *kernel = t->kernel;
+    fw_sizes *sizes = kernel->sizes;
+    fw_dtype type = store->target->array.type;
+    bool rounds = false;
+    const kb_value *values = fw_batch_stored_values(batch, store->value, &rounds);
+    fw_dim feature = fw_size_mul_add(sizes, fw_size_mod(sizes, kernel->thread, 4), VECTOR, 2 * (int64_t)first_register);
+    for (ptrdiff_t row = 0; row < FW_THREAD_ROWS; row++) {
+        kb_value words[4];
+        for (ptrdiff_t block = 0; block < 4; block++)
+            fw_pack(kernel, type, &values[4 * block + 2 * row], 2, rounds, &words[block]);
+        fw_transpose_in_quads(kernel, words);
+        fw_point points[VECTOR];
+        kb_value vector[VECTOR];
+        for (int i = 0; i < VECTOR; i++) {
+            points[i] = batch->points[2 * row];
+            points[i].at[FW_FEATURE_AXIS] = fw_size_add(sizes, feature, i);
+            vector[i] = fw_unpack(kernel, type, words, i);
+        }
+        const fw_place *places =
+            fw_batch_store_places(result_batch(kernel, t->f->a, points, VECTOR, t->end_row), store);
+        fw_store_elements(kernel, &store->target->array, places, VECTOR, vector, false);
+    }
+}
+
+static void store_results(const finisher *t) {
+    kb *k = t->kernel->k;
+    const fw_attention *a = t->f->a;
+    kb_value normalisers[FW_THREAD_ROWS];
+    kb_value log_sums[FW_THREAD_ROWS];
+    for (int row = 0; row < FW_THREAD_ROWS; row++) {
+        normalisers[row] = normaliser(k, a, &t->totals[row]);
+        log_sums[row] = a->lse_anchor ? log_sum_of(k, &t->totals[row]) : (kb_value){0};
+    }
+    for (int first = 0; first < t->count; first += SLICE_REGISTERS) {
+        int count = (int)fw_lesser(SLICE_REGISTERS, t->count - first);
+        kb_value o[SLICE_REGISTERS];
+        kb_value lse[SLICE_REGISTERS];
+        for (int r = 0; r < count; r++) {
+            o[r] = kb_mul(k, t->sums[first + r], normalisers[fw_row_of_register(r)]);
+            lse[r] = log_sums[fw_row_of_register(r)];
+        }
+        fw_batch *batch = result_batch(t->kernel, a, &t->points[first], count, t->end_row);
+        fw_batch_bind(batch, a->o_anchor, o);
+        if (a->lse_anchor) fw_batch_bind(batch, a->lse_anchor, lse);
+        FW_EACH (store, a->results->stores) {
+            if (count == SLICE_REGISTERS && is_stored_in_vectors(a, store))
+                store_vectors(t, batch, store, first);
+            else
+                fw_batch_store(batch, (const fw_store *[]){store}, 1);
+        }
+    }
+}
+
+static void store_parts(const finisher *t, fw_dim split) {
+    fw_kernel *kernel = t->kernel;
+    fw_sizes *sizes = kernel->sizes;
+    const fw_flash *f = t->f;
+    fw_place *places = FW_NEW(kernel->arena, fw_place, t->count);
+    kb_value *values = FW_NEW(kernel->arena, kb_value, t->count);
+    fw_place parts[FW_THREAD_ROWS];
+    for (int row = 0; row < FW_THREAD_ROWS; row++) {
+        const fw_dim *at = t->points[2 * (ptrdiff_t)row].at;
+        fw_dim part = split;
+        for (int axis = 0; axis < FW_FEATURE_AXIS; axis++)
+            part = fw_size_mul_add(sizes, part, f->a->o.dims[axis], at[axis]);
+        parts[row] = (fw_place){fw_settle_index(kernel, part), fw_size_less(sizes, at[FW_ROW_AXIS], t->end_row)};
+        fw_dim is_writer = fw_size_mul(sizes, parts[row].guard, fw_size_less(sizes, at[FW_FEATURE_AXIS], 1));
+        for (int i = 0; i < STATISTICS; i++)
+            places[i] = (fw_place){fw_size_mul_add(sizes, parts[row].offset, STATISTICS, i), is_writer};
+        fw_store_elements(kernel, &f->partial_statistics, places, STATISTICS,
+                          (kb_value[]){[PEAK] = t->totals[row].peak, [TOTAL] = t->totals[row].total}, false);
+    }
+    for (int r = 0; r < t->count; r++) {
+        places[r] = parts[fw_row_of_register(r)];
+        places[r].offset = fw_size_mul_add(sizes, places[r].offset, fw_padded_features(f->a, FW_VALUES),
+                                           t->points[r].at[FW_FEATURE_AXIS]);
+        values[r] = kb_mul(kernel->k, t->sums[r], t->totals[fw_row_of_register(r)].factor);
+    }
+    fw_store_elements(kernel, &f->partial_sums, places, t->count, values, false);
+}
+
+/* Rows of padding have been computed like any other, from whatever Q holds there. */
+static void clear_dead_rows(finisher *t, const fw_softmax *s) {
+    kb *k = t->kernel->k;
+    kb_value is_live[FW_THREAD_ROWS];
+    for (int row = 0; row < FW_THREAD_ROWS; row++) {
+        fw_row_totals *totals = &t->totals[row];
+        is_live[row] = fw_index(
+            t->kernel, fw_size_less(t->kernel->sizes, s->rows[row].at[FW_ROW_AXIS], s->work->lengths[FW_QUERIES]),
+            KB_PRED);
+        totals->peak = kb_select(k, is_live[row], totals->peak, real(k, -INFINITY));
+        totals->total = kb_select(k, is_live[row], totals->total, real(k, 0));
+        totals->factor = kb_select(k, is_live[row], totals->factor, real(k, 0));
+    }
+    kb_value *sums = FW_NEW(t->kernel->arena, kb_value, t->count);
+    for (int r = 0; r < t->count; r++) sums[r] = kb_select(k, is_live[fw_row_of_register(r)], t->sums[r], real(k, 0));
+    t->sums = sums;
+}
+
+void fw_finish_rows(const fw_softmax *s, const fw_mma *product, const kb_value *sums, fw_dim splits) {
+    fw_kernel *kernel = s->kernel;
+    fw_sizes *sizes = kernel->sizes;
+    const fw_attention *a = s->f->a;
+    const fw_flash_work *work = s->work;
+    fw_dim end = work->room;
+    if (s->f->shape->tile_m % a->pack)
+        end = fw_size_min(sizes, end, fw_size_add(sizes, work->own_row, fw_block_rows(a, s->f->shape)));
+    finisher t = {kernel,
+                  s->f,
+                  fw_layout_points(kernel->arena, sizes, &product->layout, &product->team, NULL),
+                  product->layout.count[FW_REGISTERS],
+                  fw_size_add(sizes, work->starts[FW_QUERIES], end),
+                  sums};
+    for (int r = 0; r < t.count; r++) {
+        fw_point point = s->rows[fw_row_of_register(r)];
+        if (a->offsets[FW_QUERIES].id) point.at[FW_BATCH_AXIS] = 0;
+        point.at[FW_ROW_AXIS] = fw_size_add(sizes, point.at[FW_ROW_AXIS], work->starts[FW_QUERIES]);
+        point.at[FW_FEATURE_AXIS] = t.points[r].at[FW_COLUMN];
+        t.points[r] = point;
+    }
+    fw_end_softmax(s, t.totals);
+    if (fw_is_ragged(a, FW_QUERIES)) clear_dead_rows(&t, s);
+    fw_dim is_split = are_keys_split(sizes, splits);
+    KB_IF (kernel->k, fw_index(kernel, is_split, KB_PRED)) {
+        if (s->f->partial_sums.type) store_parts(&t, work->split);
+        kb_else(kernel->k);
+        if (is_split != 1) store_results(&t);
+    }
+}
+
+/* Merging */
+
+/* A row's peak and total, and then a few of its sums. */
+typedef struct {
+    kb_value fields[STATISTICS + MERGED_FEATURES];
+} part;
+
+static part combine_parts(kb *k, const fw_attention *a, part left, part right) {
+    kb_value shares[] = {real(k, 1), real(k, 1)};
+    part both = {{[PEAK] = kb_max(k, left.fields[PEAK], right.fields[PEAK])}};
+    kb_value base = fw_finite_peak(k, both.fields[PEAK]);
+    for (int i = 0; i < 2 && a->has_softmax; i++)
+        shares[i] = fw_row_exponential(k, kb_sub(k, (i ? right : left).fields[PEAK], base));
+    for (size_t i = TOTAL; i < FW_COUNT(both.fields); i++)
+        both.fields[i] = kb_mul_add(k, left.fields[i], shares[0], kb_mul(k, right.fields[i], shares[1]));
+    return both;
+}
+
+static part load_part(fw_kernel *kernel, const fw_flash *f, fw_dim number, fw_dim feature) {
+    fw_place places[STATISTICS + MERGED_FEATURES];
+    part loaded;
+    fw_dim first = fw_size_mul_add(kernel->sizes, number, fw_padded_features(f->a, FW_VALUES), feature);
+    for (int i = 0; i < STATISTICS; i++)
+        places[i] = (fw_place){fw_size_mul_add(kernel->sizes, number, STATISTICS, i), 1};
+    for (int i = 0; i < MERGED_FEATURES; i++)
+        places[STATISTICS + i] = (fw_place){fw_size_add(kernel->sizes, first, i), 1};
+    fw_load_elements(kernel, &f->partial_statistics, places, STATISTICS, loaded.fields);
+    fw_load_elements(kernel, &f->partial_sums, &places[STATISTICS], MERGED_FEATURES, &loaded.fields[STATISTICS]);
+    return loaded;
+}
+
+/* Neighbouring lanes share the parts, in a fixed order. */
+static part gather_parts(fw_kernel *kernel, const fw_flash *f, fw_dim row, fw_dim feature, int lanes) {
+    kb *k = kernel->k;
+    fw_sizes *sizes = kernel->sizes;
+    part sum;
+    kb_variable running[FW_COUNT(sum.fields)];
+    for (size_t i = 0; i < FW_COUNT(running); i++) running[i] = kb_variable_new(k, real(k, i == PEAK ? -INFINITY : 0));
+    kb_value first = fw_index(kernel, fw_size_mod(sizes, kernel->thread, lanes), KB_I32);
+    kb_value splits = fw_index(kernel, f->grid.splits, KB_I32);
+    KB_FOR (k, split, first,
+            kb_select(k, fw_index(kernel, fw_size_less(sizes, row, count_rows(f)), KB_PRED), splits, first),
+            kb_i32(k, lanes)) {
+        part next = load_part(kernel, f,
+                              fw_size_mul_add(sizes, fw_bind_below(kernel, split, f->grid.splits), count_rows(f), row),
+                              feature);
+        for (size_t i = 0; i < FW_COUNT(running); i++) sum.fields[i] = kb_get(k, running[i]);
+        sum = combine_parts(k, f->a, sum, next);
+        for (size_t i = 0; i < FW_COUNT(running); i++) kb_set(k, running[i], sum.fields[i]);
+    }
+    for (size_t i = 0; i < FW_COUNT(running); i++) sum.fields[i] = kb_get(k, running[i]);
+    for (int distance = 1; distance < lanes; distance *= 2) {
+        part other;
+        for (size_t i = 0; i < FW_COUNT(running); i++)
+            other.fields[i] = ptx_shuffle(k, "bfly", sum.fields[i], distance);
+        sum = combine_parts(k, f->a, sum, other);
+    }
+    return sum;
+}
+
+static void store_merged(fw_kernel *kernel, const fw_attention *a, fw_dim row, fw_dim feature, const part *sum) {
+    kb *k = kernel->k;
+    const fw_dim extents[] = {a->o.dims[FW_ROW_AXIS], a->o.dims[FW_HEAD_AXIS], a->o.dims[FW_BATCH_AXIS]};
+    fw_dim digits[FW_COUNT(extents)];
+    fw_deal_out(kernel->sizes, row, extents, FW_COUNT(extents), digits);
+    for (size_t i = 0; i < FW_COUNT(extents); i++)
+        digits[i] = fw_bind_below(kernel, fw_index(kernel, digits[i], KB_I32), extents[i]);
+    const fw_row_totals totals = {sum->fields[PEAK], sum->fields[TOTAL], real(k, 1)};
+    kb_value factor = normaliser(k, a, &totals);
+    kb_value log_sum = log_sum_of(k, &totals);
+    fw_point points[MERGED_FEATURES];
+    kb_value o[MERGED_FEATURES];
+    kb_value lse[MERGED_FEATURES];
+    for (int i = 0; i < MERGED_FEATURES; i++) {
+        points[i] = (fw_point){{digits[2], digits[1], digits[0], fw_size_add(kernel->sizes, feature, i)}};
+        o[i] = kb_mul(k, sum->fields[STATISTICS + i], factor);
+        lse[i] = log_sum;
+    }
+    fw_batch *batch = result_batch(kernel, a, points, MERGED_FEATURES, a->o.dims[FW_ROW_AXIS]);
+    fw_batch_bind(batch, a->o_anchor, o);
+    if (a->lse_anchor) fw_batch_bind(batch, a->lse_anchor, lse);
+    FW_EACH (store, a->results->stores) fw_batch_store(batch, (const fw_store *[]){store}, 1);
+}
+
+fw_status fw_merge_parts(const fw_flash *f) {
+    enum { PARTS_FOR_EACH_LANE = 4, USUAL_LANES = 8 };
+    fw_sizes *sizes = f->task->sizes;
+    if (!f->partial_sums.type) return FW_OK;
+    int lanes = fw_dim_is_number(f->grid.splits)
+                    ? (int)fw_lesser(fw_power_of_two_above(f->grid.splits / PARTS_FOR_EACH_LANE), PTX_WARP)
+                    : USUAL_LANES;
+    int across = fw_padded_features(f->a, FW_VALUES) / MERGED_FEATURES;
+    fw_dim blocks = fw_size_ceil_div(sizes, fw_size_mul(sizes, count_rows(f), (int64_t)across * lanes), MERGE_THREADS);
+    fw_kernel *kernel = fw_task_kernel(f->task, f->a->results, MERGE_THREADS,
+                                       fw_size_mul(sizes, blocks, are_keys_split(sizes, f->grid.splits)));
+    fw_await_inputs(kernel);
+    fw_dim vector = fw_size_div(sizes, fw_size_mul_add(sizes, kernel->block, MERGE_THREADS, kernel->thread), lanes);
+    fw_dim row = fw_settle_index(kernel, fw_size_div(sizes, vector, across));
+    fw_dim feature = fw_size_mul(sizes, fw_settle_index(kernel, fw_size_mod(sizes, vector, across)), MERGED_FEATURES);
+    const part sum = gather_parts(kernel, f, row, feature, lanes);
+    fw_dim is_writer = fw_size_mul(sizes, fw_size_less(sizes, row, count_rows(f)),
+                                   fw_size_less(sizes, fw_size_mod(sizes, kernel->thread, lanes), 1));
+    KB_IF (kernel->k, fw_index(kernel, is_writer, KB_PRED)) {
+        store_merged(kernel, f->a, row, feature, &sum);
+    }
+    return fw_task_launch(f->task, kernel, "merge");
+}

@@ -1,0 +1,14 @@
+/* Writing the results: from a consumer's registers, or where blocks have shared the keys, by a launch that merges them.
+ */
+#ifndef FW_LOWER_PTX_ATTENTION_RESULTS_H
+#define FW_LOWER_PTX_ATTENTION_RESULTS_H
+
+#include "lower/ptx/attention/softmax.h"
+
+/* Takes the workspace for the blocks' parts, if the keys may be split. */
+void fw_reserve_parts(fw_flash *f);
+/* `sums` lie as the results of `product` do. */
+void fw_finish_rows(const fw_softmax *s, const fw_mma *product, const kb_value *sums, fw_dim splits);
+FW_MUST_USE fw_status fw_merge_parts(const fw_flash *f);
+
+#endif

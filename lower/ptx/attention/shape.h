@@ -1,0 +1,72 @@
+/* An attention kernel's knobs, and what follows from them. */
+#ifndef FW_LOWER_PTX_ATTENTION_SHAPE_H
+#define FW_LOWER_PTX_ATTENTION_SHAPE_H
+
+#include "lower/ptx/attention/problem.h"
+
+enum {
+    FW_TURNED_STAGES = 2, /* of FP8 values, once they are transposed */
+    FW_SPLIT_WAVES = 4    /* that splitting the keys makes at most */
+};
+
+typedef struct {
+    int tile_m, tile_n; /* rows and keys of a tile of scores */
+    int stages;         /* of K, and of V */
+    int overlap;        /* a warpgroup takes one step's softmax while the step before is still multiplied by V */
+    int pingpong;       /* warpgroups launch their products in turn, so that one's softmax hides under another's */
+    int cluster;        /* blocks that take neighbouring rows and share the loads of K and V */
+    int holds_q;        /* Q's fragments stay in registers */
+    int lazy;           /* a row's sums are rescaled only once its maximum has grown by much */
+    int queue;          /* blocks take the next piece of work when they are ready for it */
+    int section;        /* heads whose tiles are taken together, longest first */
+    int splits;         /* blocks that share a tile's keys; 0 lets the sizes decide at each launch */
+
+    /* These follow from the knobs. */
+    int consumers; /* warpgroups */
+    int q_stages;
+    int producer_registers, consumer_registers;
+    double microseconds;
+} fw_flash_shape;
+
+/* The rows of one head that a block takes, and those that a cluster does. */
+static inline int fw_block_rows(const fw_attention *a, const fw_flash_shape *shape) { return shape->tile_m / a->pack; }
+static inline int fw_cluster_rows(const fw_attention *a, const fw_flash_shape *shape) {
+    return fw_block_rows(a, shape) * shape->cluster;
+}
+/* Whether a few threads do all the loading of K and V. */
+static inline bool fw_streams_by_tma(const fw_attention *a) {
+    return fw_is_loaded_by_tma(a, FW_KEYS) && fw_is_loaded_by_tma(a, FW_VALUES);
+}
+
+/* Fills in what follows from the knobs, with as many stages as are useful if `stages` is 0. Returns why the shape
+ * cannot be built, or NULL. */
+const char *fw_derive_flash_shape(const fw_task *task, const fw_attention *a, fw_flash_shape *shape);
+/* The registers that a consumer's tiles take. */
+int fw_tile_registers(const fw_attention *a, const fw_flash_shape *shape);
+
+/* As the tensor cores take it: for Q one warpgroup's rows, and for K and V one step. */
+fw_mma_operand fw_source_tile(const fw_attention *a, const fw_flash_shape *shape, int source);
+/* As it is loaded. */
+fw_mma_operand fw_landing_tile(const fw_attention *a, const fw_flash_shape *shape, int source);
+/* One warpgroup's weights. They lie in shared memory only for plain arithmetic. */
+fw_shared_tile fw_weight_tile(const fw_attention *a, const fw_flash_shape *shape);
+/* A head size, rounded up to whole instructions. */
+int fw_padded_features(const fw_attention *a, int source);
+
+/* How the work is cut up, as expressions of the named sizes. */
+typedef struct {
+    fw_dim batches, head_groups, row_tiles; /* packed sequences count as one batch, with a table of their tiles */
+    fw_dim key_tiles;
+    fw_dim items; /* of the first three together */
+    fw_dim splits;
+} fw_flash_grid;
+
+fw_flash_grid fw_flash_grid_of(const fw_task *task, const fw_attention *a, const fw_flash_shape *shape);
+
+/* model.c: the time if sequences have that many rows. */
+double fw_model_attention(const fw_task *task, const fw_attention *a, const fw_flash_shape *shape, int64_t rows);
+
+/* choice.c: picks the knobs for sequences of that many rows, and feeds the sources. */
+FW_MUST_USE fw_status fw_choose_flash_shape(fw_task *task, fw_attention *a, int64_t rows, fw_flash_shape *shape);
+
+#endif

@@ -1,0 +1,82 @@
+/* What is done to a tile of V between its landing in shared memory and its product. */
+#include "base/integer.h"
+#include "lower/ptx/attention/roles.h"
+
+enum { BLOCK_KEYS = 32, BLOCK_FEATURES = 16, BLOCKS_IN_FLIGHT = 2 };
+
+/* Transposing pairs of bytes leaves each lane two features of two keys from each matrix. Sorting the bytes of two such
+ * words by feature gives keys 2q, 2q + 1, 2q + 8 and 2q + 9, which is the order of fw_column_in_slot. */
+static void store_turned(const fw_flash_kernel *m, const fw_shared_tile *to, fw_dim key, fw_dim feature,
+                         const kb_value loaded[4]) {
+    enum { EVEN_BYTES = 0x6420, ODD_BYTES = 0x7531 };
+    fw_kernel *kernel = m->kernel;
+    fw_sizes *sizes = kernel->sizes;
+    kb_value words[4];
+    for (int i = 0; i < 4; i++)
+        words[i] = ptx_permute_bytes(kernel->k, loaded[i & 2], loaded[i | 1], i % 2 ? ODD_BYTES : EVEN_BYTES);
+    fw_dim parity = fw_size_mod(sizes, fw_size_div(sizes, m->lane, 8), 2);
+    fw_dim row = fw_size_mul_add(sizes, fw_size_mod(sizes, m->lane, 8), 2, fw_size_add(sizes, feature, parity));
+    fw_dim column = fw_size_mul_add(sizes, fw_size_div(sizes, m->lane, 16), BLOCK_KEYS / 2, key);
+    ptx_store_matrices(kernel->k, fw_shared_element(kernel, to, row, column), false, words);
+}
+
+void fw_turn_values_over(const fw_flash_kernel *m, fw_dim warp, kb_value from, kb_value to) {
+    fw_kernel *kernel = m->kernel;
+    kb *k = kernel->k;
+    fw_sizes *sizes = kernel->sizes;
+    fw_shared_tile landed = m->loaders[FW_VALUES].tile;
+    fw_shared_tile turned = fw_source_tile(m->f->a, m->f->shape, FW_VALUES).tile;
+    landed.base = from;
+    turned.base = to;
+    int across = landed.columns / BLOCK_FEATURES;
+    int down = landed.rows / BLOCK_KEYS;
+    KB_FOR (k, counter, fw_index(kernel, warp, KB_I32), kb_i32(k, down), kb_i32(k, FW_TURNING_WARPS)) {
+        fw_dim key = fw_size_mul(sizes, fw_bind_below(kernel, counter, down), BLOCK_KEYS);
+        for (int64_t first = 0; first < across; first += BLOCKS_IN_FLIGHT) {
+            kb_value words[BLOCKS_IN_FLIGHT][4];
+            int64_t count = fw_lesser(BLOCKS_IN_FLIGHT, across - first);
+            for (int64_t i = 0; i < count; i++)
+                ptx_load_matrices(
+                    k,
+                    fw_shared_element(kernel, &landed, fw_size_add(sizes, key, m->lane), (first + i) * BLOCK_FEATURES),
+                    true, words[i]);
+            for (int64_t i = 0; i < count; i++) store_turned(m, &turned, key, (first + i) * BLOCK_FEATURES, words[i]);
+        }
+    }
+}
+
+static void clear_key(fw_kernel *kernel, const fw_mma_operand *values, fw_dim slot) {
+    kb *k = kernel->k;
+    const fw_shared_tile *tile = &values->tile;
+    int bytes = values->is_transposed ? FW_VECTOR_BYTES : fw_dtype_bits(tile->type) / 8;
+    int run = bytes * 8 / fw_dtype_bits(tile->type);
+    int runs = (values->is_transposed ? tile->columns : tile->rows) / run;
+    const kb_value zeros[] = {kb_i32(k, 0), kb_i32(k, 0), kb_i32(k, 0), kb_i32(k, 0)};
+    KB_FOR (k, counter, kb_i32(k, 0), kb_i32(k, runs), kb_i32(k, 1)) {
+        fw_dim feature = fw_size_mul(kernel->sizes, fw_bind_below(kernel, counter, runs), run);
+        ptx_address place = values->is_transposed ? fw_shared_element(kernel, tile, slot, feature)
+                                                  : fw_shared_element(kernel, tile, feature, slot);
+        ptx_store(k, place, bytes, kb_true(k), zeros);
+    }
+}
+
+void fw_clear_dead_values(const fw_flash_kernel *m, const fw_team *consumers, const fw_flash_work *work, fw_dim tile,
+                          kb_value buffer) {
+    fw_kernel *kernel = m->kernel;
+    kb *k = kernel->k;
+    const fw_flash *f = m->f;
+    fw_mma_operand values = fw_source_tile(f->a, f->shape, FW_VALUES);
+    values.tile.base = buffer;
+    KB_FOR (k, counter, fw_index(kernel, consumers->thread, KB_I32), kb_i32(k, f->shape->tile_n),
+            kb_i32(k, consumers->threads)) {
+        fw_dim slot = fw_bind_below(kernel, counter, f->shape->tile_n);
+        fw_dim key = f->a->sources[FW_VALUES].is_turned_over
+                         ? fw_settle_index(kernel, fw_column_in_slot(kernel->sizes, slot))
+                         : slot;
+        KB_IF (k, fw_is_dead_key(kernel, f, work, tile, key)) {
+            clear_key(kernel, &values, slot);
+        }
+    }
+    if (f->a->engine == FW_MMA_WARPGROUP) ptx_fence_proxy(k);
+    fw_sync_team(kernel, consumers);
+}

@@ -1,0 +1,191 @@
+/* The fused attention kernel: each feature, on each path through the generator. */
+#include "base/text.h"
+#include "base/vec.h"
+#include "tests/support/kernel_test.h"
+
+#include <string.h>
+
+#define QKV_OF(type, rows, keys, features)                                                                             \
+    "q: " type "[2,4," rows "," features "], k: " type "[2,2," keys "," features "], v: " type "[2,2," keys            \
+    "," features "]"
+#define QKV QKV_OF("f16", "150", "333", "64")
+#define SQUARE QKV_OF("bf16", "200", "200", "64")
+#define FP8 QKV_OF("f8e4m3", "70", "300", "64")
+#define PACKED                                                                                                         \
+    "q: f16[1,4,300,32] strides[38400,32,128,1], k: f16[1,2,400,32], v: f16[1,2,400,32], qo: i32[5], ko: i64[5]"
+#define POOL(type, page)                                                                                               \
+    "q: " type "[3,4,5,64], k: " type "[20,2," page ",64], v: " type "[20,2," page ",64], t: i32[3,9], n: i32[3]"
+#define SOFTCAP " score(s, b, h, r, c) { t = div(s, 5.0) u = tanh(t) y = mul(u, 5.0) yield y }"
+
+typedef struct {
+    const char *inputs;
+    const char *call;   /* what follows "attention(q, k, v" */
+    const char *method; /* on sm_90 */
+    const char *sizes, *values;
+} attention_case;
+
+static const attention_case cases[] = {
+    {QKV, ")", "Q by TMA, K by TMA, V by TMA"},
+    {SQUARE, ", causal=top_left)"},
+    {QKV, ", causal=top_left)"},
+    {QKV, ", causal=bottom_right, keys_before=70)"},
+    {QKV_OF("bf16", "333", "100", "64"), ", causal=bottom_right)"},
+    {QKV, ", keys_before=20, keys_after=45, scale=-0.2)"},
+    /* Head sizes */
+    {QKV_OF("bf16", "70", "130", "72"), ")"},
+    {QKV_OF("f16", "70", "130", "256"), ", causal=top_left)"},
+    {QKV_OF("f16", "70", "130", "21"), ")", "computing each element"},
+    {"q: f16[1,2,70,192], k: f16[1,2,130,192], v: f16[1,1,130,40]", ")"},
+    {"q: f16[1,2,70,1], k: f16[1,2,130,1], v: f16[1,2,130,1]", ")"},
+    /* Strides */
+    {"q: f16[1,2,72,64] strides[1,4608,1,72], k: f16[1,2,136,64] strides[1,8704,1,136], v: f16[1,2,136,64] "
+     "strides[1,8704,1,136], n: i32[1]",
+     ", kv_lengths=n)"},
+    {"q: f16[1,4,70,64], k: f16[1,4,130,64] strides[0,0,64,1], v: f16[1,4,130,64] strides[0,0,68,1]", ")",
+     "V by cp.async"},
+    /* Decoding */
+    {QKV_OF("bf16", "1", "700", "128"), ")", "2 heads share each tile"},
+    {"q: f16[2,14,20,64], k: f16[2,2,300,64], v: f16[2,2,300,64], s: f32[14,1,1]", ", causal=bottom_right, sink=s)",
+     "7 heads share"},
+    /* Scores */
+    {SQUARE, ", causal=top_left, keys_before=99)" SOFTCAP},
+    {QKV ", b: f16[4,150,333], c: f32[]", ", bias=b, scale=c)"},
+    {QKV ", c: f32[4,1,1]", ") score(s, b, h, r, j) { y = mul(s, c) yield y }"},
+    {QKV ", slopes: f32[4,1,1]",
+     ", causal=top_left) score(s, b, h, r, c) { d = sub(c, r) t = mul(slopes, d) y = add(s, t) yield y }"},
+    {QKV ", table: f32[1,4,1,33]",
+     ") score(s, b, h, r, c) { d = sub(r, c) t = gather(table, d, axis=3) y = add(s, t) yield y }"},
+    {QKV ", s: i64[], f: i64[]", ", dropout=0.3, seed=s, offset=f)"},
+    /* Masks */
+    {QKV ", m: bool[2,1,150,333]", ", visible=m)", "survey"},
+    {QKV ", m: bool[2,1,1,333]", ", visible=m, causal=bottom_right)"},
+    {QKV ", m: bool[4,3,6]", ", visible=m, block=[64,64])"},
+    {QKV ", m: i32[2,4,5,3]", ", blocks=m, block=[32,32])", "survey"},
+    {QKV ", m: i32[2,1,150,4]", ", intervals=m)"},
+    {QKV, ") mask(b, h, r, c) { d = sub(c, r) e = sub(d, h) f = abs(e) y = lt(f, 40) yield y }"},
+    /* Sequences */
+    {QKV ", a: i32[2], b: i32[2]", ", q_lengths=a, kv_lengths=b, causal=bottom_right)"},
+    {PACKED, ", q_offsets=qo, kv_offsets=ko, causal=bottom_right)"},
+    {PACKED ", a: i32[4], m: bool[4,1,90,120], s: f32[]",
+     ", q_offsets=qo, kv_offsets=ko, q_lengths=a, longest_q=90, longest_kv=120, visible=m, sink=s)"},
+    {POOL("bf16", "16"), ", pages=t, kv_lengths=n)", "K by paged TMA, V by paged TMA"},
+    {POOL("f16", "256") ", u: i64[3,9]", ", pages=t, v_pages=u, kv_lengths=n, causal=bottom_right, keys_before=300)",
+     "paged TMA"},
+    {POOL("f16", "7"), ", pages=t, kv_lengths=n)", "K by cp.async"},
+    /* Types */
+    {FP8, ", causal=bottom_right)", "transposed in shared memory"},
+    {QKV_OF("f8e5m2", "70", "300", "80") ", n: i32[2]", ", kv_lengths=n)", "transposed in shared memory"},
+    {POOL("f8e4m3", "32"), ", pages=t, kv_lengths=n)", "V by paged TMA and transposed"},
+    {QKV_OF("f8e4m3", "70", "100", "40"), ")", "V by computing"},
+    {QKV_OF("f8e4m3", "9", "N", "128"), ")", "added in f32", "size N in 1..99999", "N=300"},
+    {QKV_OF("f32", "70", "130", "40") ", n: i32[2]", ", kv_lengths=n, causal=top_left)", "plain arithmetic"},
+    /* Named and empty sizes */
+    {"q: f16[B,4,M,64], k: f16[B,2,N,64], v: f16[B,2,N,64]", ", causal=bottom_right)", "as the sizes call for",
+     "size B in 0..99 size M in 0..9999 size N in 0..9999",
+     "B=1,M=1,N=500;B=2,M=140,N=150;B=1,M=3,N=0;B=0,M=5,N=5;B=70,M=2,N=20"},
+    {"q: f16[1,H,70,D], k: f16[1,1,90,D], v: f16[1,1,90,D]", ")", NULL, "size H in 1..9 size D in 8..96 multiple of 8",
+     "H=3,D=40"},
+    {QKV_OF("f16", "5", "0", "16"), ")"},
+};
+
+/* Together they take every branch of the pipeline. Those that a case cannot take are left out for it. */
+static const struct {
+    const char *target, *knobs;
+    uint64_t flags;
+} settings[] = {
+    {"sm_90"},
+    {"sm_90", "tile_m=128,tile_n=64,splits=1,queue=1"},
+    {"sm_90", "tile_m=128,tile_n=32,overlap=0,pingpong=1,splits=2"},
+    {"sm_90", "tile_m=64,tile_n=96,splits=1", FW_STRICT},
+    {"sm_80", "splits=1"},
+    {"sm_86"},
+};
+
+static const char *graph_of(const attention_case *c) {
+    return fw_format(test_arena(), "%s graph f(%s) { o, lse = attention(q, k, v%s return o, lse }",
+                     c->sizes ? c->sizes : "", c->inputs, c->call);
+}
+
+START_TEST(each_feature_agrees_on_each_path) {
+    const attention_case *c = &cases[_i / FW_COUNT(settings)];
+    size_t setting = _i % FW_COUNT(settings);
+    const char *knobs = settings[setting].knobs;
+    if (strstr(c->inputs, "q: f32") && knobs && strstr(knobs, "overlap")) knobs = "tile_m=128,tile_n=32,splits=2";
+    ASSERT_AGREES(.graph = graph_of(c), .target = settings[setting].target, .knobs = knobs,
+                  .flags = settings[setting].flags, .sizes = c->values,
+                  .method = setting || !c->method ? "flash attention" : c->method, .seed = (uint64_t)_i);
+}
+END_TEST
+
+static const struct {
+    attention_case graph;
+    const char *knobs;
+} pipelines[] = {
+    {{QKV, ")"}, "tile_m=192,tile_n=128,splits=1"},
+    {{QKV, ", causal=bottom_right)"}, "tile_m=192,tile_n=48,splits=1,lazy=0,pack=1"},
+    {{QKV_OF("bf16", "300", "400", "128"), ")"}, "tile_m=128,tile_n=176,cluster_m=2,splits=1"},
+    {{QKV_OF("bf16", "300", "300", "256"), ")"}, "tile_m=128,tile_n=80,cluster_m=2,splits=1"},
+    {{QKV ", n: i32[2]", ", kv_lengths=n, causal=top_left)"},
+     "tile_m=64,tile_n=64,cluster_m=2,queue=1,section=4,splits=3"},
+    {{QKV ", m: bool[150,333]", ", visible=m)"}, "tile_m=128,tile_n=64,cluster_m=2,pack=1"},
+    {{PACKED, ", q_offsets=qo, kv_offsets=ko)"}, "tile_m=64,tile_n=32,cluster_m=2,queue=1,pack=1"},
+    {{POOL("f16", "16"), ", pages=t, kv_lengths=n)"}, "tile_m=64,tile_n=48,cluster_m=2"},
+    {{FP8, ")"}, "tile_m=128,tile_n=128,cluster_m=2,queue=1,splits=1"},
+    {{FP8, ")"}, "tile_m=192,tile_n=64,holds_q=1,splits=1"},
+    {{SQUARE, ", causal=top_left)"}, "tile_m=128,tile_n=64,holds_q=1,stages=2,splits=1"},
+    {{QKV, ")"}, "tile_m=128,tile_n=64,overlap=0,stages=1,pack=1,holds_q=1"},
+};
+
+START_TEST(each_pipeline_agrees) {
+    ASSERT_AGREES(.graph = graph_of(&pipelines[_i].graph), .knobs = pipelines[_i].knobs, .target = "sm_90",
+                  .method = "flash attention");
+}
+END_TEST
+
+static const char *const fusions[] = {
+    /* Heads split from one projection, and joined again under a gate */
+    "graph f(x: bf16[2,100,3,4,32], g: bf16[2,100,128]) { t = transpose(x, order=[2,0,3,1,4])"
+    " a = slice(t, axis=0, stop=1) b = slice(t, axis=0, start=1, stop=2) c = slice(t, axis=0, start=2)"
+    " q = reshape(a, shape=[2,4,100,32]) k = reshape(b, shape=[2,4,100,32]) v = reshape(c, shape=[2,4,100,32])"
+    " o = attention(q, k, v, causal=top_left) u = transpose(o, order=[0,2,1,3]) r = reshape(u, shape=[2,100,128])"
+    " s = sigmoid(g) y = mul(r, s) return y }",
+    "graph f(" FP8 ", c: f32[]) { o = attention(q, k, v, scale=c) y: f8e4m3 = mul(o, 3.0) return y }",
+    "graph f(" QKV ") { o, l = attention(q, k, v) w = exp(l) y: f32 = div(o, w) return o, y, w }",
+    "graph f(" SQUARE ", n: i32[2]) { o = attention(q, k, v, causal=top_left, softmax=false, kv_lengths=n)"
+    " score(s, b, h, r, c) { t = silu(s) y = div(t, 200.0) yield y } return o }",
+};
+
+START_TEST(views_and_epilogues_join_the_kernel) {
+    bool splits = _i % 2;
+    ASSERT_AGREES(.graph = fusions[_i / 2], .knobs = splits ? "splits=3" : "splits=1", .launches = 1 + splits,
+                  .method = "flash attention");
+}
+END_TEST
+
+static const struct {
+    const char *graph, *reason;
+} unfused[] = {
+    {"graph f(" QKV_OF("f64", "9", "9", "8") ") { o = attention(q, k, v) return o }", "does not take f64"},
+    {"graph f(" SQUARE ") { o = attention(q, k, v) score(s, b, h, r, c) { t = transpose(s) yield t } return o }",
+     "other places"},
+    {"graph f(" QKV_OF("f16", "9", "9", "264") ") { o = attention(q, k, v) return o }", "head sizes from 1 to 256"},
+};
+
+START_TEST(what_the_kernel_cannot_take_is_decomposed) {
+    ASSERT_AGREES(.graph = unfused[_i].graph, .method = unfused[_i].reason);
+}
+END_TEST
+
+START_TEST(results_may_overwrite_the_queries) {
+    ASSERT_AGREES(.graph = "graph f(" SQUARE ") { o: bf16 over q = attention(q, k, v) return o }",
+                  .method = "flash attention");
+}
+END_TEST
+
+TEST_SUITE(attention, tests) {
+    tcase_add_loop_test(tests, each_feature_agrees_on_each_path, 0, FW_COUNT(cases) * FW_COUNT(settings));
+    tcase_add_loop_test(tests, each_pipeline_agrees, 0, FW_COUNT(pipelines));
+    tcase_add_loop_test(tests, views_and_epilogues_join_the_kernel, 0, 2 * FW_COUNT(fusions));
+    tcase_add_loop_test(tests, what_the_kernel_cannot_take_is_decomposed, 0, FW_COUNT(unfused));
+    tcase_add_test(tests, results_may_overwrite_the_queries);
+}
