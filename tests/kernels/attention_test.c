@@ -25,7 +25,7 @@ typedef struct {
 } attention_case;
 
 static const attention_case cases[] = {
-    {QKV, ")", "Q by TMA, K by TMA, V by TMA"},
+    {QKV, ")", "K by TMA, V by TMA"},
     {SQUARE, ", causal=top_left)"},
     {QKV, ", causal=top_left)"},
     {QKV, ", causal=bottom_right, keys_before=70)"},
