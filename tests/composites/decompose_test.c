@@ -13,6 +13,8 @@ typedef struct {
 } node_case;
 
 #define QKV "q: @[2,4,N,8], k: @[2,2,M,8], v: @[2,2,M,5]"
+#define PACKED_QKV "q: @[1,4,3*N,8], k: @[1,2,2*M,8], v: @[1,1,2*M,5], a: i32[5], b: i64[5]"
+#define PAGED_KV "k: @[7,2,3,8], v: @[9,2,3,5]"
 
 static const node_case cases[] = {
     {"x: @[N,M]", "y", "softmax(x)"},
@@ -97,6 +99,40 @@ static const node_case cases[] = {
     {"q: @[1,6,N,4], k: @[1,3,M,4], v: @[1,2,M,4], t: f32[1]", "o: f32", "attention(q, k, v, scale=t)"},
     {"q: @[1,2*M,3,N], k: @[1,M,5,N], v: @[1,1,5,2]", "o", "attention(q, k, v)"},
     {"q: @[1,2,3,4], k: @[1,2,0,4]", "o, lse", "attention(q, k, k, causal=top_left)"},
+    {QKV ", b: @[4,N,M]", "o, lse", "attention(q, k, v, bias=b)"},
+    {QKV ", b: f64[M], t: @[4,1,1]", "o, lse", "attention(q, k, v, bias=b, sink=t)"},
+    {QKV, "o, lse", "attention(q, k, v, sink=200.0)"},
+    {QKV, "o", "attention(q, k, v, softmax=false)"},
+    {QKV ", p: f32[], s: i64[]", "o, lse", "attention(q, k, v, dropout=p, seed=s, offset=3)"},
+    {"q: @[2,2,N,4], k: @[2,2,9*M,4], s: i32[1]", "o",
+     "attention(q, k, k, softmax=false, dropout=0.5, seed=s, offset=s)"},
+    {QKV, "o, lse", "attention(q, k, v, dropout=1.0, seed=1, offset=2)"},
+    {QKV ", a: i32[2]", "o, lse", "attention(q, k, v, q_lengths=a, sink=0.5)"},
+    {QKV ", a: u8[2], b: i64[2]", "o, lse", "attention(q, k, v, q_lengths=a, kv_lengths=b)"},
+    {PACKED_QKV, "o, lse", "attention(q, k, v, q_offsets=a, kv_offsets=b)"},
+    {PACKED_QKV, "o", "attention(q, k, v, q_offsets=a, kv_offsets=b, longest_q=N, longest_kv=3, softmax=false)"},
+    {"q: @[N,2,3,8], k: @[1,1,5*M,8], b: i32[N+1]", "o, lse", "attention(q, k, k, kv_offsets=b)"},
+    {"q: @[1,2,5*M,8], k: @[N,1,3,8], a: i16[N+1]", "o: f32, lse", "attention(q, k, k, q_offsets=a)"},
+    {"q: @[2,4,N,8], " PAGED_KV ", t: i32[2,M]", "o, lse", "attention(q, k, v, pages=t)"},
+    {"q: @[2,4,N,8], " PAGED_KV ", t: i32[2,M], u: i64[2,M], b: i32[2]", "o, lse",
+     "attention(q, k, v, kv_lengths=b, pages=t, v_pages=u)"},
+    {"q: @[3,2,1,4], k: @[N,2,M,4], t: i32[3,2], b: i32[3]", "o", "attention(q, k, k, kv_lengths=b, pages=t)"},
+    /* The region mixes the scores of padding into the others. */
+    {PACKED_QKV, "o, lse",
+     "attention(q, k, v, q_offsets=a, kv_offsets=b)\n"
+     "score(s, batch, head, row, col) {\n m = reduce_mean(s, axes=[2,3])\n t = mul(s, m)\n yield t\n }"},
+    /* No sequences, rows, keys, pages or features. */
+    {"q: @[1,2,N,4], a: i32[1]", "o, lse", "attention(q, q, q, q_offsets=a, kv_offsets=a)"},
+    {"q: @[1,2,0,4], k: @[1,2,M,4], a: i32[3], b: i32[3]", "o, lse", "attention(q, k, k, q_offsets=a, kv_offsets=b)"},
+    {"q: @[1,2,N,4], k: @[1,2,0,4], a: i32[3], b: i32[3]", "o, lse",
+     "attention(q, k, k, q_offsets=a, kv_offsets=b, longest_kv=2, sink=1.5)"},
+    {PACKED_QKV, "o, lse", "attention(q, k, v, q_offsets=a, kv_offsets=b, longest_q=0)"},
+    {"q: @[0,2,N,4], a: i32[0]", "o, lse", "attention(q, q, q, q_lengths=a, kv_lengths=a)"},
+    {"q: @[2,4,N,8], " PAGED_KV ", t: i32[2,0]", "o, lse",
+     "attention(q, k, v, pages=t, dropout=0.5, seed=1, offset=2)"},
+    {"q: @[2,2,N,4], k: @[0,2,3,4], t: i32[2,M]", "o, lse", "attention(q, k, k, pages=t)"},
+    {"q: @[2,2,N,4], k: @[3,2,0,4], t: i32[2,M]", "o, lse", "attention(q, k, k, pages=t)"},
+    {"q: @[2,2,N,4], v: @[2,2,N,0], a: i32[2]", "o, lse", "attention(q, q, v, kv_lengths=a)"},
 };
 
 /* A value that is not finite may reach rows that do not see it, so these are given none. */
@@ -109,6 +145,30 @@ static const node_case masked_cases[] = {
      "score(s, batch, head, row, col) {\n t = clamp(s, -1, 1)\n u = add(t, bias)\n yield u\n }\n"
      "mask(batch, head, row, col) {\n other = ne(batch, head)\n both = logical_and(other, keep)\n yield both\n }"},
     {QKV, "o", "attention(q, k, v)\n score(s, batch, head, row, col) {\n t: f16 = sub(col, row)\n yield t\n }"},
+    {QKV, "o, lse", "attention(q, k, v, keys_before=2)"},
+    {QKV, "o, lse", "attention(q, k, v, keys_after=1)"},
+    {QKV, "o, lse", "attention(q, k, v, causal=bottom_right, keys_before=2, keys_after=1, sink=-1.0)"},
+    {QKV, "o, lse", "attention(q, k, v, causal=bottom_right, keys_before=2147483647, keys_after=2147483647)"},
+    {QKV, "o", "attention(q, k, v, causal=top_left, keys_before=0, softmax=false)"},
+    {"q: @[3,2,N,4], k: @[3,2,N,4], v: @[3,2,N,4], a: i32[3]", "o, lse",
+     "attention(q, k, v, q_lengths=a, causal=top_left)"},
+    {QKV ", m: bool[2,1,1,M]", "o, lse", "attention(q, k, v, visible=m)"},
+    {QKV ", m: bool[4,N,1]", "o, lse", "attention(q, k, v, visible=m)"},
+    {QKV ", m: bool[(N+1)/2,(M+2)/3]", "o, lse", "attention(q, k, v, visible=m, block=[2,3])"},
+    {QKV ", l: i32[2,4,N,3]", "o, lse", "attention(q, k, v, blocks=l)"},
+    {QKV ", l: i64[1,4,(N+3)/4,2], m: bool[(M+1)/2]", "o, lse", "attention(q, k, v, visible=m, blocks=l, block=[4,2])"},
+    {QKV ", l: i32[1,1,1,0]", "o, lse", "attention(q, k, v, blocks=l)"},
+    {QKV ", e: i32[2,1,N,2]", "o, lse", "attention(q, k, v, intervals=e)"},
+    {QKV ", e: i64[1,4,1,6], b: i32[2]", "o", "attention(q, k, v, intervals=e, kv_lengths=b, softmax=false)"},
+    {PACKED_QKV ", c: i32[4], d: i32[4]", "o, lse",
+     "attention(q, k, v, q_offsets=a, kv_offsets=b, q_lengths=c, kv_lengths=d, causal=bottom_right, keys_before=3)"},
+    {PACKED_QKV ", m: bool[4,1,N,M], c: f32[4,4,N,M]", "o, lse",
+     "attention(q, k, v, bias=c, visible=m, q_offsets=a, kv_offsets=b, longest_q=N, longest_kv=M, causal=top_left,\n"
+     "          dropout=0.25, seed=7, offset=9)"},
+    {"q: @[1,4,3*N,8], " PAGED_KV ", a: i32[4], b: i32[3], t: i32[3,M], z: f32[4,1,1]", "o, lse",
+     "attention(q, k, v, sink=z, q_offsets=a, kv_lengths=b, pages=t, causal=bottom_right)\n"
+     "score(s, batch, head, row, col) {\n d = sub(col, row)\n e = mul(d, batch)\n u = add(s, e)\n yield u\n }\n"
+     "mask(batch, head, row, col) {\n other = ne(col, head)\n yield other\n }"},
 };
 
 /* Not f8e8m0, whose extremes overflow inner values of f32. */
