@@ -1,5 +1,6 @@
 #include "base/integer.h"
 #include "ir/attention.h"
+#include "ir/evaluate/attention.h"
 #include "ir/evaluate/composite.h"
 #include "ir/evaluate/primitives.h"
 
@@ -100,16 +101,22 @@ static int64_t query_row(const attention *self, const place *p) {
     return held_row(self->q, queries->batch, p->at[FW_HEAD_AXIS], queries->first + p->at[FW_ROW_AXIS]);
 }
 
-/* A key's row of k or v; NULL, which stands for zeros, if it is padding or its page does not exist. */
-static const fw_scalar *key_row(const attention *self, const fw_array *memory, const fw_array *pages, const place *p) {
+/* A key's row of k or v; -1 if it is padding or its page does not exist. */
+static int64_t key_row(const attention *self, const fw_array *memory, const fw_array *pages, const place *p) {
     const span *keys = &self->keys[p->at[FW_BATCH_AXIS]];
     int64_t key = p->at[FW_KEY_AXIS];
-    if (key >= keys->length) return NULL;
+    if (key >= keys->length) return -1;
     int64_t head = p->at[FW_HEAD_AXIS] / (self->q->whole_dims[FW_HEAD_AXIS] / memory->whole_dims[FW_HEAD_AXIS]);
     int64_t page_size = memory->dims[FW_ROW_AXIS];
-    int64_t row = pages ? held_row(memory, pages->values[keys->batch * pages->dims[1] + key / page_size].integer, head,
-                                   key % page_size)
-                        : held_row(memory, keys->batch, head, keys->first + key);
+    if (!pages) return held_row(memory, keys->batch, head, keys->first + key);
+    return held_row(memory, pages->values[keys->batch * pages->dims[1] + key / page_size].integer, head,
+                    key % page_size);
+}
+
+/* NULL stands for zeros. */
+static const fw_scalar *key_values(const attention *self, const fw_array *memory, const fw_array *pages,
+                                   const place *p) {
+    int64_t row = key_row(self, memory, pages, p);
     return row < 0 ? NULL : memory->values + row * memory->dims[FW_FEATURE_AXIS];
 }
 
@@ -130,10 +137,10 @@ static void multiply_queries_by_keys(const attention *self, fw_array *scores) {
     FW_EACH_INDEX (at, scores) {
         const place p = place_of(scores, at.index);
         int64_t row = query_row(self, &p);
-        const fw_scalar *key = key_row(self, self->k, self->k_pages, &p);
+        const fw_scalar *key = key_values(self, self->k, self->k_pages, &p);
         double product = 0;
-        for (int64_t i = 0; i < features && row >= 0 && key; i++)
-            product += self->q->values[row * features + i].real * key[i].real;
+        for (int64_t i = 0; i < features && (row >= 0 || key); i++)
+            product += (row >= 0 ? self->q->values[row * features + i].real : 0) * (key ? key[i].real : 0);
         scores->values[at.offset].real = product * self->scale + (self->bias ? element_at(self->bias, &p)->real : 0);
     }
 }
@@ -218,7 +225,7 @@ static void weigh_values(const attention *self, place p, const fw_scalar *scores
         total += weight;
         if (self->dropout > 0 && is_dropped(self, &p)) weight = 0;
         weight = rounded_to(self->weights.type, weight * self->weights.scale) / self->weights.scale;
-        const fw_scalar *value = key_row(self, self->v, self->v_pages, &p);
+        const fw_scalar *value = key_values(self, self->v, self->v_pages, &p);
         for (int64_t i = 0; i < features; i++) o[i].real += weight * (value ? value[i].real : 0);
     }
     double factor = self->dropout >= 1 ? 0 : 1 / (1 - self->dropout);
@@ -270,18 +277,23 @@ static int64_t longest_or(const fw_evaluation *evaluation, const char *name, int
     return fw_node_attr(evaluation->graph, evaluation->node, name).kind ? fw_int_value(evaluation, name) : rows;
 }
 
-static void find_sequences(attention *self) {
-    const fw_evaluation *evaluation = self->evaluation;
+fw_array fw_scores_shape(const fw_evaluation *evaluation) {
     const fw_array *q_offsets = operand(evaluation, "q_offsets");
-    const int64_t *q = self->q->whole_dims;
-    int64_t keys = self->k->dims[FW_ROW_AXIS];
+    const fw_array *pages = operand(evaluation, "pages");
+    const int64_t *q = operand(evaluation, "q")->whole_dims;
+    int64_t keys = operand(evaluation, "k")->dims[FW_ROW_AXIS];
     const int64_t dims[] = {q_offsets ? q_offsets->count - 1 : q[FW_BATCH_AXIS], q[FW_HEAD_AXIS],
                             longest_or(evaluation, "longest_q", q[FW_ROW_AXIS]),
-                            longest_or(evaluation, "longest_kv", self->k_pages ? keys * self->k_pages->dims[1] : keys)};
-    self->scores = fw_array_shape(FW_F64, FW_ATTENTION_RANK, dims);
-    self->queries = find_spans(self, q_offsets, operand(evaluation, "q_lengths"), q[FW_ROW_AXIS], dims[FW_ROW_AXIS]);
-    self->keys =
-        find_spans(self, operand(evaluation, "kv_offsets"), operand(evaluation, "kv_lengths"), keys, dims[FW_KEY_AXIS]);
+                            longest_or(evaluation, "longest_kv", pages ? keys * pages->dims[1] : keys)};
+    return fw_array_shape(FW_F64, FW_ATTENTION_RANK, dims);
+}
+
+static void find_sequences(attention *self) {
+    const fw_evaluation *evaluation = self->evaluation;
+    self->queries = find_spans(self, operand(evaluation, "q_offsets"), operand(evaluation, "q_lengths"),
+                               self->q->whole_dims[FW_ROW_AXIS], self->scores.dims[FW_ROW_AXIS]);
+    self->keys = find_spans(self, operand(evaluation, "kv_offsets"), operand(evaluation, "kv_lengths"),
+                            self->k->dims[FW_ROW_AXIS], self->scores.dims[FW_KEY_AXIS]);
 }
 
 static fw_array coordinates_along(fw_arena *arena, const fw_array *scores, int axis) {
@@ -293,13 +305,10 @@ static fw_array coordinates_along(fw_arena *arena, const fw_array *scores, int a
     return coordinates;
 }
 
-static void read_options(attention *self) {
+static void read_weighing(attention *self) {
     const fw_evaluation *evaluation = self->evaluation;
-    fw_dims block = fw_node_ints(evaluation->graph, evaluation->node, "block");
-    for (size_t i = 0; i < FW_COUNT(self->block); i++) self->block[i] = block.count ? block.items[i] : 1;
     self->scale = real_or(operand(evaluation, "scale"), 0, 1 / sqrt((double)self->q->dims[FW_FEATURE_AXIS]));
     self->has_softmax = fw_flag_value(evaluation, "softmax");
-    self->band = fw_band_of(evaluation->graph, evaluation->node);
     self->weights = fw_weight_format_of(evaluation->graph, evaluation->node);
     if (!operand(evaluation, "dropout")) return;
     self->dropout = rounded_to(FW_F32, fw_real_at(operand(evaluation, "dropout"), 0));
@@ -307,7 +316,8 @@ static void read_options(attention *self) {
     self->offset = (uint64_t)operand(evaluation, "offset")->values[0].integer;
 }
 
-void fw_evaluate_attention(fw_evaluation *evaluation) {
+/* All that decides which keys each row sees. */
+static attention read_attention(fw_evaluation *evaluation) {
     attention self = {evaluation,
                       operand(evaluation, "q"),
                       operand(evaluation, "k"),
@@ -321,15 +331,76 @@ void fw_evaluate_attention(fw_evaluation *evaluation) {
                       operand(evaluation, "intervals"),
                       result(evaluation, "o"),
                       result(evaluation, "lse"),
+                      fw_scores_shape(evaluation),
+                      .band = fw_band_of(evaluation->graph, evaluation->node),
                       .score = fw_prepare_region(evaluation, "score"),
                       .mask = fw_prepare_region(evaluation, "mask")};
-    read_options(&self);
+    fw_dims block = fw_node_ints(evaluation->graph, evaluation->node, "block");
+    for (size_t i = 0; i < FW_COUNT(self.block); i++) self.block[i] = block.count ? block.items[i] : 1;
     find_sequences(&self);
     for (int axis = 0; axis < FW_ATTENTION_RANK; axis++)
         self.coordinates[axis] = coordinates_along(evaluation->scratch, &self.scores, axis);
+    return self;
+}
+
+void fw_evaluate_attention(fw_evaluation *evaluation) {
+    attention self = read_attention(evaluation);
+    read_weighing(&self);
     for (int64_t row = 0; self.lse && row < self.lse->count; row++) set_real(self.lse, row, -INFINITY);
     if (modifies_elementwise(evaluation))
         attend_by_heads(&self);
     else
         attend(&self, self.scores);
+}
+
+/* Telling padding from the rest */
+
+/* For each key of the head at `p`, whether some row sees it. */
+static const bool *find_seen_keys(const attention *self, fw_arena *arena, place p, bool heeds_masks) {
+    int64_t rows = self->queries[p.at[FW_BATCH_AXIS]].length;
+    int64_t keys = self->keys[p.at[FW_BATCH_AXIS]].length;
+    int64_t lead = self->band.ends_together ? keys - rows : 0;
+    bool *seen = FW_NEW(arena, bool, self->scores.dims[FW_KEY_AXIS]);
+    if (!rows) return seen;
+    if (heeds_masks && (self->visible || self->blocks || self->intervals || self->mask)) {
+        fw_array scores = self->scores;
+        for (int axis = 0; axis < FW_ROW_AXIS; axis++) fw_select_positions(&scores, axis, &p.at[axis], 1);
+        const bool *visible = find_visible_keys(self, arena, &scores);
+        for (int64_t i = 0; i < rows * scores.dims[FW_KEY_AXIS]; i++) seen[i % scores.dims[FW_KEY_AXIS]] |= visible[i];
+        return seen;
+    }
+    for (int64_t key = 0; key < keys; key++) {
+        place nearest = {{p.at[FW_BATCH_AXIS], p.at[FW_HEAD_AXIS], clamped(key - lead, 0, rows - 1), key}};
+        seen[key] = is_in_band(self, &nearest);
+    }
+    return seen;
+}
+
+static bool *new_row_flags(fw_arena *arena, const fw_array *x) {
+    return FW_NEW(arena, bool, fw_array_shape(FW_BOOL, FW_FEATURE_AXIS, x->dims).count);
+}
+
+static void flag_row(bool *flags, int64_t row) {
+    if (row >= 0) flags[row] = true;
+}
+
+fw_attended_rows fw_find_attended_rows(fw_evaluation *evaluation, bool heeds_masks) {
+    const attention self = read_attention(evaluation);
+    bool mixes_scores = !modifies_elementwise(evaluation);
+    fw_attended_rows rows = {new_row_flags(evaluation->scratch, self.q), new_row_flags(evaluation->scratch, self.k),
+                             new_row_flags(evaluation->scratch, self.v)};
+    const fw_array heads = fw_array_shape(FW_F64, FW_ROW_AXIS, self.scores.dims);
+    FW_EACH_INDEX (at, &heads) {
+        fw_arena *arena = fw_arena_new(evaluation->scratch);
+        place p = {{at.index[FW_BATCH_AXIS], at.index[FW_HEAD_AXIS]}};
+        const bool *seen = find_seen_keys(&self, arena, p, heeds_masks);
+        for (; p.at[FW_ROW_AXIS] < self.queries[p.at[FW_BATCH_AXIS]].length; p.at[FW_ROW_AXIS]++)
+            flag_row(rows.q, query_row(&self, &p));
+        for (; p.at[FW_KEY_AXIS] < self.keys[p.at[FW_BATCH_AXIS]].length; p.at[FW_KEY_AXIS]++) {
+            if (seen[p.at[FW_KEY_AXIS]] || mixes_scores) flag_row(rows.k, key_row(&self, self.k, self.k_pages, &p));
+            if (seen[p.at[FW_KEY_AXIS]]) flag_row(rows.v, key_row(&self, self.v, self.v_pages, &p));
+        }
+        fw_arena_free(arena);
+    }
+    return rows;
 }

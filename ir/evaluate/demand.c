@@ -1,5 +1,6 @@
 /* Works back from parts of the outputs to the part of each tensor that they need. A part is a set of positions along
  * each axis, so the needs of several readers merge into one part and each node is evaluated once. */
+#include "ir/evaluate/attention.h"
 #include "ir/evaluate/primitives.h"
 #include "ir/evaluate/schedule.h"
 #include "ir/product.h"
@@ -47,17 +48,21 @@ static fw_array *shapes_at(fw_arena *arena, const fw_schedule *schedule, const s
     return shapes;
 }
 
-fw_evaluation fw_task_on_parts(fw_arena *scratch, const fw_demand *demand, const fw_scheduled_node *task) {
-    fw_evaluation evaluation = {
+fw_evaluation fw_task_on_shapes(fw_arena *scratch, const fw_schedule *schedule, const fw_scheduled_node *task) {
+    return (fw_evaluation){
         .scratch = scratch,
         .graph = task->graph,
         .node = task->node,
-        .sizes = demand->schedule->sizes,
-        .operands = shapes_at(scratch, demand->schedule, task->operands, task->operand_count),
+        .sizes = schedule->sizes,
+        .operands = shapes_at(scratch, schedule, task->operands, task->operand_count),
         .operand_count = task->operand_count,
-        .results = shapes_at(scratch, demand->schedule, task->results, task->result_count),
+        .results = shapes_at(scratch, schedule, task->results, task->result_count),
         .result_count = task->result_count,
     };
+}
+
+fw_evaluation fw_task_on_parts(fw_arena *scratch, const fw_demand *demand, const fw_scheduled_node *task) {
+    fw_evaluation evaluation = fw_task_on_shapes(scratch, demand->schedule, task);
     if (fw_op_has(task->op, FW_VIEW)) {
         evaluation.results[0] = demand->parts[task->results[0]];
         return evaluation;
@@ -80,11 +85,12 @@ static void need(fw_arena *arena, fw_array *part, const fw_array *more) {
             part->positions[axis] = FW_COPY(arena, int64_t, more->positions[axis], more->dims[axis]);
 }
 
-/* Each score takes two dot products, and about as long again as ten elements of a pointwise op. */
+/* Each score takes two dot products, and about as long again as ten elements of a pointwise op. Every row is scored
+ * against as many keys as the longest sequence may have. */
 static double attention_cost(const fw_evaluation *evaluation) {
     const int64_t *q = evaluation->operands[0].dims;
     const int64_t *v = evaluation->operands[2].dims;
-    double scores = (double)q[0] * (double)q[1] * (double)q[2] * (double)v[2];
+    double scores = (double)q[0] * (double)q[1] * (double)q[2] * (double)fw_scores_shape(evaluation).dims[3];
     return scores * (multiply_add_cost * (double)(q[3] + v[3]) + 10 * element_cost);
 }
 

@@ -16,6 +16,10 @@ void fw_narrow_view_operands(fw_evaluation *evaluation);
 /* The same for a convolution in any direction, which gets exactly those parts. */
 void fw_narrow_convolution_operands(fw_evaluation *evaluation);
 
+/* For a view on whole shapes: raises the flag of each operand's element that a flagged element of the result comes
+ * from. An operand may have NULL for its flags. */
+void fw_flag_view_sources(const fw_evaluation *evaluation, const bool *result, bool *const *operands);
+
 /* One of a product's two factors in its compute type. A varied run moves it as far as rounding to TF32 may. */
 fw_array fw_product_operand(const fw_evaluation *evaluation, size_t position);
 /* The offsets clamped to 0..rows, and each raised to the one before it. */

@@ -32,6 +32,9 @@ bool fw_task_moves_values(const fw_schedule *schedule, const fw_scheduled_node *
 /* About how many terms each element of a product's result sums. */
 int64_t fw_task_depth(const fw_schedule *schedule, const fw_scheduled_node *task);
 
+/* The task on the whole shapes of its operands and results. */
+fw_evaluation fw_task_on_shapes(fw_arena *scratch, const fw_schedule *schedule, const fw_scheduled_node *task);
+
 /* The part of every tensor that some parts of the outputs depend on. */
 typedef struct {
     const fw_schedule *schedule;

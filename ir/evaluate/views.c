@@ -95,6 +95,16 @@ void fw_evaluate_view(fw_evaluation *evaluation) {
     }
 }
 
+void fw_flag_view_sources(const fw_evaluation *evaluation, const bool *result, bool *const *operands) {
+    view self = view_of(evaluation);
+    FW_EACH_INDEX (at, evaluation->results) {
+        if (!result[at.offset]) continue;
+        source from = source_of(&self, at.index);
+        const fw_array *x = fw_operand(evaluation, from.operand);
+        if (x && operands[from.operand]) operands[from.operand][fw_whole_offset(x, from.position)] = true;
+    }
+}
+
 /* A set of positions along an axis is a bit for each. */
 static uint64_t *new_set(fw_arena *arena, int64_t length) { return FW_NEW(arena, uint64_t, fw_divide_up(length, 64)); }
 static void add_to_set(uint64_t *set, int64_t position) { set[position / 64] |= UINT64_C(1) << position % 64; }

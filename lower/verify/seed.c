@@ -3,6 +3,7 @@
 #include "base/integer.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Twice a prime: whole bytes in every type, and an offset that is wrong by a power of two finds other values. */
@@ -45,17 +46,49 @@ static int64_t draw_integer(fw_random *random, fw_dtype type, fw_input_use use) 
     return fw_dtype_bits(type) <= 8 ? fw_random_below(random, 256) : fw_random_below(random, 128) - 32;
 }
 
-static int64_t draw_index(fw_seeder *seeder, int64_t limit) {
-    if (limit && !(seeder->adds_stray_indices && one_in(&seeder->random, 16)))
-        return fw_random_below(&seeder->random, limit);
+static bool strays_now(fw_seeder *seeder) { return seeder->adds_stray_indices && one_in(&seeder->random, 16); }
+
+static int64_t draw_stray(fw_seeder *seeder, int64_t limit) {
     const int64_t strays[] = {-1, limit, -limit - 1, limit + 1, INT64_C(1) << 32, INT32_MAX};
     return strays[fw_random_below(&seeder->random, FW_COUNT(strays))];
+}
+
+static int64_t draw_index(fw_seeder *seeder, int64_t limit) {
+    return limit && !strays_now(seeder) ? fw_random_below(&seeder->random, limit) : draw_stray(seeder, limit);
+}
+
+/* The pool in a random order, so that no page is used twice before all have been. */
+static void draw_pages(fw_arena *arena, fw_random *random, int64_t *pages, int64_t count, int64_t pool) {
+    int64_t *order = FW_NEW(arena, int64_t, pool);
+    for (int64_t i = 0; i < pool; i++) order[i] = i;
+    for (int64_t i = 0; i < count && pool; i++) {
+        int64_t next = i % pool;
+        int64_t other = next + fw_random_below(random, pool - next);
+        pages[i] = order[other];
+        order[other] = order[next];
+        order[next] = pages[i];
+    }
+}
+
+static int compare_integers(const void *a, const void *b) {
+    return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
+}
+
+static void draw_intervals(fw_random *random, int64_t *ends, int64_t count, int64_t each_row, int64_t keys) {
+    for (int64_t i = 0; i < count; i++) ends[i] = fw_random_below(random, keys + 1);
+    for (int64_t i = 0; i < count; i += each_row)
+        qsort(ends + i, (size_t)fw_lesser(each_row, count - i), sizeof *ends, compare_integers);
+}
+
+static int64_t draw_fill(fw_seeder *seeder, int64_t room) {
+    bool is_full = !seeder->adds_stray_indices || one_in(&seeder->random, 3);
+    return is_full ? room : fw_random_below(&seeder->random, room + 1);
 }
 
 static double draw_exponential(fw_random *random) { return -log(1 - fw_random_fraction(random)); }
 
 /* The `groups` + 1 boundaries of groups among `rows`. Exponential shares give what cuts at random places would. */
-static const int64_t *draw_boundaries(fw_arena *arena, fw_seeder *seeder, int64_t groups, int64_t rows) {
+static int64_t *draw_boundaries(fw_arena *arena, fw_seeder *seeder, int64_t groups, int64_t rows) {
     fw_random *random = &seeder->random;
     bool has_gaps = seeder->adds_stray_indices && groups > 2;
     int64_t first_empty = has_gaps ? fw_random_below(random, fw_lesser(groups, EMPTY_GROUP_PERIOD)) : -1;
@@ -69,9 +102,44 @@ static const int64_t *draw_boundaries(fw_arena *arena, fw_seeder *seeder, int64_
     return boundaries;
 }
 
-static int64_t describe_group(const int64_t *boundaries, int64_t group, fw_use_kind kind) {
-    if (kind == FW_USE_OFFSETS) return boundaries[group];
-    return boundaries[group + 1] - (kind == FW_USE_LENGTHS ? boundaries[group] : 0);
+/* Moves the boundaries so that no group exceeds `longest`, and the groups still hold as many rows as they can. */
+static void even_out(int64_t *boundaries, int64_t groups, int64_t longest) {
+    int64_t end = boundaries[groups];
+    for (int64_t i = 1; i <= groups; i++)
+        boundaries[i] = fw_lesser(fw_greater(boundaries[i], end - (groups - i) * longest), boundaries[i - 1] + longest);
+}
+
+static void draw_groups(fw_arena *arena, fw_seeder *seeder, int64_t *values, int64_t count, fw_input_use use) {
+    int64_t groups = count - (count && use.kind == FW_USE_OFFSETS);
+    int64_t *boundaries = draw_boundaries(arena, seeder, groups, use.limit);
+    if (use.longest && !(seeder->adds_stray_indices && one_in(&seeder->random, 4)))
+        even_out(boundaries, groups, use.longest);
+    for (int64_t i = 0; i < count; i++)
+        values[i] = boundaries[i + (use.kind != FW_USE_OFFSETS)] - (use.kind == FW_USE_LENGTHS ? boundaries[i] : 0);
+}
+
+/* The values of a use that counts or points along an axis. */
+static const int64_t *draw_positions(fw_arena *arena, fw_seeder *seeder, const fw_stored *layout, int64_t count,
+                                     fw_input_use use) {
+    int64_t *values = FW_NEW(arena, int64_t, count);
+    switch (use.kind) {
+    case FW_USE_INDICES:
+        for (int64_t i = 0; i < count; i++) values[i] = draw_index(seeder, use.limit);
+        return values;
+    case FW_USE_PAGES: draw_pages(arena, &seeder->random, values, count, use.limit); break;
+    case FW_USE_INTERVALS:
+        draw_intervals(&seeder->random, values, count, layout->rank ? layout->dims[layout->rank - 1] : 1, use.limit);
+        break;
+    case FW_USE_FILL:
+        for (int64_t i = 0; i < count; i++) values[i] = draw_fill(seeder, use.limit);
+        break;
+    default: draw_groups(arena, seeder, values, count, use);
+    }
+    /* One stray offset may empty every sequence after it, so most sets of offsets have none. */
+    bool may_stray = use.kind < FW_USE_LENGTHS || (use.longest && one_in(&seeder->random, 4));
+    for (int64_t i = 0; i < count && may_stray; i++)
+        if (strays_now(seeder)) values[i] = draw_stray(seeder, use.limit);
+    return values;
 }
 
 static fw_scalar draw_special(fw_random *random, fw_dtype type) {
@@ -99,14 +167,11 @@ fw_bytes fw_seed_block(fw_arena *arena, fw_seeder *seeder, const fw_stored *layo
     if (use.kind >= FW_USE_INDICES && !fw_is_float(type)) use.limit = fw_lesser(use.limit, fw_highest(type).integer);
     void *block = FW_NEW(arena, char, fw_packed_bytes(type, count));
     fw_dtype drawn_as = fw_is_float(type) && use.kind < FW_USE_INDICES ? FW_F64 : FW_I64;
-    int64_t groups = count - (count && use.kind == FW_USE_OFFSETS);
-    const int64_t *boundaries = describes_groups ? draw_boundaries(arena, seeder, groups, use.limit) : NULL;
+    const int64_t *positions = use.kind >= FW_USE_INDICES ? draw_positions(arena, seeder, layout, count, use) : NULL;
     for (int64_t i = 0; i < count; i++) {
         fw_scalar value;
-        if (describes_groups)
-            value.integer = describe_group(boundaries, i, use.kind);
-        else if (use.kind == FW_USE_INDICES)
-            value.integer = draw_index(seeder, use.limit);
+        if (positions)
+            value.integer = positions[i];
         else if (drawn_as == FW_F64)
             value.real = draw_real(&seeder->random, type, use);
         else

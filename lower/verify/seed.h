@@ -12,16 +12,20 @@ typedef enum {
     FW_USE_POSITIVE,
     FW_USE_SCALE, /* positive, and brings values whose mean square is `limit` near 1 */
     FW_USE_FRACTION,
-    FW_USE_INDICES, /* along an axis of length `limit` */
-    FW_USE_LENGTHS, /* of groups that share `limit` rows */
-    FW_USE_ENDS,    /* of such groups */
-    FW_USE_OFFSETS, /* where the first of them starts, and then their ends */
+    FW_USE_INDICES,   /* along an axis of length `limit` */
+    FW_USE_PAGES,     /* of a pool of `limit` */
+    FW_USE_INTERVALS, /* the ends of runs within `limit` keys */
+    FW_USE_FILL,      /* how many of the `limit` rows that a sequence has room for are live */
+    FW_USE_LENGTHS,   /* of groups that share `limit` rows */
+    FW_USE_ENDS,      /* of such groups */
+    FW_USE_OFFSETS,   /* where the first of them starts, and then their ends */
 } fw_use_kind;
 
 /* Where an input has several uses, the latest kind in the list wins. */
 typedef struct {
     fw_use_kind kind;
     int64_t limit;
+    int64_t longest; /* of groups that are attention's sequences; 0 for others */
 } fw_input_use;
 
 /* One for each input. */
@@ -29,7 +33,7 @@ fw_input_use *fw_find_input_uses(fw_arena *arena, const fw_schedule *schedule);
 
 typedef struct {
     fw_random random;
-    bool adds_stray_indices; /* a few that are out of range, some empty groups, and rows in no group */
+    bool adds_stray_indices; /* a few that are out of range, empty groups, rows in no group, and short sequences */
     bool adds_special_values;
 } fw_seeder;
 
@@ -37,6 +41,8 @@ typedef struct {
 fw_bytes fw_seed_block(fw_arena *arena, fw_seeder *seeder, const fw_stored *layout, fw_input_use use);
 /* Each input in host memory, with seeded values in its elements and poison between them. */
 fw_stored *fw_seed_inputs(fw_arena *arena, fw_seeder *seeder, const fw_graph *graph, const fw_schedule *schedule);
+/* Puts NaN in the elements of the inputs that reach nothing but what attention must ignore. */
+void fw_poison_attention_padding(fw_arena *arena, const fw_schedule *schedule, const fw_stored *inputs);
 
 /* The byte that marks memory as unwritten: NaN where the type has one. */
 static inline int fw_poison_byte(fw_dtype type) { return fw_is_float(type) ? 0xFF : 0xA5; }

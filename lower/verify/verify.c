@@ -72,6 +72,7 @@ static void seed_inputs(verification *self) {
                         .adds_stray_indices = true,
                         .adds_special_values = self->options.flags & FW_VERIFY_SPECIAL_VALUES};
     self->inputs = fw_seed_inputs(self->arena, &seeder, self->graph, self->schedule);
+    fw_poison_attention_padding(self->arena, self->schedule, self->inputs);
 }
 
 static void free_graph(void *graph) { fw_graph_free(graph); }

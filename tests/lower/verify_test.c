@@ -1,5 +1,6 @@
 /* Verification must pass right code and fail wrong code. Other graphs, run on the reference, stand in for both. */
 #include "lower/harness.h"
+#include "lower/verify/seed.h"
 #include "lower/verify/verify.h"
 #include "runtime/plan.h"
 #include "tests/support/kernel_test.h"
@@ -110,6 +111,9 @@ static const graph_pair wrong_pairs[] = {
     {"x: f4e2m1[9,99]", "y = argmax(x, axes=[1])", "r = reverse(x, axes=[1]) a = argmax(r, axes=[1]) y = sub(98, a)",
      "must match exactly"},
     {"x: i64[9]", "y = add(x, 4611686018427387904)", "y = add(x, 4611686018427387905)", "must match exactly"},
+    /* A weight of zero does not hide the NaN that padding holds. */
+    {"q: f32[1,1,1,8], k: f32[1,1,9,8], v: f32[1,1,9,8]", "y = attention(q, k, v, causal=top_left)",
+     "i = iota(shape=[1,1,1,9]) w: f32 = eq(i, 0) y = matmul(w, v)", "is nan where"},
     /* Only special values and stray indices show these. */
     {"x: f32[999]", "y = relu(x)", "p = gt(x, 0) y = select(p, x, 0)", "is 0.0 where the reference has nan"},
     {"x: f32[999]", "y = exp(x)", "e = exp(x) y = min(e, 3e38)", "where the reference has inf"},
@@ -258,6 +262,106 @@ START_TEST(seeded_inputs_suit_their_use) {
 }
 END_TEST
 
+static const fw_stored *seeded_inputs(const fw_graph *graph, fw_seeder seeder) {
+    fw_schedule *schedule = NULL;
+    ASSERT_OK(fw_schedule_graph(test_arena(), graph, NULL, &schedule));
+    return fw_seed_inputs(test_arena(), &seeder, graph, schedule);
+}
+
+static const fw_graph *serving_graph(void) {
+    return graph_of("starts: i32[201], lengths: i32[200], table: i32[200,3], ends: i32[200,1,1,4], q: f16[1,1,900,8], "
+                    "k: f16[600,1,16,8]",
+                    "y = attention(q, k, k, intervals=ends, kv_lengths=lengths, q_offsets=starts, pages=table, "
+                    "longest_q=5)");
+}
+
+START_TEST(timed_sequences_are_full_and_have_pages_of_their_own) {
+    const fw_stored *inputs = seeded_inputs(serving_graph(), (fw_seeder){{1}});
+    const int32_t *starts = inputs[0].data, *lengths = inputs[1].data, *table = inputs[2].data, *ends = inputs[3].data;
+    ck_assert(starts[0] == 0 && starts[200] == 900);
+    for (int i = 0; i < 200; i++)
+        ck_assert(lengths[i] == 48 && starts[i + 1] >= starts[i] && starts[i + 1] - starts[i] <= 5);
+    bool is_used[600] = {0};
+    int in_order = 0;
+    for (int i = 0; i < 600; i++) {
+        ck_assert(table[i] >= 0 && table[i] < 600 && !is_used[table[i]]);
+        is_used[table[i]] = true;
+        in_order += i && table[i] == table[i - 1] + 1;
+    }
+    ck_assert_int_lt(in_order, 10);
+    for (int i = 0; i < 800; i++) ck_assert(ends[i] >= (i % 4 ? ends[i - 1] : 0) && ends[i] <= 48);
+}
+END_TEST
+
+START_TEST(verified_sequences_are_full_short_and_stray) {
+    const fw_stored *inputs = seeded_inputs(serving_graph(), (fw_seeder){{1}, .adds_stray_indices = true});
+    const int32_t *lengths = inputs[1].data, *table = inputs[2].data;
+    int negative = 0, partial = 0, full = 0, excessive = 0, stray_pages = 0;
+    for (int i = 0; i < 200; i++) {
+        negative += lengths[i] < 0;
+        partial += lengths[i] > 0 && lengths[i] < 48;
+        full += lengths[i] == 48;
+        excessive += lengths[i] > 48;
+        stray_pages += table[i] < 0 || table[i] >= 600;
+    }
+    ck_assert(negative && excessive && partial > 80 && full > 40 && stray_pages > 3 && stray_pages < 30);
+}
+END_TEST
+
+/* The first input has a row of one element for each letter: `n` if it is to hold NaN. */
+static const struct {
+    const char *inputs, *statements, *rows;
+} padded[] = {
+    {"k: f16[1,1,5,1], q: f16[1,1,2,1]", "y = attention(q, k, k, causal=top_left)", "..nnn"},
+    {"k: f16[1,1,5,1], q: f16[1,1,2,1]", "y = attention(q, k, k, causal=bottom_right, keys_before=1)", "nn..."},
+    {"k: f8e4m3[1,1,4,1], q: f8e4m3[1,2,2,1]",
+     "y = attention(q, k, k) mask(b, h, r, c) { d = add(h, r) m = eq(c, d) yield m }", "...n"},
+    {"q: f32[2,1,3,1], k: f32[2,1,1,1]",
+     "n: i32 = constant(shape=[2], values=[1,2]) y = attention(q, k, k, q_lengths=n)", ".nn..n"},
+    {"k: bf16[3,1,2,1], q: bf16[1,1,1,1]",
+     "n: i32 = constant(shape=[1], values=[3]) t: i32 = constant(shape=[1,2], values=[2,0]) "
+     "y = attention(q, k, k, kv_lengths=n, pages=t)",
+     ".nnn.."},
+    /* Through views and casts, into one tensor that holds q, k and v. */
+    {"x: f32[4,3]",
+     "h: f16 = cast(x) t = transpose(h) r = reshape(t, shape=[1,3,4,1]) q = slice(r, axis=1, stop=1) "
+     "k = slice(r, axis=1, start=1, stop=2) v = slice(r, axis=1, start=2) o: i32 = constant(shape=[2], values=[1,3]) "
+     "y = attention(q, k, v, q_offsets=o, kv_offsets=o)",
+     "nnn......nnn"},
+    /* What another sequence, another op or a region reads is no padding. */
+    {"k: f16[2,1,4,1] strides[0,0,1,1], q: f16[2,1,1,1]",
+     "n: i32 = constant(shape=[2], values=[3,1]) y = attention(q, k, k, kv_lengths=n)", "...n"},
+    {"k: f16[1,1,3,1], q: f16[1,1,1,1]", "a = attention(q, k, k, causal=top_left) y = add(a, k)", "..."},
+    {"k: f16[1,1,3,1], q: f16[1,1,1,1]",
+     "y = attention(q, k, k, causal=top_left) score(s, b, h, r, c) { t = softmax(s) yield t }", "..."},
+};
+
+START_TEST(the_padding_of_attention_holds_nan) {
+    const fw_graph *graph = graph_of(padded[_i].inputs, padded[_i].statements);
+    const fw_stored *inputs = seeded_inputs(graph, (fw_seeder){{1}});
+    fw_schedule *schedule = NULL;
+    ASSERT_OK(fw_schedule_graph(test_arena(), graph, NULL, &schedule));
+    fw_poison_attention_padding(test_arena(), schedule, inputs);
+    fw_text rows = {.arena = test_arena()};
+    for (int64_t i = 0; i < fw_stored_span(inputs); i++)
+        fw_text_add(&rows, isnan(fw_load_element(inputs->type, inputs->data, i).real) ? "n" : ".");
+    ck_assert_str_eq(fw_text_string(&rows), padded[_i].rows);
+}
+END_TEST
+
+START_TEST(paged_attention_costs_what_its_sequences_do) {
+    const char *const calls[] = {"y = attention(q, k, k)", "y = attention(q, pool, pool, pages=table)"};
+    double costs[2];
+    for (size_t i = 0; i < FW_COUNT(calls); i++) {
+        fw_schedule *schedule = NULL;
+        const char *inputs = "q: f16[2,1,512,64], k: f16[2,1,4096,64], pool: f16[512,1,16,64], table: i32[2,256]";
+        ASSERT_OK(fw_schedule_graph(test_arena(), graph_of(inputs, calls[i]), NULL, &schedule));
+        costs[i] = fw_find_demand(test_arena(), schedule, NULL).cost;
+    }
+    ck_assert_double_eq_tol(costs[1] / costs[0], 1, 0.01);
+}
+END_TEST
+
 START_TEST(run_reads_sizes_off_inputs_and_checks_them) {
     fw_plan *plan = reference_plan(
         test_graph("size M in 1..9 graph f(x: i16[M,2] strides[0,1]) { y: i16[M,2] strides[1,M] = neg(x) return y }"));
@@ -303,6 +407,10 @@ TEST_SUITE(verify, tests) {
     tcase_add_test(tests, stray_and_missing_writes_are_found);
     tcase_add_test(tests, guard_zones_show_writes_past_a_buffer);
     tcase_add_test(tests, seeded_inputs_suit_their_use);
+    tcase_add_test(tests, timed_sequences_are_full_and_have_pages_of_their_own);
+    tcase_add_test(tests, verified_sequences_are_full_short_and_stray);
+    tcase_add_loop_test(tests, the_padding_of_attention_holds_nan, 0, FW_COUNT(padded));
+    tcase_add_test(tests, paged_attention_costs_what_its_sequences_do);
     tcase_add_test(tests, run_reads_sizes_off_inputs_and_checks_them);
     tcase_add_test(tests, long_chains_are_evaluated);
 }

@@ -1,0 +1,19 @@
+/* What verification asks about an attention node, beyond its results. */
+#ifndef FW_IR_EVALUATE_ATTENTION_H
+#define FW_IR_EVALUATE_ATTENTION_H
+
+#include "ir/evaluate/evaluator.h"
+
+/* The whole of [B,H,Sq,Skv]. It needs the operands' shapes only. */
+fw_array fw_scores_shape(const fw_evaluation *evaluation);
+
+/* A flag for each row of q, k and v, counted through their first three axes. */
+typedef struct {
+    bool *q, *k, *v;
+} fw_attended_rows;
+
+/* The rows that may reach a result. It needs the values of the lengths, offsets and page tables. `heeds_masks` also
+ * leaves out the keys that only masks hide, which needs the masks' values and takes a step for each score. */
+fw_attended_rows fw_find_attended_rows(fw_evaluation *evaluation, bool heeds_masks);
+
+#endif
