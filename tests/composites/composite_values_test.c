@@ -1,8 +1,8 @@
 /* The composites, evaluated directly and decomposed, and the products, against values from outside Fusewright.
  *
  * In values/, a blank line ends a case. A case is a comment, a graph, and "NAME = elements" for each input and output.
- * The comment gives the expression with which PyTorch 2.10 or 2.13 computed the outputs, or says that they follow from
- * the definition in docs/composites.md or docs/products.md. */
+ * The comment gives the expression with which PyTorch 2.10 or 2.13 computed the outputs, or NumPy where it says
+ * so, or says that they follow from the definition in docs/composites.md, docs/attention.md or docs/products.md. */
 #include "base/file.h"
 #include "frontend/safetensors.h"
 #include "ir/evaluate/evaluate.h"
