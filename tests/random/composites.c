@@ -196,6 +196,19 @@ static void propose_clamp(generator *g) {
     if (!one_in(g, 4)) argument(g, "max=%s", some_partner(g, x));
 }
 
+static void propose_attention_options(generator *g, value scores) {
+    const value each_sequence = {.rank = 1, .dims = {scores.dims[0]}};
+    maybe_scalar(g, "scale", "0.25");
+    maybe_attribute(g, "causal", "top_left|bottom_right");
+    if (one_in(g, 4)) argument(g, "keys_before=%" PRId64, below(g, 20));
+    if (one_in(g, 4)) named_operand(g, "bias", narrowed(g, scores), FW_F32);
+    if (one_in(g, 4)) named_operand(g, "visible", narrowed(g, scores), FW_BOOL);
+    if (one_in(g, 6)) named_operand(g, "sink", narrowed(g, with_unit_axes(g, scores, 1U << 3)), FW_F32);
+    if (one_in(g, 6)) named_operand(g, "q_lengths", each_sequence, some_index_type(g));
+    if (one_in(g, 4)) named_operand(g, "kv_lengths", each_sequence, some_index_type(g));
+    if (one_in(g, 6)) argument(g, "dropout=0.25, seed=%" PRId64 ", offset=1", below(g, 100));
+}
+
 static void propose_attention(generator *g) {
     value q = {.type = (fw_dtype)between(g, FW_F32, FW_BF16), .rank = 4};
     int64_t shared_heads = between(g, 1, 2);
@@ -210,8 +223,17 @@ static void propose_attention(generator *g) {
     operand(g, new_input(g, memory));
     if (one_in(g, 3)) memory.dims[3] = some_extent(g, 32);
     operand(g, new_input(g, memory));
-    maybe_scalar(g, "scale", "0.25");
-    maybe_attribute(g, "causal", "top_left|bottom_right");
+    value scores = q;
+    scores.dims[3] = memory.dims[2];
+    if (one_in(g, 6)) { /* the batch items are the pages */
+        named_operand(g, "pages", (value){.rank = 2, .dims = {q.dims[0], number(g, 1)}}, some_index_type(g));
+    } else if (is_number(q.dims[0]) && q.dims[0].value == 1 && one_in(g, 2)) {
+        scores.dims[0] = number(g, between(g, 1, 3));
+        const value offsets = {.rank = 1, .dims = {plus(g, scores.dims[0], 1)}};
+        named_operand(g, "q_offsets", offsets, some_index_type(g));
+        named_operand(g, "kv_offsets", offsets, some_index_type(g));
+    }
+    propose_attention_options(g, scores);
     g->regions =
         one_of(g, "||| score(s, batch, head, row, col) { d = sub(col, row) b = mul(d, 0.1) t = add(s, b) yield t }|"
                   " mask(batch, head, row, col) { d = sub(row, col) m = lt(d, 5) yield m }");

@@ -119,12 +119,15 @@ value append_epilogue(generator *g, value y, value bias) {
 }
 
 static void add_pattern(generator *g, recipe_focus focus) {
+    static const proposal patterns[] = {[FOCUS_PRODUCT] = append_product,
+                                        [FOCUS_CONVOLUTION] = append_convolution,
+                                        [FOCUS_ATTENTION] = append_attention};
     g->has_pattern = true;
     generator before = *g;
     do {
         before.random = g->random;
         *g = before;
-        (focus == FOCUS_PRODUCT ? append_product : append_convolution)(g);
+        patterns[focus](g);
     } while (g->is_pattern_refused);
 }
 
@@ -226,15 +229,21 @@ recipe generate_recipe(fw_arena *arena, uint64_t seed, recipe_focus focus) {
     if (focus == FOCUS_NONE && one_in(&g, 6)) focus = one_in(&g, 3) ? FOCUS_CONVOLUTION : FOCUS_PRODUCT;
     if (focus == FOCUS_NONE) {
         add_statements(&g, between(&g, 1, g.most_elements > USUAL_MOST_ELEMENTS || one_in(&g, 2) ? 4 : 12));
+    } else if (focus == FOCUS_ATTENTION) {
+        g.most_elements = LARGE_MOST_ELEMENTS;
+        add_pattern(&g, focus);
     } else {
         add_pattern(&g, focus);
         add_statements(&g, one_in(&g, 3) ? between(&g, 1, 3) : 0);
     }
     choose_outputs(&g);
     lay_out_outputs(&g);
-    g.recipe.target = one_of(&g, "sm_90|sm_90|sm_90|sm_90|sm_80|sm_80|sm_86|sm_89|sm_100|sm_120");
+    g.recipe.target =
+        one_of(&g, focus == FOCUS_ATTENTION ? "sm_90|sm_90|sm_90|sm_90|sm_90|sm_90|sm_80|sm_80|sm_86|sm_89"
+                                            : "sm_90|sm_90|sm_90|sm_90|sm_80|sm_80|sm_86|sm_89|sm_100|sm_120");
     if (one_in(&g, 5)) g.recipe.compile_flags |= FW_STRICT;
     if (one_in(&g, 8)) g.recipe.compile_flags |= FW_DETERMINISTIC;
-    if (one_in(&g, 3)) g.recipe.verify_flags |= FW_VERIFY_SPECIAL_VALUES;
+    /* One NaN among its keys leaves nothing of a head to check. */
+    if (one_in(&g, focus == FOCUS_ATTENTION ? 8 : 3)) g.recipe.verify_flags |= FW_VERIFY_SPECIAL_VALUES;
     return g.recipe;
 }

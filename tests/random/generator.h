@@ -49,6 +49,8 @@ bool one_in(generator *g, int64_t count);
 const char *one_of(generator *g, const char *words);
 
 extent number(generator *g, int64_t size);
+/* A named size that is `wanted` if it is new; an old one is at most twice that, or else a number is given. */
+extent named_extent(generator *g, int64_t wanted);
 /* Odd, round, unit, empty or named, and at most about `most`. */
 extent some_extent(generator *g, int64_t most);
 bool is_number(extent dim);
@@ -103,6 +105,7 @@ void propose_convolution(generator *g);
  * is refused, all are dropped. */
 void append_product(generator *g);
 void append_convolution(generator *g);
+void append_attention(generator *g);
 
 /* Adds a statement to the pattern and returns its result, which has `type` written unless that is FW_NO_TYPE. */
 FW_PRINTF(3, 4) value append(generator *g, fw_dtype type, const char *format, ...);

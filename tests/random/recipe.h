@@ -39,8 +39,8 @@ typedef struct {
     uint64_t compile_flags, verify_flags;
 } recipe;
 
-/* What a graph is built around. With none, some graphs pick one of the others. */
-typedef enum { FOCUS_NONE, FOCUS_PRODUCT, FOCUS_CONVOLUTION } recipe_focus;
+/* What a graph is built around. With none, some graphs pick a product or a convolution. */
+typedef enum { FOCUS_NONE, FOCUS_PRODUCT, FOCUS_CONVOLUTION, FOCUS_ATTENTION } recipe_focus;
 
 /* The same seed and focus give the same recipe. Its graph is valid. */
 recipe generate_recipe(fw_arena *arena, uint64_t seed, recipe_focus focus);

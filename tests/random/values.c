@@ -20,7 +20,7 @@ const char *one_of(generator *g, const char *words) {
 
 extent number(generator *g, int64_t size) { return (extent){fw_format(g->arena, "%" PRId64, size), size}; }
 
-static extent named(generator *g, int64_t wanted) {
+extent named_extent(generator *g, int64_t wanted) {
     size_t position = (size_t)below(g, MAX_SIZES);
     recipe_size *size = &g->recipe.sizes[position];
     if (!size->name) {
@@ -40,7 +40,7 @@ extent some_extent(generator *g, int64_t most) {
     int64_t size = between(g, fw_lesser(2, most), most);
     if (most >= 8 && g->prefers_multiples_of_8 != one_in(g, 6))
         size = one_in(g, 2) ? fw_power_of_two_above(fw_greater(size / 2, 8)) : fw_round_up(size, 8);
-    return one_in(g, 5) ? named(g, size) : number(g, size);
+    return one_in(g, 5) ? named_extent(g, size) : number(g, size);
 }
 
 bool is_number(extent dim) { return isdigit((unsigned char)dim.text[0]); }

@@ -1,0 +1,25 @@
+/* Seeded random configurations of attention, checked as the other random graphs are. */
+#include "tests/random/runner.h"
+#include "tests/support/test.h"
+
+enum { DEFAULT_COUNT = 60 };
+
+START_TEST(random_attention_agrees_with_the_reference) { assert_random_graphs_agree(FOCUS_ATTENTION, DEFAULT_COUNT); }
+END_TEST
+
+START_TEST(the_generator_reaches_every_feature) {
+    assert_focus_reaches(
+        FOCUS_ATTENTION, 400,
+        ": f16[|: bf16[|: f8e4m3[|: f8e5m2[|size M in| align |by_value|,0,|axis=1, start=|axis=3, start=|"
+        "causal=top_left|causal=bottom_right|keys_before=|keys_after=|visible=|blocks=|block=[|intervals=|"
+        "q_lengths=|kv_lengths=|q_offsets=|kv_offsets=|longest_q=|longest_kv=| pages=|v_pages=|= scan(|"
+        "scale=-|scale=x|bias=|sink=|dropout=|softmax=false|= silu(|0.03125|= tanh(|= gather(|new = mul(s|-inf|"
+        "prefix|= trunc_div(|a = remainder(|= logical_not(|= ne(|= sigmoid(|= cast(|= reshape(");
+}
+END_TEST
+
+TEST_SUITE(attention_random, tests) {
+    tcase_set_timeout(tests, 0); /* each check has its own */
+    tcase_add_test(tests, random_attention_agrees_with_the_reference);
+    tcase_add_test(tests, the_generator_reaches_every_feature);
+}

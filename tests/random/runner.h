@@ -1,0 +1,15 @@
+/* Checks seeded random graphs, and shrinks those that fail. docs/verifying.md lists the environment variables. */
+#ifndef FW_TESTS_RANDOM_RUNNER_H
+#define FW_TESTS_RANDOM_RUNNER_H
+
+#include "tests/random/recipe.h"
+
+enum { DEFAULT_SHRINK_SECONDS = 30 };
+
+/* Prints each failure with its seed and its graph, and fails the test at the end if there was one. */
+void assert_random_graphs_agree(recipe_focus focus, uint64_t default_count);
+/* That each of the pieces of text, which have `|` between them, is in at least two of the first graphs. A part of a
+ * pattern whose statements were always refused would otherwise go missing unseen. */
+void assert_focus_reaches(recipe_focus focus, uint64_t count, const char *marks);
+
+#endif
