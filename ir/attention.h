@@ -5,7 +5,8 @@
 #include "ir/composite.h"
 
 /* The axes of attention's tensors. The scores have their keys where the others have their features. */
-enum { FW_BATCH_AXIS, FW_HEAD_AXIS, FW_ROW_AXIS, FW_FEATURE_AXIS, FW_ATTENTION_RANK, FW_KEY_AXIS = FW_FEATURE_AXIS };
+enum { FW_BATCH_AXIS, FW_HEAD_AXIS, FW_ROW_AXIS, FW_FEATURE_AXIS, FW_ATTENTION_RANK };
+enum { FW_KEY_AXIS = FW_FEATURE_AXIS };
 
 enum {
     FW_MOST_INTERVALS = 16, /* of keys, for each row */

@@ -206,6 +206,13 @@ static bool is_dropped(const attention *self, const place *p) {
     return (uint16_t)(word >> key % 2 * FW_DROPOUT_BITS) < ceil(ldexp(self->dropout, FW_DROPOUT_BITS));
 }
 
+static void add_value(const attention *self, const place *p, double weight, fw_scalar *o) {
+    if (self->dropout > 0 && is_dropped(self, p)) weight = 0;
+    weight = rounded_to(self->weights.type, weight * self->weights.scale) / self->weights.scale;
+    const fw_scalar *value = key_values(self, self->v, self->v_pages, p);
+    for (int64_t i = 0; i < self->v->dims[FW_FEATURE_AXIS]; i++) o[i].real += weight * (value ? value[i].real : 0);
+}
+
 static void weigh_values(const attention *self, place p, const fw_scalar *scores, const bool *visible) {
     int64_t row = query_row(self, &p);
     if (row < 0) return;
@@ -223,10 +230,7 @@ static void weigh_values(const attention *self, place p, const fw_scalar *scores
         p.at[FW_KEY_AXIS] = key;
         double weight = self->has_softmax ? exp(scores[key].real - shift) : scores[key].real;
         total += weight;
-        if (self->dropout > 0 && is_dropped(self, &p)) weight = 0;
-        weight = rounded_to(self->weights.type, weight * self->weights.scale) / self->weights.scale;
-        const fw_scalar *value = key_values(self, self->v, self->v_pages, &p);
-        for (int64_t i = 0; i < features; i++) o[i].real += weight * (value ? value[i].real : 0);
+        add_value(self, &p, weight, o);
     }
     double factor = self->dropout >= 1 ? 0 : 1 / (1 - self->dropout);
     if (self->has_softmax) {
@@ -280,8 +284,8 @@ static int64_t longest_or(const fw_evaluation *evaluation, const char *name, int
 fw_array fw_scores_shape(const fw_evaluation *evaluation) {
     const fw_array *q_offsets = operand(evaluation, "q_offsets");
     const fw_array *pages = operand(evaluation, "pages");
-    const int64_t *q = operand(evaluation, "q")->whole_dims;
-    int64_t keys = operand(evaluation, "k")->dims[FW_ROW_AXIS];
+    const int64_t *q = evaluation->operands[0].whole_dims;
+    int64_t keys = evaluation->operands[1].dims[FW_ROW_AXIS];
     const int64_t dims[] = {q_offsets ? q_offsets->count - 1 : q[FW_BATCH_AXIS], q[FW_HEAD_AXIS],
                             longest_or(evaluation, "longest_q", q[FW_ROW_AXIS]),
                             longest_or(evaluation, "longest_kv", pages ? keys * pages->dims[1] : keys)};

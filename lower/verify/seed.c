@@ -74,6 +74,11 @@ static int compare_integers(const void *a, const void *b) {
     return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
 }
 
+static int64_t row_length(const fw_stored *layout) {
+    assert(layout->rank >= 0 && layout->rank <= FW_MAX_RANK);
+    return layout->rank ? layout->dims[layout->rank - 1] : 1;
+}
+
 static void draw_intervals(fw_random *random, int64_t *ends, int64_t count, int64_t each_row, int64_t keys) {
     for (int64_t i = 0; i < count; i++) ends[i] = fw_random_below(random, keys + 1);
     for (int64_t i = 0; i < count; i += each_row)
@@ -127,9 +132,7 @@ static const int64_t *draw_positions(fw_arena *arena, fw_seeder *seeder, const f
         for (int64_t i = 0; i < count; i++) values[i] = draw_index(seeder, use.limit);
         return values;
     case FW_USE_PAGES: draw_pages(arena, &seeder->random, values, count, use.limit); break;
-    case FW_USE_INTERVALS:
-        draw_intervals(&seeder->random, values, count, layout->rank ? layout->dims[layout->rank - 1] : 1, use.limit);
-        break;
+    case FW_USE_INTERVALS: draw_intervals(&seeder->random, values, count, row_length(layout), use.limit); break;
     case FW_USE_FILL:
         for (int64_t i = 0; i < count; i++) values[i] = draw_fill(seeder, use.limit);
         break;

@@ -6,7 +6,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { BATCH, HEADS, ROWS, FEATURES, RANK, KEYS = FEATURES };
+enum { BATCH, HEADS, ROWS, FEATURES, RANK };
+enum { KEYS = FEATURES };
 
 /* Of scores times both head sizes; it keeps a graph to a second or two on the emulator. */
 enum { MOST_WORK = 30000000 };
