@@ -87,7 +87,7 @@ static fw_status lower(fw_job *job, fw_unit *unit) {
 
 const fw_backend fw_ptx_backend = {
     .name = "ptx",
-    .pipeline = "inline,decompose,cse,fold,simplify,products,simplify,convolutions,cse,split,fuse,layout",
+    .pipeline = "inline,attention,decompose,cse,fold,simplify,products,simplify,convolutions,cse,split,fuse,layout",
     .needs_target = true,
     .estimate = estimate,
     .lower = lower,
