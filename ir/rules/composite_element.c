@@ -17,7 +17,7 @@ fw_status fw_infer_rope(fw_inference *inference) {
     const fw_type *x = fw_operand_type(inference, 0);
     const fw_type *cos = fw_named_type(inference, "cos");
     const char *name = inference->node->op == FW_OP_ROPE ? "x" : "dy";
-    FW_TRY(fw_expect_floats(inference, name, 1, FW_MAX_RANK - 1)); /* the pairs take an axis */
+    FW_TRY(fw_expect_floats(inference, name, 1, FW_MAX_RANK));
     FW_TRY(fw_expect_floats(inference, "cos", 1, FW_MAX_RANK));
     FW_TRY(fw_expect_floats(inference, "sin", 1, FW_MAX_RANK));
     FW_TRY(fw_expect_dims(inference, "sin", cos));

@@ -40,7 +40,7 @@ static fw_status infer_norm_kind(fw_inference *inference, fw_norm *norm) {
         FW_TRY(fw_expect_floats(inference, "x", 1, FW_MAX_RANK));
         FW_TRY(infer_normalized_axes(inference, x->rank));
     } else if (has_attribute(inference, "groups")) {
-        FW_TRY(fw_expect_floats(inference, "x", 2, FW_MAX_RANK - 1)); /* the groups take an axis */
+        FW_TRY(fw_expect_floats(inference, "x", 2, FW_MAX_RANK));
         FW_TRY(check_groups(inference, x->dims[FW_CHANNEL_AXIS]));
     } else {
         FW_TRY(fw_expect_floats(inference, "x", 2, FW_MAX_RANK));

@@ -11,14 +11,6 @@ static fw_status find_first_axis(const fw_inference *inference, const char *attr
     return FW_OK;
 }
 
-/* Cutting an axis into windows or blocks makes two of it. */
-static fw_status expect_room_to_split(const fw_inference *inference, const char *attribute, int split_axes) {
-    int rank = fw_named_type(inference, "x")->rank;
-    if (rank + split_axes <= FW_MAX_RANK) return FW_OK;
-    return FW_REJECT("x's rank (%d) and the axes that %s cuts (%d) add up to more than %d", rank, attribute, split_axes,
-                     FW_MAX_RANK);
-}
-
 fw_status fw_expect_window_lists(const fw_inference *inference, size_t count, const char *counted) {
     static const struct {
         const char *name;
@@ -51,7 +43,6 @@ fw_status fw_infer_pool(fw_inference *inference) {
     int first;
     FW_TRY(find_first_axis(inference, "window", &first));
     FW_TRY(fw_expect_window_lists(inference, (size_t)(y.rank - first), "window has"));
-    FW_TRY(expect_room_to_split(inference, "window", y.rank - first));
     for (int axis = first; axis < y.rank; axis++) {
         fw_window window = fw_window_of(inference->graph, inference->node->self, (size_t)(axis - first));
         FW_TRY(fw_count_windows(inference, axis, window, &y.dims[axis]));
@@ -90,16 +81,13 @@ fw_status fw_infer_resample(fw_inference *inference) {
 /* The dims of the scales: one for each block of x, whole or not. */
 static fw_status infer_block_grid(const fw_inference *inference, fw_type *grid) {
     int first;
-    int split_axes = 0;
     FW_TRY(find_first_axis(inference, "block", &first));
     FW_TRY(fw_expect_numbers(inference, "block", 1));
     const fw_dim *block = fw_inferred_attr(inference, "block")->as.integers;
     *grid = *fw_named_type(inference, "x");
-    for (int axis = first; axis < grid->rank; axis++) {
+    for (int axis = first; axis < grid->rank; axis++)
         grid->dims[axis] = fw_size_ceil_div(inference->sizes, grid->dims[axis], block[axis - first]);
-        split_axes += block[axis - first] > 1;
-    }
-    return expect_room_to_split(inference, "block", split_axes);
+    return FW_OK;
 }
 
 /* A node has no results yet when the rule first runs; the verifier runs it again on their written types. */

@@ -74,6 +74,14 @@ fw_type fw_with_split_axis(fw_type type, int axis, fw_dim outer, fw_dim inner) {
     return type;
 }
 
+fw_type fw_with_merged_axes(fw_graph *graph, fw_type type, int first, int count) {
+    assert(count > 0 && first + count <= type.rank);
+    type.dims[first] = fw_count_along(graph, type, ((1U << count) - 1) << first);
+    type.rank -= count - 1;
+    for (int axis = first + 1; axis < type.rank; axis++) type.dims[axis] = type.dims[axis + count - 1];
+    return type;
+}
+
 static fw_tensor stepped(fw_graph *graph, fw_tensor positions, int64_t step, fw_dtype type) {
     return step == 1 ? positions : fw_as(graph, fw_mul(graph, positions, fw_integer(graph, step)), type);
 }

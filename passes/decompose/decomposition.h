@@ -97,6 +97,9 @@ fw_tensor fw_unfolded(fw_decomposition *work, fw_tensor x, int axis, fw_dim coun
 
 /* `type` with two axes, of these extents, in the place of `axis`. */
 fw_type fw_with_split_axis(fw_type type, int axis, fw_dim outer, fw_dim inner);
+/* `type` with one axis in the place of the `count` from `first` on. This makes room where a split would pass the limit
+ * on ranks. */
+fw_type fw_with_merged_axes(fw_graph *graph, fw_type type, int first, int count);
 
 static inline fw_attr shape_attr(const fw_type *type) {
     return fw_ints_attr("shape", (fw_dims){type->dims, (size_t)type->rank});

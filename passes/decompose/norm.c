@@ -12,6 +12,10 @@ static layout layout_of(const fw_decomposition *work) {
     fw_norm norm = fw_norm_of(work->graph, work->node);
     layout view = {type_of(work, operand(work, "x")), norm.axes, norm.by_channel << FW_CHANNEL_AXIS, norm.centers};
     if (!norm.groups) return view;
+    if (view.shape.rank == FW_MAX_RANK) {
+        view.shape = fw_with_merged_axes(work->graph, view.shape, FW_MAX_RANK - 2, 2);
+        view.axes &= (1U << view.shape.rank) - 1;
+    }
     fw_dim group_size = fw_dim_div(work->graph, view.shape.dims[FW_CHANNEL_AXIS], norm.groups);
     unsigned within_group = 1U << (FW_CHANNEL_AXIS + 1);
     view.shape = fw_with_split_axis(view.shape, FW_CHANNEL_AXIS, norm.groups, group_size);

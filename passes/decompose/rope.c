@@ -4,9 +4,25 @@
 
 #include <assert.h>
 
+/* Where the pairs' axis would be one too many, the first two axes of x become one, and those of the tables with them.
+ */
+static fw_tensor with_room(fw_decomposition *work, fw_tensor x) {
+    fw_type whole = type_of(work, fw_node_input(work->graph, work->node, 0));
+    fw_type type = type_of(work, x);
+    if (whole.rank < FW_MAX_RANK || type.rank < FW_MAX_RANK - 1) return x;
+    if (type.rank < FW_MAX_RANK) type = fw_with_split_axis(type, 0, 1, type.dims[0]);
+    if (type.dims[0] != 1 || type.dims[1] != 1) {
+        type.dims[0] = whole.dims[0];
+        type.dims[1] = whole.dims[1];
+        x = fw_broadcasted(work->graph, x, type);
+    }
+    return fw_reshaped(work->graph, x, fw_with_merged_axes(work->graph, type, 0, 2));
+}
+
 /* Splits the last axis into that of the pairs and that of a pair's members, in the order that the node lays them out.
  */
 static fw_tensor by_pairs(fw_decomposition *work, fw_tensor x, fw_dim pairs, fw_dim members) {
+    x = with_room(work, x);
     fw_type type = type_of(work, x);
     if (!type.rank) return x;
     return fw_reshaped(work->graph, x,
