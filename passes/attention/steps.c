@@ -127,8 +127,9 @@ static bool match_mask(const fw_written_attention *written, const fw_score_step 
 /* Goes back from the last step for as long as a hidden score would stay hidden. */
 static void take_masks(fw_written_attention *written, double highest_fill) {
     double gain = 1;
-    for (size_t i = written->steps.count; i-- > 0 && written->steps.items[i].from.id;) {
+    for (size_t i = written->steps.count; i-- > 0;) {
         fw_score_step *step = &written->steps.items[i];
+        if (!step->from.id) break;
         fw_key_condition seen;
         double fill = 0;
         if (match_mask(written, step, &seen, &fill) &&
