@@ -12,8 +12,9 @@ from bench.results import Result, Settings
 from bench.rows import REWRITTEN, SCOREBOARD, SWEEPS, Row
 
 BUILD = Path(__file__).resolve().parent.parent / "build"
-COMPILED_PEERS = ("compile", "compile_tuned", "compile_shifted")
-PEERS = ("all", "fastest", "none", "eager", *COMPILED_PEERS, "cublaslt", "cudnn_fused", "cudnn_graph")
+COMPILED_PEERS = ("compile", "compile_tuned", "compile_shifted", "flex")
+SDPA_PEERS = ("cudnn", "flash2", "efficient")
+PEERS = ("all", "fastest", "none", "eager", *COMPILED_PEERS, *SDPA_PEERS, "cublaslt", "cudnn_fused", "cudnn_graph")
 BRIEF_ROUNDS, BRIEF_MILLISECONDS = 3, 10
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from string import Template
 
 from bench.library import Device, Graph, Job, Library, Plan
-from bench.results import FIXED, UNTUNED, Settings
+from bench.results import FIXED, PLAIN, UNTUNED, Settings
 from bench.rows import Row
 
 GRAPHS = Path(__file__).parent / "graphs"
@@ -22,7 +22,7 @@ class Compiler:
 
     def variants(self, row: Row) -> list[str]:
         """The plans that need no tuning."""
-        return [UNTUNED, *self.settings.knobs, *([FIXED] if row.named else [])]
+        return [UNTUNED, *self.settings.knobs, *([FIXED] if row.named else []), *([PLAIN] if row.plain else [])]
 
     def job(self, row: Row) -> Job:
         """The files are written for bf16. A size that must be a plain number, as a window's, is written $R."""
@@ -37,6 +37,8 @@ class Compiler:
         """Rows that differ only in their named sizes share a plan."""
         if variant == FIXED:
             return self.start(replace(row, named=()), UNTUNED)
+        if variant == PLAIN and row.plain:
+            return self.start(row.plain, UNTUNED)
         key = repr((row.workload, row.fixed_sizes, row.architecture, variant))
         if key not in self.plans:
             knobs = None if variant == UNTUNED else variant

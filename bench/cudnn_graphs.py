@@ -14,7 +14,7 @@ from torch import Tensor
 from bench.agreement import MismatchError, check
 from bench.rows import Row, Sizes
 from bench.timing import Rival, Stopwatch
-from bench.workloads import EPSILON, Problem
+from bench.workloads import EPSILON, SOFTCAP, Problem
 
 Node = Any  # a tensor of the cuDNN graph
 
@@ -119,6 +119,25 @@ def _conv_bias_relu(builder: Builder, x: Tensor, w: Tensor, bias: Tensor) -> Non
     builder.write(builder.graph.relu(biased), y, lambda same: same)
 
 
+def _attention_softcap_window(builder: Builder, q: Tensor, k: Tensor, v: Tensor) -> None:
+    cap = builder.read(torch.full((1, 1, 1, 1), SOFTCAP), by_value=True)
+
+    def capped(graph: Any, scores: Node) -> Node:
+        return graph.mul(graph.tanh(graph.div(scores, cap)), cap)
+
+    o, _ = builder.graph.sdpa(
+        q=builder.read(q),
+        k=builder.read(k),
+        v=builder.read(v),
+        attn_scale=q.shape[-1] ** -0.5,
+        generate_stats=False,
+        diagonal_band_left_bound=builder.sizes["W"],
+        diagonal_band_right_bound=0,
+        score_mod=capped,
+    )
+    builder.write(o, torch.empty_like(q), lambda same: same)
+
+
 _GRAPHS: Mapping[str, Callable[..., None]] = {
     "gemm": _gemm,
     "gemm_bias_gelu": _gemm_bias_gelu,
@@ -127,6 +146,7 @@ _GRAPHS: Mapping[str, Callable[..., None]] = {
     "add_rmsnorm": _add_rmsnorm,
     "layernorm_backward": _layernorm_backward,
     "conv_bias_relu": _conv_bias_relu,
+    "attention_softcap_window": _attention_softcap_window,
 }
 
 

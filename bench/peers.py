@@ -11,14 +11,15 @@ from bench.timing import Rival
 from bench.workloads import Problem
 
 _AUTOTUNE = "max-autotune-no-cudagraphs"
-_COMPILE_MODES = {"compile": "default", "compile_tuned": _AUTOTUNE, "compile_shifted": _AUTOTUNE}
+_COMPILE_MODES = {"compile": "default", "compile_tuned": _AUTOTUNE, "compile_shifted": _AUTOTUNE, "flex": _AUTOTUNE}
 
 
 def choose(row: Row, problem: Problem, wanted: Sequence[str]) -> list[str]:
     """Those of the row's peers that are wanted, by name or as "all" or "fastest"."""
     if row.fastest_peer is None:
         return []
-    peers = ["eager", "compile", "compile_tuned", *problem.forms, *(["cudnn_graph"] if row.has_cudnn_graph else [])]
+    plain = ["eager", "compile", "compile_tuned"] if problem.is_peer else []
+    peers = [*plain, *problem.forms, *(["cudnn_graph"] if row.has_cudnn_graph else [])]
     names = {row.fastest_peer if name == "fastest" else name for name in wanted}
     return [peer for peer in peers if peer in names or "all" in names]
 

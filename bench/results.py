@@ -9,6 +9,7 @@ from bench.rows import Row
 
 UNTUNED, TUNED = "untuned", "tuned"
 FIXED = "fixed"  # our plan for a row's very sizes, which is the peer of a plan with named ones
+PLAIN = "plain"  # our plan for a row's plain form, which is its peer
 SCORE_CAP = 2  # in the geometric mean, so that no row carries the rest
 
 

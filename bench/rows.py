@@ -17,6 +17,7 @@ class Row:
     kind: str = ""  # the rows of a kind get a mean of their own
     named: Sequence[str] = ()  # the sizes that our plan learns only when it runs
     architecture: str | None = None  # compiled for in place of the device's
+    plain: "Row | None" = None  # gives the same result from the same values, laid out in a simpler way
 
     @property
     def fixed_sizes(self) -> Sizes:
@@ -32,7 +33,8 @@ class Row:
         if not changed:
             return self
         suffix = ",".join(f"{name}={value}" for name, value in changed.items())
-        return replace(self, name=f"{self.name}:{suffix}", sizes={**self.sizes, **changed})
+        plain = self.plain and self.plain.resized(changed)
+        return replace(self, name=f"{self.name}:{suffix}", sizes={**self.sizes, **changed}, plain=plain)
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,11 @@ class Sweep:
     peers: Sequence[str] = ("eager",)
     is_brief: bool = False  # fewer and shorter rounds
 
+
+# k and v have H heads, each of which serves G heads of q.
+_D128 = Row("attn_d128", "attention", dict(B=2, H=16, G=1, T=8192, D=128), "cudnn", 0.97)
+_PREFILL = Row("attn_causal_gqa", "attention_causal", dict(B=2, H=8, G=4, T=8192, D=128), "cudnn", 1.00)
+_DECODE = Row("attn_decode", "attention_decode", dict(B=16, H=8, G=4, T=8192, D=128), "cudnn", 0.98)
 
 SCOREBOARD = (
     Row("gemm_4096", "gemm", dict(M=4096, N=4096, K=4096), "compile_tuned", 0.98),
@@ -68,6 +75,12 @@ SCOREBOARD = (
     Row("conv_stem", "conv_bias_relu", dict(B=256, C=3, N=64, H=224, R=7, S=2, G=1), "compile_tuned", 4.00, True),
     Row("conv_depthwise", "conv_bias_relu", dict(B=128, C=1, N=1, H=28, R=7, S=1, G=192), "compile", 2.00, True),
     Row("conv3d_rmsnorm_silu", "conv3d_rmsnorm_silu", dict(C=128, T=8, H=256), "compile", 1.05),
+    Row("attn_d64", "attention", dict(B=4, H=32, G=1, T=4096, D=64), "cudnn", 0.93),
+    _D128,
+    _PREFILL,
+    Row("attn_d256", "attention", dict(B=2, H=8, G=1, T=8192, D=256), "cudnn", 0.95),
+    Row("attn_softcap_window", "attention_softcap_window", dict(_D128.sizes, W=4096), "cudnn_graph", 1.05, True),
+    _DECODE,
 )
 
 # Rows of the scoreboard written in another way. They run only when asked for, so that no workload counts twice.
@@ -164,9 +177,30 @@ _NAMED = [
     for m in (1, 7, 16, 33, 64, 100, 128, 200, 300, 500, 777, 1100, 1536, 2048, 3000, 4096, 5500, 8192, 12000, 16384)
 ]
 
+_ATTENTION = (
+    *(
+        Row(f"paged_{page}", "attention_paged", dict(_DECODE.sizes, P=page), None, kind="paged", plain=_DECODE)
+        for page in (16, 64)
+    ),
+    *(
+        Row(f"named_{name}_{b}x{t}", row.workload, dict(row.sizes, B=b, T=t), None, kind="named", named=["B", "T"])
+        for name, row in (("full", _D128), ("causal", _PREFILL), ("decode", _DECODE))
+        for b, t in ((row.sizes["B"], row.sizes["T"]), (1, 128), (32, 333), (4, 1024))
+    ),
+    Row("fp8_d128", "attention_fp8", _D128.sizes, None),
+    Row("ragged_causal", "attention_ragged", dict(_PREFILL.sizes, B=16, T=32768), "flash2"),
+    *(Row(f"decode_1x{t}", "attention_decode", dict(_DECODE.sizes, B=1, T=t), "cudnn") for t in (32768, 131072)),
+    *(Row(f"d{d}", "attention", dict(_D128.sizes, D=d), "cudnn", kind="head_size") for d in (72, 96, 192)),
+    *(
+        Row(f"sm_80_{name}", row.workload, row.sizes, "flash2", kind="sm_80", architecture="sm_80")
+        for name, row in (("full", _D128), ("causal", _PREFILL), ("decode", _DECODE))
+    ),
+)
+
 SWEEPS = {
     "gemm": Sweep([_gemm_row(kind, *case) for kind, cases in _GEMM_SWEEP.items() for case in cases]),
     "resnet50": Sweep(_RESNET50, is_brief=True),
     "types": Sweep(_TYPES),
     "named": Sweep(_NAMED, peers=["none"]),
+    "attention": Sweep(_ATTENTION, peers=["fastest"]),
 }

@@ -15,10 +15,11 @@ from bench import ours, peers
 from bench.agreement import MismatchError, check
 from bench.compiler import Compiler
 from bench.library import FusewrightError, Plan
-from bench.results import FIXED, TUNED, Result, Settings
+from bench.results import FIXED, PLAIN, TUNED, Result, Settings
+from bench.rows import Row
 from bench.supervisor import Channel, summarize
 from bench.timing import Rival, Stopwatch, finishing
-from bench.workloads import Source, make_problem
+from bench.workloads import Problem, Source, make_problem
 
 TUNING_SECONDS = 180
 
@@ -30,10 +31,13 @@ class Contest:
         self.settings, self.result, self.channel = settings, result, channel
         self.device = torch.device(settings.device)
         row = result.row
-        self.problem = make_problem(row.workload, row.sizes, Source(self.device, ours.TYPES[settings.type]))
+        self.problem = self.problem_of(row)
         self.peers = peers.choose(row, self.problem, settings.peers)
         self.stopwatches: dict[str, Stopwatch] = {}
         result.floor, result.flops = self.problem.floor_microseconds, self.problem.flops
+
+    def problem_of(self, row: Row) -> Problem:
+        return make_problem(row.workload, row.sizes, Source(self.device, ours.TYPES[self.settings.type]))
 
     @contextmanager
     def turn(self, name: str) -> Iterator[None]:
@@ -88,7 +92,8 @@ class Contest:
 
         def make(variant: str) -> Rival:
             plan = self.tuned_plan(compiler) if variant == TUNED else compiler.start(row, variant).result()
-            return ours.make_rival(plan, {} if variant == FIXED else row.named_sizes, self.problem, self.device)
+            problem = self.problem_of(row.plain) if variant == PLAIN and row.plain else self.problem
+            return ours.make_rival(plan, {} if variant == FIXED else row.named_sizes, problem, self.device)
 
         self.result.device = compiler.device.description
         for variant in (*compiler.variants(row), *([TUNED] if self.settings.tune else [])):
@@ -110,7 +115,7 @@ class Contest:
         for name in names:
             with self.turn(name):
                 self.check(name)  # again, since a race seldom shows in one run
-                (self.result.peers if name in (*self.peers, FIXED) else self.result.ours)[name] = times[name]
+                (self.result.peers if name in (*self.peers, FIXED, PLAIN) else self.result.ours)[name] = times[name]
 
 
 def _measure(settings: Settings, result: Result, compiler: Compiler | None, channel: Channel) -> None:

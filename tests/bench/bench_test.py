@@ -16,7 +16,7 @@ from pathlib import Path
 from bench import report, supervisor
 from bench.compiler import Compiler
 from bench.library import FusewrightError
-from bench.results import FIXED, TUNED, UNTUNED, Result, Settings, mean_score
+from bench.results import FIXED, PLAIN, TUNED, UNTUNED, Result, Settings, mean_score
 from bench.rows import REWRITTEN, SCOREBOARD, SWEEPS, Row
 
 LIBRARY = Path(os.environ.get("FUSEWRIGHT_LIBRARY", "build/libfusewright.so"))
@@ -94,6 +94,16 @@ class Graphs(unittest.TestCase):
         plans = [{self.compiler.start(row, variant) for row in rows} for variant in (UNTUNED, FIXED)]
         self.assertEqual(list(map(len, plans)), [1, len(rows)])
 
+    def test_one_attention_plan_serves_all_batches_and_lengths(self) -> None:
+        rows = [row for row in SWEEPS["attention"].rows if row.named]
+        self.assertEqual(len({self.compiler.start(row, UNTUNED) for row in rows}), len({row.workload for row in rows}))
+
+    def test_a_plain_form_is_resized_with_its_row(self) -> None:
+        row = next(row for row in SWEEPS["attention"].rows if row.plain).resized({"T": 40, "P": 8})
+        self.assertEqual(self.compiler.variants(row), [UNTUNED, PLAIN])
+        keys = [self.compiler.start(row, variant).result().tensors({})[1].dims for variant in (UNTUNED, PLAIN)]
+        self.assertEqual(keys, [(80, 8, 8, 128), (16, 8, 40, 128)])
+
     def test_a_size_out_of_range_is_reported(self) -> None:
         with self.assertRaisesRegex(FusewrightError, "M"):
             self.compiler.start(SCOREBOARD[0].resized({"M": 1 << 30}), UNTUNED).result()
@@ -111,13 +121,16 @@ class AgainstPyTorch(unittest.TestCase):
             self.assertEqual([(row["faults"], list(row["ours"])) for row in rows], [({}, [UNTUNED])] * count)
 
     def test_every_graph_agrees_with_its_definition(self) -> None:
-        sizes = "--size=M=5,N=256,K=48,T=9,H=3,W=4,B=2,C=32,G=2"
+        sizes = "--size=M=5,N=256,K=48,T=9,H=3,W=4,B=2,C=32,G=2,D=16"
         for type_name in ("bf16", "f16"):
             self.assert_rows_agree(len(SCOREBOARD) + len(REWRITTEN), "*", sizes, f"--type={type_name}")
 
     def test_the_sweeps_agree_with_their_definitions(self) -> None:
         for name, sizes in {"resnet50": "B=2,C=3,N=4,H=6", "types": "M=24,N=256,K=256,G=3", "named": "N=8,K=8"}.items():
             self.assert_rows_agree(len(SWEEPS[name].rows), f"--sweep={name}", f"--size={sizes}")
+
+    def test_the_attention_sweep_agrees_with_its_definitions(self) -> None:
+        self.assert_rows_agree(len(SWEEPS["attention"].rows), "--sweep=attention", "--size=B=3,H=2,G=2,T=70")
 
     def test_wrong_results_are_caught(self) -> None:
         import torch  # noqa: PLC0415
