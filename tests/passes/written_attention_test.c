@@ -2,6 +2,7 @@
 #include "ir/attention.h"
 #include "passes/runner.h"
 #include "tests/composites/support.h"
+#include "tests/support/kernel_test.h"
 
 #include <fusewright/verify.h>
 
@@ -289,6 +290,12 @@ START_TEST(keeps_the_rounding_of_large_scores) {
 }
 END_TEST
 
+START_TEST(runs_as_it_was_written) {
+    const written_case *test = (size_t)_i < FW_COUNT(masked) ? &masked[_i] : &unmasked[(size_t)_i - FW_COUNT(masked)];
+    ASSERT_AGREES(.graph = graph_text(test, _i % 2 ? "f16" : "bf16"), .sizes = "M=21,N=6;M=9,N=23");
+}
+END_TEST
+
 START_TEST(leaves_the_rest_alone) {
     const char *text = graph_text(&left_alone[_i], "bf16");
     fw_graph *graph = composites_parse(text);
@@ -304,5 +311,6 @@ TEST_SUITE(written_attention, tests) {
     tcase_add_loop_test(tests, agrees_with_what_was_written, 0, FW_COUNT(unmasked));
     tcase_add_loop_test(tests, hides_the_same_keys, 0, FW_COUNT(masked));
     tcase_add_loop_test(tests, keeps_the_rounding_of_large_scores, 0, FW_COUNT(large_scores));
+    tcase_add_loop_test(tests, runs_as_it_was_written, 0, FW_COUNT(masked) + FW_COUNT(unmasked));
     tcase_add_loop_test(tests, leaves_the_rest_alone, 0, FW_COUNT(left_alone));
 }
