@@ -392,8 +392,16 @@ START_TEST(every_reduction_setting_agrees) {
 }
 END_TEST
 
+START_TEST(reductions_that_would_overflow_shared_memory_stay_apart) {
+    ASSERT_AGREES(
+            .graph = "size M in 1..4096 graph f(x: f16[33,M]) { p = softmax(x) y, r = rms_norm(p, axes=[0]) return y }",
+            .sizes = "M=37", .method = "more than shared memory holds");
+}
+END_TEST
+
 TEST_SUITE(sweep, tests) {
     tcase_add_loop_test(tests, maps_are_one_kernel, 0, FW_COUNT(maps));
+    tcase_add_test(tests, reductions_that_would_overflow_shared_memory_stay_apart);
     tcase_add_test(tests, one_map_serves_every_size);
     tcase_add_test(tests, sizes_may_multiply_past_64_bits_at_their_largest);
     tcase_add_test(tests, indices_stay_short_through_many_reshapes);

@@ -7,6 +7,7 @@
 #include <math.h>
 
 enum {
+    BARRIER_ROOM = 1024,
     LINE_BYTES = 128,         /* that the lanes along a contiguous axis should cover */
     BYTES_IN_FLIGHT = 64,     /* for each thread */
     MOST_INSTRUCTIONS = 4096, /* for each tile, which bounds the time to compile */
@@ -438,6 +439,18 @@ static fw_status choose_splits(planner *p) {
     return FW_OK;
 }
 
+/* Of the buffers through which warps and blocks combine their parts. Loops alternate between two. */
+static int64_t exchange_bytes(const planner *p) {
+    const fw_sweep *sweep = p->sweep;
+    int64_t bytes = 0;
+    FW_EACH (anchor, p->set->anchors) {
+        int each = fw_finds_position(&anchor->reducer) ? 8 : fw_register_bytes(anchor->reducer.type);
+        bytes += (int64_t)each * fw_field_count(&anchor->reducer) *
+                 fw_exchanged_values(&sweep->layout, fw_tile_axes_of(p->tiling, anchor->axes & ~sweep->deferred));
+    }
+    return sweep->looped || sweep->stages ? 2 * bytes : bytes;
+}
+
 static fw_status choose_stages(planner *p) {
     fw_sweep *sweep = p->sweep;
     if (!p->set->anchors.count || sweep->is_ragged || sweep->passes > 1) return FW_OK;
@@ -455,10 +468,9 @@ static fw_status choose_stages(planner *p) {
                                       (int64_t)sweep->layout.count[FW_THREADS] * sweep->layout.count[FW_REGISTERS]);
     assert(tile_bytes > 0);
     int blocks = (int)fw_greater(sweep->occupancy, THREADS_TO_FILL / sweep->layout.count[FW_THREADS]);
-    sweep->stages =
-        is_starved
-            ? (int)fw_lesser(MOST_STAGES, (p->task->target->shared_bytes / fw_greater(blocks, 1) - 4096) / tile_bytes)
-            : 0;
+    int64_t room =
+        p->task->target->shared_bytes / fw_greater(blocks, 1) - fw_greater(exchange_bytes(p) + BARRIER_ROOM, 4096);
+    sweep->stages = is_starved ? (int)fw_lesser(MOST_STAGES, fw_greater(room, 0) / tile_bytes) : 0;
     return choose(p, &stages_knob, &sweep->stages);
 }
 
@@ -552,6 +564,8 @@ fw_status fw_plan_sweep(fw_task *task, fw_expressions *set, fw_axes serial, bool
     p.has_knobs = has_knobs;
     FW_TRY(plan(&p, serial, merges_all));
     if (stores_nibbles(set) && !can_store(&p)) fw_refuse(set, "two threads would write the halves of one byte");
+    if (exchange_bytes(&p) + BARRIER_ROOM > task->target->shared_bytes)
+        fw_refuse(set, "its reductions would exchange more than shared memory holds");
     if (has_knobs && task->unit) suggest_settings(&p);
     out->microseconds = fw_estimate_sweep(task, out);
     return fw_refusal_of(set);
