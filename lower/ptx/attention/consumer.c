@@ -214,6 +214,20 @@ static void weigh_step(consumer *c, fw_dim number, bool is_first) {
     stage_weights(c, &step, &weights, is_first);
 }
 
+/* ptxas would put the wait for the second product ahead of the exponentials that are meant to hide it. So a branch
+ * comes between them: a wait that passes at once, for a parity that depends on the totals, since those are never
+ * negative. */
+static void hold_back_wait(const consumer *c) {
+    kb *k = c->kernel->k;
+    const fw_cursor *cursor = &c->cursors[FW_VALUES];
+    if (!c->a->has_softmax) return;
+    kb_value total = kb_get(k, c->softmax.totals[0]);
+    total = kb_add(k, total, kb_get(k, c->softmax.totals[1]));
+    kb_value flip = kb_convert(k, kb_with(k, kb_lt, total, 0), KB_I32);
+    kb_value parity = kb_xor(k, kb_get(k, cursor->phase), flip);
+    ptx_mbarrier_wait(k, fw_full_barrier(c->kernel, cursor), parity);
+}
+
 /* The tensor cores multiply the step before by its values while this step's softmax is taken. */
 static void overlap_step(consumer *c, fw_dim number) {
     kb *k = c->kernel->k;
@@ -224,7 +238,7 @@ static void overlap_step(consumer *c, fw_dim number) {
     pass_turn(c);
     fw_batch *batch = fw_open_scores(&c->softmax, &step);
     const fw_weights weights = fw_weigh(&c->softmax, &step, batch, await_scores(c, 1));
-    ptx_pin(k, weights.values, (size_t)count_scores(c));
+    hold_back_wait(c);
     await_sums(c);
     ptx_pin(k, weights.values, (size_t)count_scores(c)); /* their registers are the fragments that were in flight */
     stage_weights(c, &step, &weights, false);

@@ -7,7 +7,7 @@
 static const double clocks_per_microsecond = 1650;
 static const double l2_bytes_per_clock = 40;    /* for each multiprocessor */
 static const double softmax_instructions = 8;   /* for each score; the exponential counts for four */
-static const double step_clocks = 120;          /* barriers, and the row's own arithmetic */
+static const double step_clocks = 400;          /* of latency, which other warpgroups hide */
 static const double item_clocks = 2500;         /* the first load, the ends of the pipeline, and the results */
 static const double load_latency_clocks = 1200; /* that a computing loader waits in each of its trips */
 
@@ -51,7 +51,7 @@ static double clocks_of_step(const fw_task *task, const fw_attention *a, const f
     double scalar = shape->tile_m * (shape->tile_n * each + fw_padded_features(a, FW_VALUES)) / PTX_WARPGROUP;
     double exposed = a->engine != FW_MMA_WARPGROUP ? 1.2 / shape->consumers
                                                    : (shape->overlap ? 0.5 : 1) / (shape->consumers * shape->consumers);
-    double computing = fmax(tensor, scalar) + exposed * fmin(tensor, scalar) + step_clocks;
+    double computing = fmax(tensor, scalar) + exposed * fmin(tensor, scalar) + step_clocks / shape->consumers;
     double loading = loading_clocks(a, shape, FW_KEYS) + loading_clocks(a, shape, FW_VALUES);
     if (shape->stages == 1) return computing + loading + load_latency_clocks;
     return fmax(computing, loading) + 0.05 * fmin(computing, loading);
