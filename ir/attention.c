@@ -32,6 +32,12 @@ fw_type fw_scores_type(const fw_graph *graph, fw_node node) {
     return scores;
 }
 
+fw_tensor fw_gradient_for(const fw_graph *graph, fw_node node, const char *operand) {
+    if (!fw_named_operand(graph, node, operand).id) return FW_NO_TENSOR;
+    bool is_last = *operand == 's' && fw_named_operand(graph, node, "bias").id;
+    return fw_named_result(graph, node, is_last ? "dsink" : "dbias");
+}
+
 fw_tensor fw_pages_of(const fw_graph *graph, fw_node node, const char *memory) {
     fw_tensor own = *memory == 'v' ? fw_named_operand(graph, node, "v_pages") : FW_NO_TENSOR;
     return own.id ? own : fw_named_operand(graph, node, "pages");

@@ -24,6 +24,9 @@ typedef struct {
 fw_band fw_band_of(const fw_graph *graph, fw_node node);
 /* [B,H,Sq,Skv], whether or not the sequences are packed or paged. It may add to the graph's sizes. */
 fw_type fw_scores_type(const fw_graph *graph, fw_node node);
+static inline bool fw_is_attention(fw_op op) { return op == FW_OP_ATTENTION || op == FW_OP_ATTENTION_BACKWARD; }
+/* The result of a backward node for "bias" or "sink"; empty if it has none. */
+fw_tensor fw_gradient_for(const fw_graph *graph, fw_node node, const char *operand);
 /* The table through which "k" or "v" is read; empty if it is not paged. */
 fw_tensor fw_pages_of(const fw_graph *graph, fw_node node, const char *memory);
 

@@ -19,6 +19,7 @@ struct fw_inference {
 #include <fusewright/ops.def>
 /* The rules of regions' parameters. */
 fw_status fw_infer_score_parameters(fw_inference *inference);
+fw_status fw_infer_gradient_parameters(fw_inference *inference);
 fw_status fw_infer_mask_parameters(fw_inference *inference);
 
 /* The node's place and op are added by the caller. */

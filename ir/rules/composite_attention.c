@@ -56,6 +56,9 @@ static fw_status check_combinations(const fw_inference *inference) {
         return FW_REJECT("block needs visible or blocks");
     if (is_given(inference, "pages") && is_given(inference, "kv_offsets"))
         return FW_REJECT("k and v cannot be both paged and packed");
+    fw_dtype type = fw_named_type(inference, "q")->dtype;
+    if (type != FW_F16 && !fw_node_chose(inference->graph, inference->node->self, "half_sums", "none"))
+        return FW_REJECT("half_sums needs f16 inputs, not %s", fw_dtype_name(type));
     if (fw_inferred_attr(inference, "softmax")->as.flag) return FW_OK;
     if (is_given(inference, "sink")) return FW_REJECT("sink needs a softmax");
     return fw_wants_result(inference, "lse") ? FW_REJECT("without a softmax there is no lse") : FW_OK;
@@ -154,6 +157,13 @@ fw_status fw_infer_score_parameters(fw_inference *inference) {
     return infer_coordinates(inference, scores);
 }
 
+fw_status fw_infer_gradient_parameters(fw_inference *inference) {
+    fw_type scores;
+    FW_TRY(infer_scores(inference, &scores));
+    FW_TRY(fw_infer_result(inference, scores));
+    return fw_infer_score_parameters(inference);
+}
+
 fw_status fw_infer_mask_parameters(fw_inference *inference) {
     fw_type scores;
     FW_TRY(infer_scores(inference, &scores));
@@ -225,14 +235,59 @@ static fw_status check_weights(const fw_inference *inference, const fw_type *sco
     return check_region(inference, "score", false, scores);
 }
 
+/* Checks what both directions take, and gives the types of o and lse. */
+static fw_status infer_forward(const fw_inference *inference, fw_type *scores, fw_type *o, fw_type *lse) {
+    FW_TRY(infer_scores(inference, scores));
+    FW_TRY(check_weights(inference, scores));
+    FW_TRY(check_masks(inference, scores));
+    const fw_type *q = fw_named_type(inference, "q");
+    *o = fw_retyped(*q, fw_real_type(q->dtype));
+    o->dims[FW_FEATURE_AXIS] = fw_named_type(inference, "v")->dims[FW_FEATURE_AXIS];
+    *lse = fw_retyped(fw_with_unit_axes(*o, 1U << FW_FEATURE_AXIS), scores->dtype);
+    return FW_OK;
+}
+
 fw_status fw_infer_attention(fw_inference *inference) {
     fw_type scores;
-    FW_TRY(infer_scores(inference, &scores));
-    FW_TRY(check_weights(inference, &scores));
-    FW_TRY(check_masks(inference, &scores));
-    const fw_type *q = fw_named_type(inference, "q");
-    fw_type o = fw_retyped(*q, fw_real_type(q->dtype));
-    o.dims[FW_FEATURE_AXIS] = fw_named_type(inference, "v")->dims[FW_FEATURE_AXIS];
+    fw_type o;
+    fw_type lse;
+    FW_TRY(infer_forward(inference, &scores, &o, &lse));
     FW_TRY(fw_infer_result(inference, o));
-    return fw_infer_result(inference, fw_retyped(fw_with_unit_axes(o, 1U << FW_FEATURE_AXIS), scores.dtype));
+    return fw_infer_result(inference, lse);
+}
+
+static fw_status check_saved_results(const fw_inference *inference, const fw_type *o, const fw_type *lse) {
+    static const char *const names[] = {"o", "lse", "dlse", "delta"};
+    bool has_softmax = fw_inferred_attr(inference, "softmax")->as.flag;
+    for (size_t i = 0; i < FW_COUNT(names); i++) {
+        if (!has_softmax && is_given(inference, names[i])) return FW_REJECT("%s needs a softmax", names[i]);
+        FW_TRY(fw_expect_floats(inference, names[i], FW_ATTENTION_RANK, FW_ATTENTION_RANK));
+        FW_TRY(fw_expect_dims(inference, names[i], i ? lse : o));
+    }
+    if (!has_softmax) return FW_OK;
+    if (!is_given(inference, "lse")) return FW_REJECT("operand lse is missing");
+    if (is_given(inference, "o") == is_given(inference, "delta")) return FW_REJECT("it needs either o or delta");
+    return is_given(inference, "dlse") && !is_given(inference, "o") ? FW_REJECT("dlse needs o") : FW_OK;
+}
+
+fw_status fw_infer_attention_backward(fw_inference *inference) {
+    fw_type scores;
+    fw_type o;
+    fw_type lse;
+    FW_TRY(infer_forward(inference, &scores, &o, &lse));
+    fw_dtype type = fw_named_type(inference, "q")->dtype;
+    if (fw_is_storage_type(type)) return FW_REJECT("it has no form for %s", fw_dtype_name(type));
+    if (fw_named_type(inference, "do")->dtype != type)
+        return FW_REJECT("q and do differ in type (%s and %s)", fw_dtype_name(type),
+                         fw_dtype_name(fw_named_type(inference, "do")->dtype));
+    FW_TRY(fw_expect_dims(inference, "do", &o));
+    FW_TRY(check_saved_results(inference, &o, &lse));
+    if (is_given(inference, "score") != is_given(inference, "score_gradient"))
+        return FW_REJECT("score and score_gradient must be given together");
+    FW_TRY(check_region(inference, "score_gradient", false, &scores));
+    for (const char *const *name = (const char *const[]){"q", "k", "v", "bias", "sink", NULL}; *name; name++) {
+        const fw_type *operand = fw_named_type(inference, *name);
+        if (operand) FW_TRY(fw_infer_result(inference, fw_retyped(*operand, fw_real_type(operand->dtype))));
+    }
+    return FW_OK;
 }

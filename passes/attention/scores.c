@@ -16,19 +16,36 @@ static fw_tensor inline_region(fw_decomposition *work, const char *name, fw_tens
     return yielded.count ? yielded.items[0] : FW_NO_TENSOR;
 }
 
-fw_tensor fw_modified_scores(const fw_score_space *space, fw_tensor products) {
+fw_tensor fw_score_scale(const fw_score_space *space) {
     fw_decomposition *work = space->work;
-    fw_graph *graph = work->graph;
     fw_dim features = type_of(work, operand(work, "q")).dims[FW_FEATURE_AXIS];
-    fw_tensor scale = operand(work, "scale").id    ? fw_scalar_operand(work, "scale", 1)
-                      : fw_dim_is_number(features) ? fw_real(graph, 1 / sqrt((double)features))
-                                                   : working(work, fw_rsqrt(graph, fw_size_tensor(graph, features)));
-    fw_tensor scores = plus(work, times(work, products, scale), operand(work, "bias"));
-    if (fw_node_attr(graph, work->node, "score").kind != FW_ATTR_REGION) return scores;
-    const fw_tensor *at = space->coordinates;
-    scores = fw_converted(graph, scores, space->type.dtype);
-    scores = inline_region(work, "score", FW_TENSORS(scores, at[0], at[1], at[2], at[3]));
-    return fw_converted(graph, scores, work->working);
+    if (operand(work, "scale").id) return fw_scalar_operand(work, "scale", 1);
+    if (fw_dim_is_number(features)) return fw_real(work->graph, 1 / sqrt((double)features));
+    return working(work, fw_rsqrt(work->graph, fw_size_tensor(work->graph, features)));
+}
+
+fw_tensor fw_biased_scores(const fw_score_space *space, fw_tensor products) {
+    return plus(space->work, times(space->work, products, fw_score_scale(space)), operand(space->work, "bias"));
+}
+
+/* A region's parameters are some tensors of the scores' type, and then the coordinates. Without the region, the first
+ * of them passes through. */
+static fw_tensor through_region(const fw_score_space *space, const char *name, fw_tensors scores) {
+    fw_decomposition *work = space->work;
+    if (fw_node_attr(work->graph, work->node, name).kind != FW_ATTR_REGION) return scores.items[0];
+    fw_tensor parameters[2 + FW_ATTENTION_RANK];
+    size_t count = 0;
+    FW_EACH (tensor, scores) parameters[count++] = fw_converted(work->graph, *tensor, space->type.dtype);
+    for (int axis = 0; axis < FW_ATTENTION_RANK; axis++) parameters[count++] = space->coordinates[axis];
+    return fw_converted(work->graph, inline_region(work, name, (fw_tensors){parameters, count}), work->working);
+}
+
+fw_tensor fw_modified_scores(const fw_score_space *space, fw_tensor biased) {
+    return through_region(space, "score", FW_TENSORS(biased));
+}
+
+fw_tensor fw_biased_gradients(const fw_score_space *space, fw_tensor gradients, fw_tensor biased) {
+    return through_region(space, "score_gradient", FW_TENSORS(gradients, biased));
 }
 
 static fw_tensor both(fw_graph *graph, fw_tensor a, fw_tensor b) {

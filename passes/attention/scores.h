@@ -13,8 +13,13 @@ typedef struct {
 } fw_score_space;
 
 fw_score_space fw_score_space_of(fw_decomposition *work);
-/* q k^T, scaled, biased and passed through the score region. The result broadcasts to the scores. */
-fw_tensor fw_modified_scores(const fw_score_space *space, fw_tensor products);
+fw_tensor fw_score_scale(const fw_score_space *space);
+/* q k^T, scaled and biased. */
+fw_tensor fw_biased_scores(const fw_score_space *space, fw_tensor products);
+/* Those, passed through the score region. This and the next result broadcast to the scores. */
+fw_tensor fw_modified_scores(const fw_score_space *space, fw_tensor biased);
+/* The gradient for the biased scores, given that for the modified ones. */
+fw_tensor fw_biased_gradients(const fw_score_space *space, fw_tensor gradients, fw_tensor biased);
 /* The keys that the masks, but not the band and the lengths, let each row see. It broadcasts to the scores, and is
  * empty if there is no mask. */
 fw_tensor fw_unmasked_keys(const fw_score_space *space);

@@ -37,7 +37,8 @@ static fw_tensor scores_of(const attention *self) {
     fw_tensor queries = in_groups(work, fw_unpacked(&self->space, self->queries, "q"), "k");
     fw_tensor keys = transposed(graph, in_groups(work, fw_unpacked(&self->space, self->keys, "k"), "k"));
     fw_tensor products = fw_reshaped(graph, working(work, fw_matmul(graph, queries, keys)), self->space.type);
-    return fw_broadcasted(graph, fw_modified_scores(&self->space, products), self->space.type);
+    fw_tensor biased = fw_biased_scores(&self->space, products);
+    return fw_broadcasted(graph, fw_modified_scores(&self->space, biased), self->space.type);
 }
 
 /* v, with zeros for the keys that no row of a head sees: a weight of zero would not hide a NaN in them. */

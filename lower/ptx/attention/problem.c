@@ -46,7 +46,7 @@ static additions add_arithmetic(fw_attention *a) {
     fw_insert_before(a->graph, a->node);
     const fw_score_space space = fw_score_space_of(&work);
     additions added = {stand_in_for_products(&space)};
-    added.scores = fw_modified_scores(&space, added.products);
+    added.scores = fw_modified_scores(&space, fw_biased_scores(&space, added.products));
     added.mask = fw_unmasked_keys(&space);
     added.kept = fw_kept_weights(&space);
     added.dropout_factor = fw_dropout_factor(&space);

@@ -79,9 +79,9 @@ static void load_step(const producer *p, const fw_flash_work *work, int source, 
     fw_dim first_key = fw_size_mul(kernel->sizes, tile, p->m->f->shape->tile_n);
     const fw_site site = fw_source_site(p->m, work, source, first_key);
     const paged_boxes boxes = a->sources[source].page_size ? find_pages(p, work, source, first_key) : (paged_boxes){0};
-    fw_wait_empty(kernel, cursor);
     kb_value full = fw_full_barrier(kernel, cursor);
     KB_IF (k, fw_is_loaded_by_tma(a, source) ? p->is_leader : kb_true(k)) {
+        fw_wait_empty(kernel, cursor);
         if (fw_is_loaded_by_tma(a, source)) ptx_mbarrier_arrive_expecting(k, full, cursor->ring->stage_bytes);
         if (boxes.count)
             load_pages(p, source, site, &boxes);

@@ -32,6 +32,7 @@ struct kb {
     FW_VEC(kb_pending_parameter) parameters;
     kb_scope scope_count;
     int shared_bytes;
+    int gap_start, gap_end; /* the widest stretch of shared memory that alignment has left unused */
     bool uses_libdevice, uses_wgmma;
     char diagnostic[256];
 };

@@ -87,6 +87,22 @@ kb_value kb_parameter(kb *k) { return add_parameter(k, false); }
 kb_value kb_map_parameter(kb *k) { return add_parameter(k, true); }
 int kb_shared_bytes(const kb *k) { return k->shared_bytes; }
 
+/* Barriers between aligned tiles share one gap, rather than each open its own. */
+static int place_in_shared(kb *k, int bytes, int alignment) {
+    int offset = (int)fw_round_up(k->gap_start, alignment);
+    if (offset + bytes <= k->gap_end) {
+        k->gap_start = offset + bytes;
+        return offset;
+    }
+    offset = (int)fw_round_up(k->shared_bytes, alignment);
+    if (offset - k->shared_bytes > k->gap_end - k->gap_start) {
+        k->gap_start = k->shared_bytes;
+        k->gap_end = offset;
+    }
+    k->shared_bytes = offset + bytes;
+    return offset;
+}
+
 kb_value kb_shared(kb *k, int bytes, int alignment) {
     LLVMValueRef memory = LLVMGetNamedGlobal(k->module, "shared_memory");
     if (!memory) {
@@ -94,8 +110,7 @@ kb_value kb_shared(kb *k, int bytes, int alignment) {
         memory = LLVMAddGlobalInAddressSpace(k->module, unsized, "shared_memory", SHARED_ADDRESS_SPACE);
         LLVMSetAlignment(memory, SHARED_ALIGNMENT);
     }
-    int offset = (int)fw_round_up(k->shared_bytes, alignment);
-    k->shared_bytes = offset + bytes;
+    int offset = place_in_shared(k, bytes, alignment);
     LLVMValueRef base = LLVMConstPtrToInt(memory, kb_llvm_type(k, KB_I32));
     return (kb_value){LLVMBuildAdd(k->entry_builder, base, kb_i32(k, offset).ref, ""), KB_I32};
 }
