@@ -64,9 +64,12 @@ static fw_dim count_attention_work(fw_graph *graph, fw_node node) {
     const fw_dim *q = fw_type_of(graph, fw_named_operand(graph, node, "q"))->dims;
     const fw_dim *v = fw_type_of(graph, fw_named_operand(graph, node, "v"))->dims;
     fw_dim keys = fw_scores_type(graph, node).dims[FW_KEY_AXIS];
+    /* The gradients take the scores again, and four more products. */
+    bool is_backward = fw_node_op(graph, node) == FW_OP_ATTENTION_BACKWARD;
+    fw_dim depth = fw_size_mul_add(sizes, q[FW_FEATURE_AXIS], is_backward ? 3 : 1,
+                                   fw_size_mul(sizes, v[FW_FEATURE_AXIS], is_backward ? 2 : 1));
     const fw_dim factors[] = {q[FW_BATCH_AXIS], q[FW_HEAD_AXIS],
-                              count_banded_scores(sizes, fw_band_of(graph, node), q[FW_ROW_AXIS], keys),
-                              fw_size_add(sizes, q[FW_FEATURE_AXIS], v[FW_FEATURE_AXIS])};
+                              count_banded_scores(sizes, fw_band_of(graph, node), q[FW_ROW_AXIS], keys), depth};
     return fw_size_product(sizes, factors, FW_COUNT(factors));
 }
 
@@ -74,7 +77,7 @@ fw_dim fw_count_flops(fw_graph *graph) {
     fw_dim flops = 0;
     FW_EACH_NODE (node, graph) {
         fw_op op = fw_node_op(graph, node);
-        fw_dim work = op == FW_OP_ATTENTION       ? count_attention_work(graph, node)
+        fw_dim work = fw_is_attention(op)         ? count_attention_work(graph, node)
                       : fw_op_has(op, FW_PRODUCT) ? fw_product_work(graph, node)
                                                   : 0;
         flops = add_if_possible(graph->sizes, flops, fw_size_mul(graph->sizes, 2, work));

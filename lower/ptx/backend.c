@@ -4,8 +4,13 @@
 /* Bounds the time that one estimate, and one kernel, takes to make. */
 enum { MAX_FUSED_NODES = 96 };
 
-static const fw_family *const families[] = {&fw_matmul_family,  &fw_scan_family,    &fw_top_k_family,
-                                            &fw_scatter_family, &fw_segment_family, &fw_attention_family};
+static const fw_family *const families[] = {&fw_matmul_family,
+                                            &fw_scan_family,
+                                            &fw_top_k_family,
+                                            &fw_scatter_family,
+                                            &fw_segment_family,
+                                            &fw_attention_family,
+                                            &fw_attention_backward_family};
 
 static const fw_family *family_of(fw_op op) {
     for (size_t i = 0; i < FW_COUNT(families); i++)

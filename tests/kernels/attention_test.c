@@ -37,6 +37,9 @@ static const attention_case cases[] = {
     {QKV_OF("f16", "70", "130", "21"), ")", "computing each element"},
     {"q: f16[1,2,70,192], k: f16[1,2,130,192], v: f16[1,1,130,40]", ")"},
     {"q: f16[1,2,70,1], k: f16[1,2,130,1], v: f16[1,2,130,1]", ")"},
+    {QKV_OF("bf16", "70", "130", "320"), ", causal=top_left)"},
+    {"q: f16[1,4,9,576], k: f16[1,1,200,576], v: f16[1,1,200,520]", ")", "through the workspace"},
+    {QKV, ", half_sums=both)"},
     /* Strides */
     {"q: f16[1,2,72,64] strides[1,4608,1,72], k: f16[1,2,136,64] strides[1,8704,1,136], v: f16[1,2,136,64] "
      "strides[1,8704,1,136], n: i32[1]",
@@ -97,6 +100,8 @@ static const struct {
     {"sm_90", "tile_m=128,tile_n=64,splits=1,queue=1"},
     {"sm_90", "tile_m=128,tile_n=32,overlap=0,pingpong=1,splits=2"},
     {"sm_90", "tile_m=64,tile_n=96,splits=1", FW_STRICT},
+    {"sm_90", "wide=1,tile_m=128,tile_n=96,slice=64,splits=1"},
+    {"sm_89", "wide=1,splits=2"},
     {"sm_80", "splits=1"},
     {"sm_86"},
 };
@@ -106,11 +111,14 @@ static const char *graph_of(const attention_case *c) {
                      c->sizes ? c->sizes : "", c->inputs, c->call);
 }
 
+static bool has_large_heads(const attention_case *c) { return strstr(c->inputs, "320]") || strstr(c->inputs, "576]"); }
+
 START_TEST(each_feature_agrees_on_each_path) {
     const attention_case *c = &cases[_i / FW_COUNT(settings)];
     size_t setting = _i % FW_COUNT(settings);
     const char *knobs = settings[setting].knobs;
     if (strstr(c->inputs, "q: f32") && knobs && strstr(knobs, "overlap")) knobs = "tile_m=128,tile_n=32,splits=2";
+    if (has_large_heads(c) && knobs && !strstr(knobs, "wide")) knobs = "tile_m=64,tile_n=32,splits=1";
     ASSERT_AGREES(.graph = graph_of(c), .target = settings[setting].target, .knobs = knobs,
                   .flags = settings[setting].flags, .sizes = c->values,
                   .method = setting || !c->method ? "flash attention" : c->method, .seed = (uint64_t)_i);
@@ -131,6 +139,9 @@ static const struct {
     {{PACKED, ", q_offsets=qo, kv_offsets=ko)"}, "tile_m=64,tile_n=32,cluster_m=2,queue=1,pack=1"},
     {{POOL("f16", "16"), ", pages=t, kv_lengths=n)"}, "tile_m=64,tile_n=48,cluster_m=2"},
     {{FP8, ")"}, "tile_m=128,tile_n=128,cluster_m=2,queue=1,splits=1"},
+    {{QKV_OF("bf16", "200", "300", "512"), ", causal=bottom_right)"},
+     "wide=1,tile_m=128,tile_n=256,slice=256,cluster_m=2,queue=1,splits=1"},
+    {{QKV_OF("bf16", "130", "100", "320"), ")"}, "wide=0,tile_m=128,tile_n=48,splits=1"},
     {{FP8, ")"}, "tile_m=192,tile_n=64,holds_q=1,splits=1"},
     {{SQUARE, ", causal=top_left)"}, "tile_m=128,tile_n=64,holds_q=1,stages=2,splits=1"},
     {{QKV, ")"}, "tile_m=128,tile_n=64,overlap=0,stages=1,pack=1,holds_q=1"},
@@ -168,7 +179,7 @@ static const struct {
     {"graph f(" QKV_OF("f64", "9", "9", "8") ") { o = attention(q, k, v) return o }", "does not take f64"},
     {"graph f(" SQUARE ") { o = attention(q, k, v) score(s, b, h, r, c) { t = transpose(s) yield t } return o }",
      "other places"},
-    {"graph f(" QKV_OF("f16", "9", "9", "264") ") { o = attention(q, k, v) return o }", "head sizes from 1 to 256"},
+    {"graph f(" QKV_OF("f16", "3", "3", "4104") ") { o = attention(q, k, v) return o }", "head sizes from 1 to 4096"},
 };
 
 START_TEST(what_the_kernel_cannot_take_is_decomposed) {

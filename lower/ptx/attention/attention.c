@@ -1,114 +1,67 @@
-/* The attention family: one persistent kernel, and the small launches before and after it. */
+/* The families of attention and of its gradients. */
 #include "base/integer.h"
-#include "lower/ptx/attention/results.h"
-#include "lower/ptx/attention/roles.h"
-#include "lower/ptx/attention/survey.h"
+#include "lower/ptx/attention/launches.h"
+#include "lower/ptx/family/sweep.h"
+
+enum { MOST_KERNELS = 3 };
 
 typedef struct {
-    fw_attention a;
-    fw_flash_shape shape;
+    int count;
+    fw_attention kernels[MOST_KERNELS];
+    fw_flash_shape shapes[MOST_KERNELS];
 } flash_plan;
 
 /* Of the average sequence. */
 static fw_dim count_rows(const fw_task *task, const fw_attention *a) {
-    fw_dim sequences = a->offsets[FW_QUERIES].id ? fw_size_max(task->sizes, a->scores.dims[FW_BATCH_AXIS], 1) : 1;
-    return fw_size_ceil_div(task->sizes, a->o.dims[FW_ROW_AXIS], sequences);
+    fw_dim sequences = a->offsets[FW_OWN].id ? fw_size_max(task->sizes, a->scores.dims[FW_BATCH_AXIS], 1) : 1;
+    return fw_size_ceil_div(task->sizes, fw_own_dims(a)[FW_ROW_AXIS], sequences);
 }
 
-static fw_status analyse(fw_task *task) {
+static fw_status plan_kernels(fw_task *task, const fw_attention_graph *g, const unsigned *gradients, int count) {
     flash_plan *plan = task->analysis = FW_NEW(task->arena, flash_plan, 1);
-    FW_TRY(fw_read_attention(task, &plan->a));
-    FW_TRY(fw_choose_flash_shape(task, &plan->a, fw_planned(task, count_rows(task, &plan->a)), &plan->shape));
-    task->microseconds = plan->shape.microseconds;
-    return FW_OK;
-}
-
-static const char *describe(const fw_flash *f) {
-    static const char *const engines[] = {"wgmma", "mma.sync", "plain arithmetic, the general way for f32"};
-    static const char *const loaders[] = {"TMA", "cp.async", "cp.async", "computing each element (the general way)"};
-    const fw_attention *a = f->a;
-    fw_text text = {.arena = f->task->job->arena};
-    fw_text_printf(&text, "flash attention in %dx%d tiles by %s", f->shape->tile_m, f->shape->tile_n,
-                   engines[a->engine]);
-    for (int source = 0; source < FW_SOURCES; source++) {
-        const fw_attention_source *s = &a->sources[source];
-        fw_text_printf(&text, "%s %c by %s%s%s", source ? "," : ";", "QKV"[source], s->page_size ? "paged " : "",
-                       loaders[s->feed.loader], s->is_turned_over ? " and transposed in shared memory" : "");
-    }
-    if (a->pack > 1) fw_text_printf(&text, "; %d heads share each tile", a->pack);
-    if (a->mask) fw_text_add(&text, "; a survey of the mask lists the tiles to walk");
-    if (a->promotes) fw_text_add(&text, "; each step's sums are added in f32");
-    if (!fw_dim_is_number(f->grid.splits))
-        fw_text_add(&text, "; keys split as the sizes call for");
-    else if (f->grid.splits > 1)
-        fw_text_printf(&text, "; keys split %d ways and merged by a second launch", (int)f->grid.splits);
-    return fw_text_string(&text);
-}
-
-static fw_status tabulate_sequences(fw_flash *f) {
-    const fw_attention *a = f->a;
-    for (int side = 0; side < 2; side++) {
-        if (!a->offsets[side].id) continue;
-        fw_dim rows = fw_type_of(a->graph, fw_node_input(a->graph, a->node, (size_t)side))->dims[FW_ROW_AXIS];
-        FW_TRY(fw_tabulate_groups(f->task, a->offsets[side], rows, side ? 0 : fw_cluster_rows(a, f->shape),
-                                  side ? "keys" : "queries", &f->sequences[side]));
+    plan->count = count;
+    for (int i = 0; i < count; i++) FW_TRY(fw_read_attention(task, g, gradients[i], &plan->kernels[i]));
+    FW_TRY(fw_check_attention_outputs(task, plan->kernels, count));
+    for (int i = 0; i < count; i++) {
+        fw_attention *a = &plan->kernels[i];
+        FW_TRY(fw_choose_flash_shape(task, a, fw_planned(task, count_rows(task, a)), &plan->shapes[i]));
+        task->microseconds += plan->shapes[i].microseconds;
     }
     return FW_OK;
 }
 
-/* A table of sequences brings a counter that is zero already. */
-static void prepare_queue(fw_flash *f) {
-    f->has_queue = f->shape->queue && fw_most_pieces(f) < INT32_MAX / 2;
-    const fw_array *counter = &f->sequences[!f->a->offsets[FW_QUERIES].id].counter;
-    if (!f->has_queue) return;
-    f->counter = counter->type ? counter->buffer : fw_task_scratch(f->task, sizeof(int32_t));
-    if (!counter->type) fw_task_fill(f->task, f->counter, sizeof(int32_t), 0);
-}
+/* Forward */
 
-static fw_status emit_plan(fw_task *task, const flash_plan *plan) {
-    const fw_attention *a = &plan->a;
-    fw_flash f = {task, a, &plan->shape, fw_flash_grid_of(task, a, &plan->shape)};
-    const char *method = task->unit->method = describe(&f);
-    if (f.grid.items == 0) return FW_OK;
-    for (const fw_expressions *const *set = (const fw_expressions *[]){a->masking, a->lookups, a->results, NULL}; *set;
-         set++)
-        fw_look_up_buffers(task, *set);
-    for (int source = 0; source < FW_SOURCES; source++) fw_look_up_buffers(task, a->sources[source].operand.set);
-    FW_TRY(tabulate_sequences(&f));
-    prepare_queue(&f);
-    if (a->mask) FW_TRY(fw_survey_mask(&f));
-    fw_reserve_parts(&f);
-    task->unit->method = method; /* it gets the registers of the main launch alone */
-    FW_TRY(fw_emit_flash_kernel(&f));
-    method = task->unit->method;
-    FW_TRY(fw_merge_parts(&f));
-    task->unit->method = method;
-    return FW_OK;
+static fw_status analyse_forward(fw_task *task) {
+    fw_attention_graph g;
+    FW_TRY(fw_open_attention(task, &g));
+    return plan_kernels(task, &g, (unsigned[]){FW_FORWARD}, 1);
 }
 
 static fw_status emit_variant(fw_task *task, const flash_plan *plan, fw_dim guard, const char *when) {
     fw_task_begin_variant(task, guard, when);
-    FW_TRY(emit_plan(task, plan));
+    FW_TRY(fw_emit_attention(task, plan->kernels, plan->shapes, NULL));
     FW_LAST(task->unit->variants).method = task->unit->method;
     return FW_OK;
 }
 
 /* Where the number of rows is named, the few that one warpgroup holds get a kernel of their own, as decoding needs. */
-static fw_status emit(fw_task *task) {
+static fw_status emit_forward(fw_task *task) {
     enum { MANY_ROWS = 4096 };
     const flash_plan *typical = task->analysis;
     fw_sizes *sizes = task->sizes;
-    fw_dim rows = count_rows(task, &typical->a);
-    int few = FW_WARPGROUP_ROWS / fw_most_packed_heads(&typical->a);
+    fw_dim rows = count_rows(task, typical->kernels);
+    int few = FW_WARPGROUP_ROWS / fw_most_packed_heads(typical->kernels);
     fw_dim has_many = fw_size_less(sizes, few, rows);
-    if (fw_dim_is_number(has_many) || fw_has_pinned_knob(task->unit->knobs)) return emit_plan(task, typical);
+    if (fw_dim_is_number(has_many) || fw_has_pinned_knob(task->unit->knobs))
+        return fw_emit_attention(task, typical->kernels, typical->shapes, NULL);
 
     bool typically_many = fw_planned(task, has_many);
     flash_plan *other = FW_COPY(task->arena, flash_plan, typical, 1);
     fw_task trial = *task;
     trial.unit = NULL;
     FW_TRY(fw_choose_flash_shape(
-        &trial, &other->a, typically_many ? few : fw_lesser(fw_size_most(sizes, rows), MANY_ROWS), &other->shape));
+        &trial, other->kernels, typically_many ? few : fw_lesser(fw_size_most(sizes, rows), MANY_ROWS), other->shapes));
     const char *method = NULL;
     for (int many = 0; many < 2; many++) {
         bool is_typical = many == typically_many;
@@ -121,4 +74,84 @@ static fw_status emit(fw_task *task) {
     return FW_OK;
 }
 
-const fw_family fw_attention_family = {FW_OP_ATTENTION, analyse, emit};
+const fw_family fw_attention_family = {FW_OP_ATTENTION, analyse_forward, emit_forward};
+
+/* Backward */
+
+/* Empty unless it is written. */
+static fw_tensor bias_gradient_of(const fw_graph *graph, fw_node node) {
+    fw_tensor gradient = fw_gradient_for(graph, node, "bias");
+    return fw_tensor_is_output(graph, gradient) ? gradient : FW_NO_TENSOR;
+}
+
+/* Whether several blocks add to one element of it. */
+static bool shares_bias_gradient(fw_graph *graph, fw_node node) {
+    fw_tensor gradient = bias_gradient_of(graph, node);
+    const fw_type scores = fw_scores_type(graph, node);
+    return gradient.id &&
+           fw_element_count(graph, gradient) != fw_size_product(graph->sizes, scores.dims, FW_ATTENTION_RANK);
+}
+
+/* One kernel takes dk and dv together if they have the same heads, and its registers hold both or neither. */
+static bool joins_dk_and_dv(const fw_task *task, const fw_attention_graph *g) {
+    enum { MOST_HELD_FEATURES = 256 };
+    const fw_dim *k = fw_type_of(g->graph, fw_node_input(g->graph, g->node, FW_KEYS))->dims;
+    const fw_dim *v = fw_type_of(g->graph, fw_node_input(g->graph, g->node, FW_VALUES))->dims;
+    int64_t features = fw_size_most(task->sizes, fw_size_add(task->sizes, k[FW_FEATURE_AXIS], v[FW_FEATURE_AXIS]));
+    return k[FW_HEAD_AXIS] == v[FW_HEAD_AXIS] &&
+           (features <= MOST_HELD_FEATURES || features > (int64_t)2 * MOST_HELD_FEATURES);
+}
+
+static fw_status analyse_backward(fw_task *task) {
+    bool is_shared = shares_bias_gradient(task->body, task->chief);
+    if (is_shared && task->job->options.flags & FW_DETERMINISTIC)
+        return FW_FAIL(FW_UNSUPPORTED,
+                       "the kernel would add up the gradient of a bias that broadcasts in no fixed order");
+    fw_tensor bias_gradient = bias_gradient_of(task->body, task->chief);
+    if (bias_gradient.id && fw_dtype_bits(fw_tensor_type(task->body, bias_gradient)) < 8)
+        return FW_FAIL(FW_UNSUPPORTED, "the attention kernel cannot write a four-bit gradient");
+    if (task->unit && is_shared) task->job->plan.is_repeatable = false;
+    fw_attention_graph g;
+    FW_TRY(fw_open_attention(task, &g));
+    return joins_dk_and_dv(task, &g) ? plan_kernels(task, &g, (unsigned[]){FW_DQ, FW_DK | FW_DV}, 2)
+                                     : plan_kernels(task, &g, (unsigned[]){FW_DQ, FW_DK, FW_DV}, 3);
+}
+
+/* The kernel for dq adds into f32 zeros. Returns the set that then writes those out. */
+static fw_expressions *start_bias_gradient(fw_task *task, fw_tensor gradient, fw_array *sums) {
+    const fw_type *type = fw_type_of(task->body, gradient);
+    fw_expressions *set = fw_expressions_new(task->arena, task->sizes, task->body);
+    const fw_subscript index = fw_add_axes_of(set, type);
+    fw_dim strides[FW_MAX_RANK];
+    fw_row_major_strides(task->sizes, type, strides);
+    fw_dim count = fw_size_product(task->sizes, type->dims, (size_t)type->rank);
+    fw_dim bytes = fw_size_mul(task->sizes, count, sizeof(float));
+    fw_source *source = fw_scratch_source(set, fw_task_scratch(task, bytes), FW_F32, count);
+    *sums = source->array;
+    fw_task_fill(task, sums->buffer, bytes, 0);
+    fw_add_store(set, gradient, &index,
+                 fw_intern_expr(set, (fw_expr){FW_EXPR_LOAD, FW_F32, .source = source,
+                                               .index = fw_offset_of(set, strides, &index, type->rank), .guard = 1}));
+    fw_finish_expressions(set, NULL, true);
+    return set;
+}
+
+static fw_status emit_backward(fw_task *task) {
+    const flash_plan *plan = task->analysis;
+    fw_tensor gradient = bias_gradient_of(task->body, task->chief);
+    fw_array sums;
+    fw_expressions *bias = gradient.id ? start_bias_gradient(task, gradient, &sums) : NULL;
+    fw_text methods = {.arena = task->job->arena};
+    fw_text_add(&methods, "flash attention backward");
+    for (int i = 0; i < plan->count; i++) {
+        task->variant = fw_kernel_label(&plan->kernels[i]);
+        FW_TRY(fw_emit_attention(task, &plan->kernels[i], &plan->shapes[i], bias && i == 0 ? &sums : NULL));
+        fw_text_printf(&methods, "%s %s", i ? ". Then" : ":", task->unit->method);
+    }
+    task->variant = NULL;
+    if (bias) FW_TRY(fw_run_sweep(task, bias, 0, "dbias"));
+    task->unit->method = fw_text_string(&methods);
+    return FW_OK;
+}
+
+const fw_family fw_attention_backward_family = {FW_OP_ATTENTION_BACKWARD, analyse_backward, emit_backward};

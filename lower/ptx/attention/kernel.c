@@ -1,39 +1,54 @@
 /* The frame of an attention kernel: its shared memory, its split into roles, and the walk over the work that they
  * share. */
 #include "base/integer.h"
-#include "lower/ptx/attention/roles.h"
+#include "lower/ptx/attention/consumer.h"
 
 enum { MOST_CLUSTERS = 4096 }; /* more than any card holds at once */
 
-fw_site fw_source_site(const fw_flash_kernel *m, const fw_flash_work *work, int source, fw_dim row) {
+fw_site fw_source_site(const fw_flash_kernel *m, const fw_flash_work *work, int source, fw_dim row, fw_dim feature) {
     fw_sizes *sizes = m->kernel->sizes;
     const fw_attention *a = m->f->a;
     const fw_attention_source *s = &a->sources[source];
-    int side = source != FW_QUERIES;
     fw_site site = {.end = s->operand.set->extents[FW_DEPTH]};
-    site.origin.at[s->row_axis] = fw_size_add(sizes, work->starts[side], row);
+    site.origin.at[s->row_axis] = fw_size_add(sizes, work->starts[s->side], row);
+    site.origin.at[FW_DEPTH + FW_OUTER - s->row_axis] = feature;
     site.origin.at[FW_SOURCE_HEAD] = fw_size_div(sizes, work->head, s->group);
-    site.origin.at[FW_SOURCE_BATCH] = a->offsets[side].id ? 0 : work->batch;
+    site.origin.at[FW_SOURCE_BATCH] = a->offsets[s->side].id ? 0 : work->batch;
     return site;
 }
 
-fw_site fw_query_site(const fw_flash_kernel *m, const fw_flash_work *work, fw_dim consumer) {
+fw_site fw_own_site(const fw_flash_kernel *m, const fw_flash_work *work, int source, fw_dim consumer, fw_dim feature) {
     fw_sizes *sizes = m->kernel->sizes;
-    fw_site site = fw_source_site(m, work, FW_QUERIES, work->own_row);
+    fw_site site = fw_source_site(m, work, source, work->own_row, feature);
     fw_dim *row = &site.origin.at[FW_OUTER];
     *row = fw_size_mul_add(sizes, *row, m->f->a->pack, fw_size_mul(sizes, consumer, FW_WARPGROUP_ROWS));
     return site;
 }
 
-void fw_release_stage(const fw_flash_kernel *m, const fw_cursor *cursor, int blocks, bool lanes_have_read) {
+void fw_release_barrier(const fw_flash_kernel *m, kb_value empty_barrier, int blocks, bool lanes_have_read) {
     fw_kernel *kernel = m->kernel;
     fw_sizes *sizes = kernel->sizes;
-    ptx_address barrier = ptx_shared(fw_empty_barrier(kernel, cursor), 0);
+    ptx_address barrier = ptx_shared(empty_barrier, 0);
     if (blocks > 1)
         barrier = ptx_in_block(kernel->k, barrier, fw_index(kernel, fw_size_mod(sizes, m->lane, blocks), KB_I32));
     if (lanes_have_read) ptx_sync_warp(kernel->k);
     ptx_mbarrier_arrive(kernel->k, barrier, fw_index(kernel, fw_size_less(sizes, m->lane, blocks), KB_PRED));
-    fw_advance(kernel, cursor);
+}
+
+void fw_release_stage(const fw_flash_kernel *m, const fw_cursor *cursor, int blocks, bool lanes_have_read) {
+    fw_release_barrier(m, fw_empty_barrier(m->kernel, cursor), blocks, lanes_have_read);
+    fw_advance(m->kernel, cursor);
+}
+
+void fw_walk_steps(const fw_flash_kernel *m, const fw_flash_work *work, fw_step_visitor *visit, void *context) {
+    fw_kernel *kernel = m->kernel;
+    FW_COUNT_TO(member_counter, kernel, 0, m->f->a->members) {
+        const fw_flash_work member = fw_work_of_member(kernel, m->f, work, member_counter);
+        FW_COUNT_TO(counter, kernel, 0, member.steps) {
+            const fw_flash_step step = fw_step_of(kernel, m->f, &member, fw_bind_below(kernel, counter, member.steps));
+            visit(context, &member, &step);
+        }
+    }
 }
 
 void fw_walk_work(const fw_flash_kernel *m, const fw_walker *walker) {
@@ -67,19 +82,22 @@ void fw_walk_work(const fw_flash_kernel *m, const fw_walker *walker) {
     }
 }
 
-/* Each block of a cluster loads a slice of K and V for all. */
-static fw_feed_loader start_loader(fw_kernel *kernel, const fw_flash *f, int source) {
+/* Each block of a cluster loads a slice of the walked sources for all. */
+static fw_feed_loader start_loader(fw_kernel *kernel, const fw_flash *f, int source, fw_mma_operand operand) {
     const fw_attention_source *s = &f->a->sources[source];
     fw_feed_loader loader = {
         kernel, .feed = &s->feed,
         .team = {fw_size_mod(kernel->sizes, kernel->thread, PTX_WARPGROUP), .threads = PTX_WARPGROUP},
-        .tile = fw_landing_tile(f->a, f->shape, source).tile, .sharers = source == FW_QUERIES ? 1 : f->shape->cluster};
+        .tile = operand.tile, .sharers = s->side == FW_OWN ? 1 : f->shape->cluster};
     if (s->feed.loader != FW_LOAD_BY_TMA) return loader;
     loader.map = fw_strided_map(kernel, &s->feed.strided, &loader.tile,
                                 (int)fw_gcd(loader.tile.rows / loader.sharers, s->page_size));
+    KB_IF (kernel->k, fw_index(kernel, fw_size_less(kernel->sizes, kernel->thread, 1), KB_PRED)) {
+        ptx_prefetch_map(kernel->k, loader.map);
+    }
     /* Only one tile of rows reads these keys, and no other head does. */
     loader.is_read_once =
-        source != FW_QUERIES && s->group == f->a->pack &&
+        s->side == FW_WALKED && !f->a->gradients && s->group == f->a->pack &&
         fw_size_most(kernel->sizes, f->a->scores.dims[FW_ROW_AXIS]) <= fw_cluster_rows(f->a, f->shape);
     if (loader.sharers == 1) return loader;
     loader.slice = fw_whole_block(kernel).block;
@@ -87,23 +105,40 @@ static fw_feed_loader start_loader(fw_kernel *kernel, const fw_flash *f, int sou
     return loader;
 }
 
-static void make_rings(fw_flash_kernel *m) {
+static int count_consumer_warps(const fw_flash *f) { return f->shape->consumers * FW_WARPGROUP_WARPS; }
+
+static void make_source_rings(fw_flash_kernel *m) {
     const fw_attention *a = m->f->a;
     const fw_flash_shape *shape = m->f->shape;
-    int warps = shape->consumers * FW_WARPGROUP_WARPS;
     for (int source = 0; source < FW_SOURCES; source++) {
+        const fw_attention_source *s = &a->sources[source];
+        if (!s->is_used) continue;
         const fw_feed_loader *loader = &m->loaders[source];
-        bool is_query = source == FW_QUERIES;
+        m->loaders[source] = start_loader(m->kernel, m->f, source, fw_scoring_tile(a, shape, source));
         m->rings[source] =
-            fw_ring_new(m->kernel, is_query ? shape->q_stages : shape->stages,
-                        fw_shared_tile_bytes(&loader->tile) * (is_query ? shape->consumers : 1),
-                        fw_is_loaded_by_tma(a, source) ? 1 : PTX_WARPGROUP,
-                        (a->sources[source].is_turned_over ? FW_TURNING_WARPS : warps) * loader->sharers);
+            fw_ring_new(m->kernel, s->side == FW_OWN ? shape->own_stages : shape->stages,
+                        fw_shared_tile_bytes(&loader->tile) * (s->side == FW_OWN ? shape->consumers : 1),
+                        fw_count_arrivals(1U << s->feed.loader),
+                        (s->is_turned_over ? FW_HELPING_WARPS : count_consumer_warps(m->f)) * loader->sharers);
     }
     if (!a->sources[FW_VALUES].is_turned_over) return;
-    const fw_shared_tile tile = fw_source_tile(a, shape, FW_VALUES).tile;
-    m->turned =
-        fw_ring_new(m->kernel, FW_TURNED_STAGES, fw_shared_tile_bytes(&tile), FW_TURNING_WARPS * PTX_WARP, warps);
+    const fw_shared_tile tile = fw_summed_tile(a, shape, FW_VALUES).tile;
+    m->turned = fw_ring_new(m->kernel, FW_TURNED_STAGES, fw_shared_tile_bytes(&tile), FW_HELPING_WARPS * PTX_WARP,
+                            count_consumer_warps(m->f));
+}
+
+static void make_chunk_ring(fw_flash_kernel *m) {
+    const fw_attention *a = m->f->a;
+    const fw_flash_shape *shape = m->f->shape;
+    for (int i = 0; i < 2 * a->product_count; i++) {
+        int source = a->products[i / 2][i % 2];
+        m->loaders[source] = start_loader(m->kernel, m->f, source, fw_scoring_tile(a, shape, source));
+    }
+    for (int i = 0; i < a->result_count; i++)
+        m->slice_loaders[i] =
+            start_loader(m->kernel, m->f, a->results[i].source, fw_summed_tile(a, shape, a->results[i].source));
+    m->chunks = fw_ring_new(m->kernel, shape->stages, shape->stage_bytes, fw_count_arrivals(fw_producer_loaders(a)),
+                            count_consumer_warps(m->f) * shape->cluster);
 }
 
 static void set_up(fw_flash_kernel *m) {
@@ -119,15 +154,12 @@ static void set_up(fw_flash_kernel *m) {
     m->pieces = fw_size_mul(sizes, f->grid.items, m->splits);
     if (!fw_dim_is_number(m->pieces))
         m->pieces = fw_bind_index(kernel, fw_index(kernel, m->pieces, KB_I64), fw_most_pieces(f));
-    for (int source = 0; source < FW_SOURCES; source++) m->loaders[source] = start_loader(kernel, f, source);
-    make_rings(m);
+    (f->a->is_wide ? make_chunk_ring : make_source_rings)(m);
+    if (fw_streams_statistics(f->a))
+        m->statistics = fw_ring_new(kernel, FW_STATISTICS_STAGES, FW_STATISTICS_BYTES * f->shape->tile_n,
+                                    fw_count_statisticians(f->a), count_consumer_warps(f));
     if (f->has_queue)
-        m->queue =
-            fw_queue_new(kernel, f->counter, f->shape->consumers * FW_WARPGROUP_WARPS + fw_count_flash_producers(f->a));
-    KB_IF (k, fw_index(kernel, fw_size_less(sizes, kernel->thread, 1), KB_PRED)) {
-        for (int source = 0; source < FW_SOURCES; source++)
-            if (m->loaders[source].map.ref) ptx_prefetch_map(k, m->loaders[source].map);
-    }
+        m->queue = fw_queue_new(kernel, f->counter, count_consumer_warps(f) + fw_count_flash_producers(f->a));
     const fw_team block = fw_whole_block(kernel);
     if (f->shape->cluster > 1)
         ptx_sync_cluster(k);
@@ -135,13 +167,20 @@ static void set_up(fw_flash_kernel *m) {
         fw_sync_team(kernel, &block);
 }
 
+/* Each block of a wide kernel has its own part of the workspace. */
+fw_dim fw_count_flash_blocks(const fw_flash *f) {
+    fw_sizes *sizes = f->task->sizes;
+    int most = f->a->is_wide ? f->task->target->multiprocessors / f->shape->cluster : MOST_CLUSTERS;
+    return fw_size_mul(sizes, fw_size_min(sizes, fw_size_mul(sizes, f->grid.items, f->grid.splits), most),
+                       f->shape->cluster);
+}
+
 fw_status fw_emit_flash_kernel(const fw_flash *f) {
     fw_task *task = f->task;
     fw_sizes *sizes = task->sizes;
     const fw_flash_shape *shape = f->shape;
-    fw_dim clusters = fw_size_min(sizes, fw_size_mul(sizes, f->grid.items, f->grid.splits), MOST_CLUSTERS);
-    fw_kernel *kernel = fw_task_kernel(task, f->a->scoring, (1 + shape->consumers) * PTX_WARPGROUP,
-                                       fw_size_mul(sizes, clusters, shape->cluster));
+    fw_kernel *kernel =
+        fw_task_kernel(task, f->a->scoring, (1 + shape->consumers) * PTX_WARPGROUP, fw_count_flash_blocks(f));
     kb *k = kernel->k;
     kernel->launch.cluster = shape->cluster;
     kernel->launch.is_persistent = true;
@@ -154,7 +193,7 @@ fw_status fw_emit_flash_kernel(const fw_flash *f) {
         fw_run_flash_producers(&m);
         kb_else(k);
         if (shape->producer_registers) ptx_set_register_count(k, shape->consumer_registers, true);
-        fw_run_flash_consumers(&m);
+        (f->a->is_wide ? fw_consume_wide : f->a->gradients ? fw_consume_backward : fw_consume_forward)(&m);
     }
     return fw_task_launch(task, kernel, NULL);
 }

@@ -27,46 +27,72 @@ static double tensor_clocks(const fw_task *task, const fw_attention *a, const fw
                       ? 64
                       : target->flops_per_microsecond / target->multiprocessors / clocks_per_microsecond;
     double clocks = 0;
-    for (int source = FW_KEYS; source <= FW_VALUES; source++)
-        clocks += 2.0 * shape->tile_m * shape->tile_n * fw_padded_features(a, source) / rate /
-                  (fw_dtype_bits(fw_source_type(a, source)) == 8 ? 2 : 1);
-    /* Narrow products spend their time reading Q from shared memory. */
-    return clocks * (1 + 8.0 / shape->tile_n);
+    for (int i = 0; i < a->product_count + a->result_count; i++) {
+        int source = i < a->product_count ? a->products[i][FW_WALKED] : a->results[i - a->product_count].source;
+        double speed = rate * (fw_dtype_bits(fw_source_type(a, source)) == 8 ? 2 : 1);
+        /* A narrow product along the features spends its time reading the own side from shared memory. */
+        double waste = i < a->product_count ? fmax(1 + 16.0 / shape->tile_n, 0.75 + 32.0 / shape->tile_n) : 1;
+        clocks += 2.0 * shape->tile_m * shape->tile_n * fw_padded_features(a, source) * waste / speed;
+    }
+    return clocks;
 }
 
 static double loading_clocks(const fw_attention *a, const fw_flash_shape *shape, int source) {
-    const fw_shared_tile tile = fw_landing_tile(a, shape, source).tile;
     const fw_attention_source *s = &a->sources[source];
-    double elements = (double)tile.rows * tile.columns / PTX_WARPGROUP; /* for each thread */
-    double bytes = fw_shared_tile_bytes(&tile);
-    if (s->feed.loader == FW_LOAD_BY_TMA) return bytes / shape->cluster / l2_bytes_per_clock;
-    if (s->feed.loader == FW_LOAD_BY_COPY) return bytes / l2_bytes_per_clock * FW_VECTOR_BYTES / s->feed.copy_bytes;
-    return elements * (load_latency_clocks / 32 + 2 * s->operand.weight);
+    double elements = (double)(s->side == FW_OWN ? shape->tile_m : shape->tile_n) * fw_padded_features(a, source);
+    double clocks = elements * fw_dtype_bits(fw_source_type(a, source)) / 8 / l2_bytes_per_clock;
+    if (s->feed.loader == FW_LOAD_BY_TMA) return clocks / (s->side == FW_OWN ? 1 : shape->cluster);
+    if (s->feed.loader == FW_LOAD_BY_COPY) return clocks * FW_VECTOR_BYTES / s->feed.copy_bytes;
+    return elements / PTX_WARPGROUP * (load_latency_clocks / 32 + 2 * s->operand.weight);
+}
+
+static double streaming_clocks(const fw_attention *a, const fw_flash_shape *shape) {
+    if (!a->is_wide) return loading_clocks(a, shape, a->walked[0]) + loading_clocks(a, shape, a->walked[1]);
+    double clocks = 0;
+    for (int i = 0; i < 2 * a->product_count; i++) clocks += loading_clocks(a, shape, a->products[i / 2][i % 2]);
+    for (int i = 0; i < a->result_count; i++) clocks += loading_clocks(a, shape, a->results[i].source);
+    return clocks;
+}
+
+/* A wide kernel writes each weight once, and reads it for each slice. */
+static double replay_clocks(const fw_task *task, const fw_attention *a, const fw_flash_shape *shape) {
+    double passes = 0;
+    for (int i = 0; i < a->result_count && a->is_wide; i++)
+        passes += 1 + (double)fw_divide_up(fw_padded_features(a, a->results[i].source), shape->slice);
+    double bytes_per_clock =
+        task->target->bytes_per_microsecond / task->target->multiprocessors / clocks_per_microsecond;
+    return passes * shape->consumers * PTX_WARPGROUP * fw_weight_words(a, shape) * 4 / bytes_per_clock;
+}
+
+/* The share of the shorter of a step's products and its softmax that the longer does not hide. */
+static double exposed_share(const fw_attention *a, const fw_flash_shape *shape) {
+    if (a->engine != FW_MMA_WARPGROUP || a->is_wide) return 1.2 / shape->consumers;
+    return (shape->overlap ? 0.5 : 1) / (shape->consumers * shape->consumers);
 }
 
 static double clocks_of_step(const fw_task *task, const fw_attention *a, const fw_flash_shape *shape) {
     double tensor = tensor_clocks(task, a, shape);
     double each = softmax_instructions + weight_along(a->scoring, 1U << FW_KEY_AXIS) +
                   weight_along(a->masking, 1U << FW_KEY_AXIS) / 2;
-    double scalar = shape->tile_m * (shape->tile_n * each + fw_padded_features(a, FW_VALUES)) / PTX_WARPGROUP;
-    double exposed = a->engine != FW_MMA_WARPGROUP ? 1.2 / shape->consumers
-                                                   : (shape->overlap ? 0.5 : 1) / (shape->consumers * shape->consumers);
-    double computing = fmax(tensor, scalar) + exposed * fmin(tensor, scalar) + step_clocks / shape->consumers;
-    double loading = loading_clocks(a, shape, FW_KEYS) + loading_clocks(a, shape, FW_VALUES);
+    double scalar = shape->tile_m * (shape->tile_n * each + fw_padded_features(a, a->results->source)) / PTX_WARPGROUP;
+    double computing =
+        fmax(tensor, scalar) + exposed_share(a, shape) * fmin(tensor, scalar) + step_clocks / shape->consumers;
+    double replay = replay_clocks(task, a, shape);
+    double loading = fmax(streaming_clocks(a, shape), replay);
     if (shape->stages == 1) return computing + loading + load_latency_clocks;
-    return fmax(computing, loading) + 0.05 * fmin(computing, loading);
+    return fmax(computing, loading) + 0.05 * fmin(computing, loading) + 0.25 * replay;
 }
 
+/* Those of the tile in the middle. */
 static double mean_steps(const fw_attention *a, const fw_flash_shape *shape, double rows, double keys) {
+    const fw_band *band = &a->band;
     double span = fmin(fw_cluster_rows(a, shape), rows);
-    double lead = a->band.ends_together ? keys - rows : 0;
-    double seen = keys;
-    if (a->band.limits_after) seen = fmin(keys, fmax(lead + (rows + span) / 2 + (double)a->band.after, 0));
-    if (a->band.limits_before && a->band.limits_after)
-        seen = fmin(seen, (double)(a->band.before + a->band.after) + span);
-    bool is_aligned =
-        !a->band.limits_after || (fw_cluster_rows(a, shape) % shape->tile_n == 0 && !a->band.limits_before);
-    return is_aligned ? ceil(seen / shape->tile_n) : seen / shape->tile_n + 0.5;
+    double diagonal = (band->ends_together ? keys - rows : 0) + rows / 2;
+    double first = band->limits_before ? fmax(diagonal - span / 2 - (double)band->before, 0) : 0;
+    double end = band->limits_after ? fmin(diagonal + span / 2 + (double)band->after, keys) : keys;
+    double steps = fmax(end - first, 0) / shape->tile_n;
+    if (!band->limits_before && !band->limits_after) return ceil(steps);
+    return fw_cluster_rows(a, shape) % shape->tile_n ? steps + 0.5 * (band->limits_before + band->limits_after) : steps;
 }
 
 /* The share of the work that a mask's blocks leave, once they are rounded out to tiles. */
@@ -75,7 +101,7 @@ static double rounding_of_blocks(const fw_attention *a, const fw_flash_shape *sh
     const int tile[] = {fw_cluster_rows(a, shape), shape->tile_n};
     double growth = 1;
     for (size_t i = 0; i < block.count; i++)
-        if (block.items[i] >= 32 && block.items[i] % tile[i]) growth *= 1.5;
+        if (block.items[i] >= 32 && block.items[i] % tile[i ^ a->is_transposed]) growth *= 1.5;
     return growth;
 }
 
@@ -83,17 +109,22 @@ double fw_model_attention(const fw_task *task, const fw_attention *a, const fw_f
     const fw_flash_grid grid = fw_flash_grid_of(task, a, shape);
     double sequences = (double)fw_planned(task, a->scores.dims[FW_BATCH_AXIS]);
     double keys = (double)fw_planned(task, a->scores.dims[FW_KEY_AXIS]);
-    if (a->offsets[FW_KEYS].id)
+    if (a->offsets[FW_WALKED].id)
         keys = fmin(keys,
-                    (double)fw_planned(task, a->sources[FW_KEYS].operand.set->extents[FW_OUTER]) / fmax(sequences, 1));
+                    (double)fw_planned(task, fw_source_shape(a, a->walked[0])->dims[FW_ROW_AXIS]) / fmax(sequences, 1));
     double splits = (double)fw_planned(task, grid.splits);
     double items = sequences * (double)fw_planned(task, grid.head_groups) * splits *
                    (double)fw_divide_up(rows, fw_cluster_rows(a, shape));
     double waves = items * shape->cluster / task->target->multiprocessors;
-    waves = a->band.limits_after && waves > 2 ? waves + 0.25 : ceil(waves);
+    waves = (a->band.limits_after || a->band.limits_before) && waves > 2 ? waves + 0.25 : ceil(waves);
     double steps = mean_steps(a, shape, (double)rows, keys) / splits * rounding_of_blocks(a, shape);
-    double ends = item_clocks + weight_along(a->results, 1U << FW_FEATURE_AXIS) * fw_padded_features(a, FW_VALUES);
-    if (!fw_is_loaded_by_tma(a, FW_QUERIES)) ends += loading_clocks(a, shape, FW_QUERIES);
+    double ends = item_clocks;
+    for (const fw_attention_result *result = a->results; result < a->results + a->result_count; result++)
+        ends += weight_along(result->set, 1U << FW_FEATURE_AXIS) * fw_padded_features(a, result->source);
+    for (int i = 0; i < a->product_count; i++)
+        if (!fw_is_loaded_by_tma(a, a->products[i][FW_OWN]))
+            ends += loading_clocks(a, shape, a->products[i][FW_OWN]) / shape->consumers;
+    steps *= (double)fw_planned(task, a->members);
     double computing = waves * (steps * clocks_of_step(task, a, shape) + ends) / clocks_per_microsecond;
     double moving = fw_transfer_microseconds(task);
     int launches = 1 + (splits > 1) + 2 * (a->mask != NULL);

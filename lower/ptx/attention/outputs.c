@@ -1,8 +1,8 @@
-/* Where each output of the body is written, given the place of o's element that it comes from. */
+/* Where each output of the body is written, given the place of the result's element that it comes from. */
 #include "lower/ptx/attention/problem.h"
 #include "lower/ptx/expression/space.h"
 
-/* This only proposes an index. The expressions prove that o is then read where it is computed. */
+/* This only proposes an index. The expressions prove that the result is then read where it is computed. */
 static const fw_subscript *carry_forward(fw_expressions *set, const fw_node_data *node, const fw_subscript **known) {
     const fw_type *to = fw_type_of(set->body, node->results.items[0]);
     fw_subscript *index = FW_NEW(set->arena, fw_subscript, 1);
@@ -18,29 +18,59 @@ static const fw_subscript *carry_forward(fw_expressions *set, const fw_node_data
     return NULL;
 }
 
-fw_status fw_find_attention_outputs(fw_task *task, fw_attention *a) {
-    fw_subscript coordinates;
-    fw_expressions *set = a->results = fw_set_over(task, a->graph, &a->o, &coordinates);
-    const fw_subscript **known = FW_NEW(task->arena, const fw_subscript *, fw_tensor_id_limit(a->graph));
-    fw_tensors results = fw_node_results(a->graph, a->node);
-    fw_subscript own[2];
-    for (size_t i = 0; i < results.count; i++) {
-        own[i] = fw_broadcast_index(fw_type_of(a->graph, results.items[i]), &coordinates, FW_ATTENTION_RANK);
-        known[results.items[i].id] = &own[i];
-        *(i ? &a->lse_anchor : &a->o_anchor) = fw_add_anchor(set, results.items[i], &own[i], FW_F32, NULL)->result;
-    }
+/* By tensor, the index of each that follows from those that are known already. */
+static void follow(const fw_attention *a, fw_expressions *set, const fw_subscript **known) {
     for (fw_node node = fw_next_node(a->graph, a->node); node.id; node = fw_next_node(a->graph, node))
         known[fw_node_result(a->graph, node, 0).id] = carry_forward(set, fw_node_at(a->graph, node), known);
+}
 
+static fw_expr *anchor(fw_expressions *set, fw_tensor tensor, const fw_subscript *coordinates,
+                       const fw_subscript **known) {
+    if (!tensor.id) return NULL;
+    const fw_subscript own = fw_broadcast_index(fw_type_of(set->body, tensor), coordinates, FW_ATTENTION_RANK);
+    known[tensor.id] = FW_COPY(set->arena, fw_subscript, &own, 1);
+    return fw_add_anchor(set, tensor, &own, FW_F32, NULL)->result;
+}
+
+static fw_status find_stores(fw_task *task, const fw_attention *a, fw_attention_result *result) {
+    fw_subscript coordinates;
+    fw_expressions *set = result->set = fw_set_over(task, a->graph, &result->type, &coordinates);
+    const fw_subscript **known = FW_NEW(task->arena, const fw_subscript *, fw_tensor_id_limit(a->graph));
+    result->anchor = anchor(set, result->tensor, &coordinates, known);
+    result->lse_anchor = anchor(set, fw_named_result(a->graph, a->node, "lse"), &coordinates, known);
+    follow(a, set, known);
     FW_EACH (output, a->graph->outputs) {
-        const char *label = fw_tensor_label(task->arena, a->graph, *output);
-        if (!known[output->id])
-            return FW_FAIL(FW_UNSUPPORTED, "%s does not follow attention element by element", label);
+        if (!known[output->id]) continue;
         if (fw_dtype_bits(fw_tensor_type(a->graph, *output)) < 8)
-            return FW_FAIL(FW_UNSUPPORTED, "the attention kernel cannot write the four-bit %s", label);
+            return FW_FAIL(FW_UNSUPPORTED, "the attention kernel cannot write the four-bit %s",
+                           fw_tensor_label(task->arena, a->graph, *output));
         fw_add_store(set, *output, known[output->id], fw_element(set, *output, known[output->id]));
     }
     fw_finish_expressions(set, NULL, task->is_strict);
     fw_forbid_overwritten_loads(set);
     return fw_refusal_of(set);
+}
+
+fw_status fw_find_attention_outputs(fw_task *task, fw_attention *a) {
+    for (int i = 0; i < a->result_count; i++) FW_TRY(find_stores(task, a, &a->results[i]));
+    return FW_OK;
+}
+
+static bool is_stored(const fw_attention *a, fw_tensor output) {
+    for (int i = 0; i < a->result_count; i++)
+        FW_EACH (store, a->results[i].set->stores)
+            if (store->target->tensor.id == output.id) return true;
+    return false;
+}
+
+fw_status fw_check_attention_outputs(const fw_task *task, const fw_attention *kernels, int count) {
+    const fw_graph *graph = kernels->graph;
+    FW_EACH (output, graph->outputs) {
+        bool is_written = kernels->gradients && output->id == fw_gradient_for(graph, kernels->node, "bias").id;
+        for (int i = 0; i < count; i++) is_written |= is_stored(&kernels[i], *output);
+        if (!is_written)
+            return FW_FAIL(FW_UNSUPPORTED, "%s does not follow attention element by element",
+                           fw_tensor_label(task->arena, graph, *output));
+    }
+    return FW_OK;
 }

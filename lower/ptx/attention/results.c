@@ -21,7 +21,7 @@ static kb_value real(kb *k, double value) { return kb_real(k, KB_F32, value); }
 
 /* What turns a row's sums into its results. */
 static kb_value normaliser(kb *k, const fw_attention *a, const fw_row_totals *row) {
-    if (!a->has_softmax) return row->factor;
+    if (!fw_normalises(a)) return row->factor;
     kb_value is_empty = kb_eq(k, row->total, real(k, 0));
     return kb_select(k, is_empty, real(k, 0), kb_div(k, row->factor, row->total));
 }
@@ -30,15 +30,17 @@ static kb_value log_sum_of(kb *k, const fw_row_totals *row) {
     return kb_add(k, row->peak, kb_libdevice(k, "log", &row->total, 1));
 }
 
-static fw_batch *result_batch(fw_kernel *kernel, const fw_attention *a, const fw_point *points, int count,
+static fw_batch *result_batch(fw_kernel *kernel, const fw_attention_result *result, const fw_point *points, int count,
                               fw_dim end_row) {
-    fw_batch *batch = fw_batch_new(kernel, a->results, FW_COPY(kernel->arena, fw_point, points, count), count);
+    fw_batch *batch = fw_batch_new(kernel, result->set, FW_COPY(kernel->arena, fw_point, points, count), count);
     batch->known_inside = 1U << FW_BATCH_AXIS | 1U << FW_HEAD_AXIS;
     batch->end.at[FW_ROW_AXIS] = end_row;
     return batch;
 }
 
-static fw_dim count_rows(const fw_flash *f) { return fw_size_product(f->task->sizes, f->a->o.dims, FW_FEATURE_AXIS); }
+static fw_dim count_rows(const fw_flash *f) {
+    return fw_size_product(f->task->sizes, fw_own_dims(f->a), FW_FEATURE_AXIS);
+}
 static fw_dim are_keys_split(fw_sizes *sizes, fw_dim splits) { return fw_size_at_least(sizes, splits, 2); }
 
 void fw_reserve_parts(fw_flash *f) {
@@ -59,16 +61,18 @@ void fw_reserve_parts(fw_flash *f) {
 typedef struct {
     fw_kernel *kernel;
     const fw_flash *f;
-    fw_point *points; /* of o */
+    const fw_attention_result *result;
+    fw_dim feature; /* the first */
+    fw_point *points;
     int count;
     fw_dim end_row;
     const kb_value *sums;
     fw_row_totals totals[FW_THREAD_ROWS];
 } finisher;
 
-static bool is_stored_in_vectors(const fw_attention *a, const fw_store *store) {
+static bool is_stored_in_vectors(fw_expressions *set, const fw_store *store) {
     return fw_dtype_bits(store->target->array.type) == 16 && store->target->array.alignment >= FW_VECTOR_BYTES &&
-           fw_steps_within_runs(a->results, store->offset, FW_FEATURE_AXIS, VECTOR, 1, NULL);
+           fw_steps_within_runs(set, store->offset, FW_FEATURE_AXIS, VECTOR, 1, NULL);
 }
 
 /* A lane holds pairs of features, and would write a few bytes to each of many sectors. So each quad trades them first.
@@ -79,7 +83,8 @@ static void store_vectors(const finisher *t, fw_batch *batch, const fw_store *st
     fw_dtype type = store->target->array.type;
     bool rounds = false;
     const kb_value *values = fw_batch_stored_values(batch, store->value, &rounds);
-    fw_dim feature = fw_size_mul_add(sizes, fw_size_mod(sizes, kernel->thread, 4), VECTOR, 2 * (int64_t)first_register);
+    fw_dim feature = fw_size_mul_add(sizes, fw_size_mod(sizes, kernel->thread, 4), VECTOR,
+                                     fw_size_add(sizes, t->feature, 2 * (int64_t)first_register));
     for (ptrdiff_t row = 0; row < FW_THREAD_ROWS; row++) {
         kb_value words[4];
         for (ptrdiff_t block = 0; block < 4; block++)
@@ -93,19 +98,19 @@ static void store_vectors(const finisher *t, fw_batch *batch, const fw_store *st
             vector[i] = fw_unpack(kernel, type, words, i);
         }
         const fw_place *places =
-            fw_batch_store_places(result_batch(kernel, t->f->a, points, VECTOR, t->end_row), store);
+            fw_batch_store_places(result_batch(kernel, t->result, points, VECTOR, t->end_row), store);
         fw_store_elements(kernel, &store->target->array, places, VECTOR, vector, false);
     }
 }
 
 static void store_results(const finisher *t) {
     kb *k = t->kernel->k;
-    const fw_attention *a = t->f->a;
+    const fw_attention_result *result = t->result;
     kb_value normalisers[FW_THREAD_ROWS];
     kb_value log_sums[FW_THREAD_ROWS];
     for (int row = 0; row < FW_THREAD_ROWS; row++) {
-        normalisers[row] = normaliser(k, a, &t->totals[row]);
-        log_sums[row] = a->lse_anchor ? log_sum_of(k, &t->totals[row]) : (kb_value){0};
+        normalisers[row] = normaliser(k, t->f->a, &t->totals[row]);
+        log_sums[row] = result->lse_anchor ? log_sum_of(k, &t->totals[row]) : (kb_value){0};
     }
     for (int first = 0; first < t->count; first += SLICE_REGISTERS) {
         int count = (int)fw_lesser(SLICE_REGISTERS, t->count - first);
@@ -115,11 +120,11 @@ static void store_results(const finisher *t) {
             o[r] = kb_mul(k, t->sums[first + r], normalisers[fw_row_of_register(r)]);
             lse[r] = log_sums[fw_row_of_register(r)];
         }
-        fw_batch *batch = result_batch(t->kernel, a, &t->points[first], count, t->end_row);
-        fw_batch_bind(batch, a->o_anchor, o);
-        if (a->lse_anchor) fw_batch_bind(batch, a->lse_anchor, lse);
-        FW_EACH (store, a->results->stores) {
-            if (count == SLICE_REGISTERS && is_stored_in_vectors(a, store))
+        fw_batch *batch = result_batch(t->kernel, result, &t->points[first], count, t->end_row);
+        fw_batch_bind(batch, result->anchor, o);
+        if (result->lse_anchor) fw_batch_bind(batch, result->lse_anchor, lse);
+        FW_EACH (store, result->set->stores) {
+            if (count == SLICE_REGISTERS && is_stored_in_vectors(result->set, store))
                 store_vectors(t, batch, store, first);
             else
                 fw_batch_store(batch, (const fw_store *[]){store}, 1);
@@ -138,7 +143,7 @@ static void store_parts(const finisher *t, fw_dim split) {
         const fw_dim *at = t->points[2 * (ptrdiff_t)row].at;
         fw_dim part = split;
         for (int axis = 0; axis < FW_FEATURE_AXIS; axis++)
-            part = fw_size_mul_add(sizes, part, f->a->o.dims[axis], at[axis]);
+            part = fw_size_mul_add(sizes, part, fw_own_dims(f->a)[axis], at[axis]);
         parts[row] = (fw_place){fw_settle_index(kernel, part), fw_size_less(sizes, at[FW_ROW_AXIS], t->end_row)};
         fw_dim is_writer = fw_size_mul(sizes, parts[row].guard, fw_size_less(sizes, at[FW_FEATURE_AXIS], 1));
         for (int i = 0; i < STATISTICS; i++)
@@ -150,19 +155,22 @@ static void store_parts(const finisher *t, fw_dim split) {
         places[r] = parts[fw_row_of_register(r)];
         places[r].offset = fw_size_mul_add(sizes, places[r].offset, fw_padded_features(f->a, FW_VALUES),
                                            t->points[r].at[FW_FEATURE_AXIS]);
+        places[r].guard =
+            fw_size_mul(sizes, places[r].guard,
+                        fw_size_less(sizes, t->points[r].at[FW_FEATURE_AXIS], fw_padded_features(f->a, FW_VALUES)));
         values[r] = kb_mul(kernel->k, t->sums[r], t->totals[fw_row_of_register(r)].factor);
     }
     fw_store_elements(kernel, &f->partial_sums, places, t->count, values, false);
 }
 
-/* Rows of padding have been computed like any other, from whatever Q holds there. */
-static void clear_dead_rows(finisher *t, const fw_softmax *s) {
+/* Rows of padding have been computed like any other, from whatever their source holds there. */
+static void clear_dead_rows(finisher *t, const fw_thread_rows *rows) {
     kb *k = t->kernel->k;
     kb_value is_live[FW_THREAD_ROWS];
     for (int row = 0; row < FW_THREAD_ROWS; row++) {
         fw_row_totals *totals = &t->totals[row];
         is_live[row] = fw_index(
-            t->kernel, fw_size_less(t->kernel->sizes, s->rows[row].at[FW_ROW_AXIS], s->work->lengths[FW_QUERIES]),
+            t->kernel, fw_size_less(t->kernel->sizes, rows->points[row].at[FW_ROW_AXIS], rows->work.lengths[FW_OWN]),
             KB_PRED);
         totals->peak = kb_select(k, is_live[row], totals->peak, real(k, -INFINITY));
         totals->total = kb_select(k, is_live[row], totals->total, real(k, 0));
@@ -173,33 +181,43 @@ static void clear_dead_rows(finisher *t, const fw_softmax *s) {
     t->sums = sums;
 }
 
-void fw_finish_rows(const fw_softmax *s, const fw_mma *product, const kb_value *sums, fw_dim splits) {
-    fw_kernel *kernel = s->kernel;
-    fw_sizes *sizes = kernel->sizes;
-    const fw_attention *a = s->f->a;
-    const fw_flash_work *work = s->work;
-    fw_dim end = work->room;
-    if (s->f->shape->tile_m % a->pack)
-        end = fw_size_min(sizes, end, fw_size_add(sizes, work->own_row, fw_block_rows(a, s->f->shape)));
-    finisher t = {kernel,
-                  s->f,
-                  fw_layout_points(kernel->arena, sizes, &product->layout, &product->team, NULL),
-                  product->layout.count[FW_REGISTERS],
-                  fw_size_add(sizes, work->starts[FW_QUERIES], end),
-                  sums};
-    for (int r = 0; r < t.count; r++) {
-        fw_point point = s->rows[fw_row_of_register(r)];
-        if (a->offsets[FW_QUERIES].id) point.at[FW_BATCH_AXIS] = 0;
-        point.at[FW_ROW_AXIS] = fw_size_add(sizes, point.at[FW_ROW_AXIS], work->starts[FW_QUERIES]);
-        point.at[FW_FEATURE_AXIS] = t.points[r].at[FW_COLUMN];
-        t.points[r] = point;
+static void find_points(finisher *t, const fw_thread_rows *rows, const fw_mma *sums) {
+    fw_sizes *sizes = t->kernel->sizes;
+    const fw_attention *a = t->f->a;
+    const fw_flash_work *work = &rows->work;
+    t->points = fw_layout_points(t->kernel->arena, sizes, &sums->layout, &sums->team, NULL);
+    t->count = fw_count_values(sums);
+    for (int r = 0; r < t->count; r++) {
+        const fw_dim *at = rows->points[fw_row_of_register(r)].at;
+        t->points[r] =
+            (fw_point){{a->offsets[FW_OWN].id ? 0 : work->batch,
+                        fw_size_add(sizes, work->result_head, fw_size_sub(sizes, at[FW_HEAD_AXIS], work->head)),
+                        fw_size_add(sizes, work->starts[FW_OWN], at[FW_ROW_AXIS]),
+                        fw_size_add(sizes, t->feature, t->points[r].at[FW_COLUMN])}};
     }
-    fw_end_softmax(s, t.totals);
-    if (fw_is_ragged(a, FW_QUERIES)) clear_dead_rows(&t, s);
-    fw_dim is_split = are_keys_split(sizes, splits);
-    KB_IF (kernel->k, fw_index(kernel, is_split, KB_PRED)) {
-        if (s->f->partial_sums.type) store_parts(&t, work->split);
-        kb_else(kernel->k);
+    fw_dim end = work->room;
+    if (t->f->shape->tile_m % a->pack)
+        end = fw_size_min(sizes, end, fw_size_add(sizes, work->own_row, fw_block_rows(a, t->f->shape)));
+    t->end_row = fw_size_add(sizes, work->starts[FW_OWN], end);
+}
+
+void fw_finish_rows(const fw_thread_rows *rows, int result, fw_dim feature, const kb_value *sums,
+                    const fw_row_totals *totals) {
+    const fw_consumer *c = rows->c;
+    fw_kernel *kernel = c->kernel;
+    kb *k = kernel->k;
+    finisher t = {kernel, c->m->f, &c->a->results[result], feature, .sums = sums};
+    find_points(&t, rows, &c->sums[result]);
+    kb_value factor = t.result->factor && !totals
+                          ? *fw_batch_values(fw_batch_of_rows(rows, c->a->lookups), t.result->factor)
+                          : real(k, 1);
+    for (int row = 0; row < FW_THREAD_ROWS; row++)
+        t.totals[row] = totals ? totals[row] : (fw_row_totals){real(k, 0), real(k, 1), factor};
+    if (fw_is_ragged(c->a, FW_OWN)) clear_dead_rows(&t, rows);
+    fw_dim is_split = are_keys_split(kernel->sizes, c->m->splits);
+    KB_IF (k, fw_index(kernel, is_split, KB_PRED)) {
+        if (t.f->partial_sums.type) store_parts(&t, rows->work.split);
+        kb_else(k);
         if (is_split != 1) store_results(&t);
     }
 }
@@ -216,7 +234,7 @@ static part combine_parts(kb *k, const fw_attention *a, part left, part right) {
     part both = {{[PEAK] = kb_max(k, left.fields[PEAK], right.fields[PEAK])}};
     kb_value base = fw_finite_peak(k, both.fields[PEAK]);
     for (int i = 0; i < 2 && a->has_softmax; i++)
-        shares[i] = fw_row_exponential(k, kb_sub(k, (i ? right : left).fields[PEAK], base));
+        shares[i] = fw_accurate_exponential(k, kb_sub(k, (i ? right : left).fields[PEAK], base));
     for (size_t i = TOTAL; i < FW_COUNT(both.fields); i++)
         both.fields[i] = kb_mul_add(k, left.fields[i], shares[0], kb_mul(k, right.fields[i], shares[1]));
     return both;
@@ -266,7 +284,7 @@ static part gather_parts(fw_kernel *kernel, const fw_flash *f, fw_dim row, fw_di
 
 static void store_merged(fw_kernel *kernel, const fw_attention *a, fw_dim row, fw_dim feature, const part *sum) {
     kb *k = kernel->k;
-    const fw_dim extents[] = {a->o.dims[FW_ROW_AXIS], a->o.dims[FW_HEAD_AXIS], a->o.dims[FW_BATCH_AXIS]};
+    const fw_dim extents[] = {fw_own_dims(a)[FW_ROW_AXIS], fw_own_dims(a)[FW_HEAD_AXIS], fw_own_dims(a)[FW_BATCH_AXIS]};
     fw_dim digits[FW_COUNT(extents)];
     fw_deal_out(kernel->sizes, row, extents, FW_COUNT(extents), digits);
     for (size_t i = 0; i < FW_COUNT(extents); i++)
@@ -282,10 +300,10 @@ static void store_merged(fw_kernel *kernel, const fw_attention *a, fw_dim row, f
         o[i] = kb_mul(k, sum->fields[STATISTICS + i], factor);
         lse[i] = log_sum;
     }
-    fw_batch *batch = result_batch(kernel, a, points, MERGED_FEATURES, a->o.dims[FW_ROW_AXIS]);
-    fw_batch_bind(batch, a->o_anchor, o);
-    if (a->lse_anchor) fw_batch_bind(batch, a->lse_anchor, lse);
-    FW_EACH (store, a->results->stores) fw_batch_store(batch, (const fw_store *[]){store}, 1);
+    fw_batch *batch = result_batch(kernel, a->results, points, MERGED_FEATURES, fw_own_dims(a)[FW_ROW_AXIS]);
+    fw_batch_bind(batch, a->results->anchor, o);
+    if (a->results->lse_anchor) fw_batch_bind(batch, a->results->lse_anchor, lse);
+    FW_EACH (store, a->results->set->stores) fw_batch_store(batch, (const fw_store *[]){store}, 1);
 }
 
 fw_status fw_merge_parts(const fw_flash *f) {
@@ -297,7 +315,7 @@ fw_status fw_merge_parts(const fw_flash *f) {
                     : USUAL_LANES;
     int across = fw_padded_features(f->a, FW_VALUES) / MERGED_FEATURES;
     fw_dim blocks = fw_size_ceil_div(sizes, fw_size_mul(sizes, count_rows(f), (int64_t)across * lanes), MERGE_THREADS);
-    fw_kernel *kernel = fw_task_kernel(f->task, f->a->results, MERGE_THREADS,
+    fw_kernel *kernel = fw_task_kernel(f->task, f->a->results->set, MERGE_THREADS,
                                        fw_size_mul(sizes, blocks, are_keys_split(sizes, f->grid.splits)));
     fw_await_inputs(kernel);
     fw_dim vector = fw_size_div(sizes, fw_size_mul_add(sizes, kernel->block, MERGE_THREADS, kernel->thread), lanes);

@@ -7,8 +7,9 @@
 
 /* Takes the workspace for the blocks' parts, if the keys may be split. */
 void fw_reserve_parts(fw_flash *f);
-/* `sums` lie as the results of `product` do. */
-void fw_finish_rows(const fw_softmax *s, const fw_mma *product, const kb_value *sums, fw_dim splits);
+/* Writes a consumer's sums for a result, which start at `feature`. Gradients have no `totals`. */
+void fw_finish_rows(const fw_thread_rows *rows, int result, fw_dim feature, const kb_value *sums,
+                    const fw_row_totals *totals);
 FW_MUST_USE fw_status fw_merge_parts(const fw_flash *f);
 
 #endif

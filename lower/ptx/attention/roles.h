@@ -1,5 +1,5 @@
-/* The two roles in an attention kernel, for every target and type. One warpgroup produces: it fills a ring of stages
- * for each of Q, K and V. The others consume: each takes 64 rows through both products and the softmax between them. */
+/* The two roles in an attention kernel, for every target and type. One warpgroup produces: it fills rings of stages
+ * with the sources. The others consume: each takes 64 rows through the products and what lies between them. */
 #ifndef FW_LOWER_PTX_ATTENTION_ROLES_H
 #define FW_LOWER_PTX_ATTENTION_ROLES_H
 
@@ -7,7 +7,8 @@
 #include "lower/ptx/matmul/loader.h"
 #include "lower/ptx/tile/queue.h"
 
-enum { FW_WARPGROUP_WARPS = PTX_WARPGROUP / PTX_WARP, FW_TURNING_WARPS = 2 };
+/* Where TMA does the loading, the producer's last two warps transpose FP8 values or bring the statistics. */
+enum { FW_WARPGROUP_WARPS = PTX_WARPGROUP / PTX_WARP, FW_HELPING_WARPS = 2 };
 
 typedef struct {
     const fw_flash *f;
@@ -15,9 +16,14 @@ typedef struct {
     fw_dim warp, lane;
     fw_dim splits, pieces;
     fw_feed_loader loaders[FW_SOURCES];
-    fw_ring rings[FW_SOURCES]; /* Q's has no barriers in use if the consumers load it themselves */
+    fw_ring rings[FW_SOURCES]; /* one for a source that the consumers load themselves has no barriers in use */
     fw_ring turned;            /* FP8 values, transposed */
-    fw_queue queue;            /* without stages if clusters stride over the work */
+    fw_ring statistics;
+    fw_queue queue; /* without stages if clusters stride over the work */
+
+    /* A wide kernel has one ring in the place of the sources', and loads each result's source a second time. */
+    fw_ring chunks;
+    fw_feed_loader slice_loaders[2];
 } fw_flash_kernel;
 
 /* Who walks the work. */
@@ -29,31 +35,42 @@ typedef struct {
 } fw_walker;
 
 /* kernel.c */
+/* The blocks of the launch. */
+fw_dim fw_count_flash_blocks(const fw_flash *f);
 FW_MUST_USE fw_status fw_emit_flash_kernel(const fw_flash *f);
 void fw_walk_work(const fw_flash_kernel *m, const fw_walker *walker);
-/* Where a source's tile starts, given its first row within the sequence. */
-fw_site fw_source_site(const fw_flash_kernel *m, const fw_flash_work *work, int source, fw_dim row);
-/* The site of one consumer's rows of Q. */
-fw_site fw_query_site(const fw_flash_kernel *m, const fw_flash_work *work, fw_dim consumer);
-/* One lane of the warp tells each block that loads into the stage that it is free. */
+/* Where a source's tile starts, given its first row within the sequence and its first feature. */
+fw_site fw_source_site(const fw_flash_kernel *m, const fw_flash_work *work, int source, fw_dim row, fw_dim feature);
+/* The same for one consumer's rows of an own source. */
+fw_site fw_own_site(const fw_flash_kernel *m, const fw_flash_work *work, int source, fw_dim consumer, fw_dim feature);
+/* One lane of the warp tells each of the blocks that load into a stage that it is free. */
+void fw_release_barrier(const fw_flash_kernel *m, kb_value empty_barrier, int blocks, bool lanes_have_read);
+/* The same for the cursor's stage, which it then leaves. */
 void fw_release_stage(const fw_flash_kernel *m, const fw_cursor *cursor, int blocks, bool lanes_have_read);
 
-#define FW_EACH_STEP(number, kernel, first, work)                                                                      \
-    KB_FOR ((kernel)->k, number, kb_i32((kernel)->k, first), fw_index(kernel, (work)->steps, KB_I32),                  \
-            kb_i32((kernel)->k, 1))
+#define FW_COUNT_TO(counter, kernel, first, limit)                                                                     \
+    KB_FOR ((kernel)->k, counter, kb_i32((kernel)->k, first), fw_index(kernel, limit, KB_I32), kb_i32((kernel)->k, 1))
+
+/* Calls `visit` in a loop over each step of each member of the work. */
+typedef void fw_step_visitor(void *context, const fw_flash_work *member, const fw_flash_step *step);
+void fw_walk_steps(const fw_flash_kernel *m, const fw_flash_work *work, fw_step_visitor *visit, void *context);
 
 /* producer.c */
+/* Those who take numbers from the queue. */
 int fw_count_flash_producers(const fw_attention *a);
+/* The threads that bring the statistics. */
+int fw_count_statisticians(const fw_attention *a);
+void fw_load_statistics(const fw_flash_kernel *m, const fw_cursor *cursor, const fw_flash_work *work, fw_dim tile);
 void fw_run_flash_producers(const fw_flash_kernel *m);
 
-/* consumer.c */
-void fw_run_flash_consumers(const fw_flash_kernel *m);
+/* wide_producer.c */
+void fw_stream_chunks(const fw_flash_kernel *m, kb_value is_leader);
+/* How many chunks a source's features make, and how many slices a result's do. */
+fw_dim fw_count_chunks(const fw_flash *f, int source);
+fw_dim fw_count_slices(const fw_flash *f, const fw_attention_result *result);
 
 /* values.c */
-/* FW_TURNING_WARPS warps transpose a tile of FP8 values, and order its keys as the weights' fragments have them. */
+/* FW_HELPING_WARPS warps transpose a tile of FP8 values, and order its keys as the weights' fragments have them. */
 void fw_turn_values_over(const fw_flash_kernel *m, fw_dim warp, kb_value from, kb_value to);
-/* All consumers zero the dead keys of a tile of values, since a weight of zero would not hide a NaN in them. */
-void fw_clear_dead_values(const fw_flash_kernel *m, const fw_team *consumers, const fw_flash_work *work, fw_dim tile,
-                          kb_value buffer);
 
 #endif

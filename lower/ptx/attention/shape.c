@@ -2,56 +2,83 @@
 
 #include "base/integer.h"
 
-enum { BARRIER_ROOM = 1024, LEAST_SPARE_REGISTERS = 20, USUAL_STAGES = 4, BLOCK_REGISTERS = 512 };
+enum { BARRIER_ROOM = 1024, LEAST_SPARE_REGISTERS = 20, USUAL_STAGES = 4, LONGEST_BOX = 256, BLOCK_REGISTERS = 512 };
+
+/* Tiles */
 
 int fw_padded_features(const fw_attention *a, int source) {
-    fw_dim features = source == FW_VALUES ? a->o.dims[FW_FEATURE_AXIS] : a->features;
     bool is_summed_in_bytes = source != FW_VALUES && fw_dtype_bits(fw_source_type(a, source)) == 8;
-    return (int)fw_round_up(fw_size_most(a->results->sizes, features), is_summed_in_bytes ? 32 : 16);
+    return (int)fw_round_up(fw_size_most(a->lookups->sizes, a->sources[source].features), is_summed_in_bytes ? 32 : 16);
 }
 
-static fw_mma_operand tile_of(const fw_attention *a, const fw_flash_shape *shape, int source, bool is_transposed) {
-    int rows = source == FW_QUERIES ? FW_WARPGROUP_ROWS : shape->tile_n;
-    int features = fw_padded_features(a, source);
-    bool rows_first = (source == FW_VALUES) == is_transposed;
-    return (fw_mma_operand){{.type = fw_source_type(a, source),
-                             .rows = rows_first ? rows : features,
-                             .columns = rows_first ? features : rows,
-                             .swizzle = FW_WIDEST_SWIZZLE},
-                            is_transposed};
+/* The elements in a row of one box, which is as much as a wide kernel's stages hold of a product's depth. */
+static int box_elements(const fw_attention *a, int source) {
+    return FW_WIDEST_SWIZZLE * 8 / fw_dtype_bits(fw_source_type(a, source));
 }
 
-fw_mma_operand fw_landing_tile(const fw_attention *a, const fw_flash_shape *shape, int source) {
-    return tile_of(a, shape, source, a->sources[source].feed.is_transposed);
+static bool lands_by_rows(const fw_attention *a, int source) {
+    return (a->sources[source].row_axis == FW_DEPTH) == a->sources[source].feed.is_transposed;
 }
 
-fw_mma_operand fw_source_tile(const fw_attention *a, const fw_flash_shape *shape, int source) {
-    return tile_of(a, shape, source, a->sources[source].feed.is_transposed && !a->sources[source].is_turned_over);
-}
-
-fw_shared_tile fw_weight_tile(const fw_attention *a, const fw_flash_shape *shape) {
-    return (fw_shared_tile){.type =
-                                a->sources[FW_VALUES].is_turned_over ? a->weights.type : fw_source_type(a, FW_VALUES),
-                            .rows = FW_WARPGROUP_ROWS,
-                            .columns = shape->tile_n,
+static fw_shared_tile tile_of(const fw_attention *a, int source, bool by_rows, int rows, int features) {
+    return (fw_shared_tile){.type = fw_source_type(a, source),
+                            .rows = by_rows ? rows : features,
+                            .columns = by_rows ? features : rows,
                             .swizzle = FW_WIDEST_SWIZZLE};
 }
 
+fw_mma_operand fw_scoring_tile(const fw_attention *a, const fw_flash_shape *shape, int source) {
+    int rows = a->sources[source].side == FW_OWN ? FW_WARPGROUP_ROWS : shape->tile_n;
+    int features = a->is_wide ? box_elements(a, source) : fw_padded_features(a, source);
+    return (fw_mma_operand){tile_of(a, source, lands_by_rows(a, source), rows, features), !lands_by_rows(a, source)};
+}
+
+fw_mma_operand fw_summed_tile(const fw_attention *a, const fw_flash_shape *shape, int source) {
+    bool by_rows = lands_by_rows(a, source) && !a->sources[source].is_turned_over;
+    int rows = shape->tile_n;
+    int features = fw_padded_features(a, source);
+    if (a->is_wide) {
+        rows = (int)fw_gcd(rows, box_elements(a, source));
+        features = (int)fw_round_up(fw_divide_up(features, fw_divide_up(features, shape->slice)), 16);
+    }
+    return (fw_mma_operand){tile_of(a, source, by_rows, rows, features), by_rows};
+}
+
+fw_shared_tile fw_weight_tile(const fw_attention *a, const fw_flash_shape *shape) {
+    int source = a->results->source;
+    const fw_mma_operand summed = fw_summed_tile(a, shape, source);
+    return (fw_shared_tile){.type = a->sources[source].is_turned_over ? a->weights.type : summed.tile.type,
+                            .rows = FW_WARPGROUP_ROWS,
+                            .columns = fw_tile_rows(&summed),
+                            .swizzle = FW_WIDEST_SWIZZLE};
+}
+
+int fw_weight_words(const fw_attention *a, const fw_flash_shape *shape) {
+    return shape->tile_n * fw_dtype_bits(fw_weight_tile(a, shape).type) / 64;
+}
+
+/* Registers */
+
 int fw_tile_registers(const fw_attention *a, const fw_flash_shape *shape) {
-    int weights = shape->overlap ? shape->tile_n * fw_dtype_bits(fw_weight_tile(a, shape).type) / 64 : 0;
+    int scores = a->product_count * shape->tile_n / 2;
+    int sums = 0;
+    for (int i = 0; i < a->result_count; i++) {
+        const fw_mma_operand summed = fw_summed_tile(a, shape, a->results[i].source);
+        int own = fw_tile_features(&summed) / 2 * (1 + a->promotes);
+        sums = a->is_wide ? (int)fw_greater(sums, own) : sums + own;
+    }
+    if (a->is_wide) return (int)fw_greater(scores, sums + fw_weight_words(a, shape));
     int queries =
-        shape->holds_q * fw_padded_features(a, FW_QUERIES) * fw_dtype_bits(fw_source_type(a, FW_QUERIES)) / 64;
-    return shape->tile_n / 2 + weights + queries + fw_padded_features(a, FW_VALUES) / 2 * (1 + a->promotes);
+        shape->holds_q ? fw_padded_features(a, FW_QUERIES) * fw_dtype_bits(fw_source_type(a, FW_QUERIES)) / 64 : 0;
+    return scores + sums + shape->overlap * fw_weight_words(a, shape) + queries;
 }
 
 static int producer_registers(const fw_attention *a, const fw_flash_shape *shape) {
-    if (a->sources[FW_KEYS].feed.loader == FW_LOAD_BY_COMPUTING ||
-        a->sources[FW_VALUES].feed.loader == FW_LOAD_BY_COMPUTING)
-        return 104;
+    if (fw_producer_loaders(a) >> FW_LOAD_BY_COMPUTING & 1) return 104;
     if (!fw_streams_by_tma(a)) return 88;
     if (a->sources[FW_KEYS].page_size || a->sources[FW_VALUES].is_turned_over) return shape->consumers > 2 ? 56 : 40;
-    bool is_plain = !fw_is_ragged(a, FW_QUERIES) && !fw_is_ragged(a, FW_KEYS) && !a->mask &&
-                    fw_dim_is_number(fw_size_product(a->results->sizes, a->scores.dims, FW_ATTENTION_RANK));
+    bool is_plain = !fw_is_ragged(a, FW_OWN) && !fw_is_ragged(a, FW_WALKED) && !a->mask && !a->is_wide &&
+                    fw_dim_is_number(fw_size_product(a->lookups->sizes, a->scores.dims, FW_ATTENTION_RANK));
     return shape->consumers > 2 ? 32 : is_plain ? 24 : 40;
 }
 
@@ -65,41 +92,75 @@ static void share_registers(const fw_attention *a, fw_flash_shape *shape) {
                : (int)fw_lesser(each, 255);
 }
 
+/* Shared memory */
+
 static int tile_bytes(fw_mma_operand operand) { return fw_shared_tile_bytes(&operand.tile); }
 
-static const char *share_memory(const fw_task *task, const fw_attention *a, fw_flash_shape *shape) {
-    int queries = shape->consumers * tile_bytes(fw_source_tile(a, shape, FW_QUERIES));
-    int step = tile_bytes(fw_landing_tile(a, shape, FW_KEYS)) + tile_bytes(fw_landing_tile(a, shape, FW_VALUES));
-    int room = task->target->shared_bytes - BARRIER_ROOM - queries;
+/* What is left for the sources. */
+static int find_room(const fw_task *task, const fw_attention *a, const fw_flash_shape *shape) {
+    int room = task->target->shared_bytes - BARRIER_ROOM;
     if (a->sources[FW_VALUES].is_turned_over)
-        room -= FW_TURNED_STAGES * tile_bytes(fw_source_tile(a, shape, FW_VALUES));
+        room -= FW_TURNED_STAGES * tile_bytes(fw_summed_tile(a, shape, FW_VALUES));
     if (a->engine == FW_MMA_SCALAR) room -= shape->consumers * tile_bytes((fw_mma_operand){fw_weight_tile(a, shape)});
-    bool can_prefetch_q = fw_is_loaded_by_tma(a, FW_QUERIES) && !shape->holds_q;
+    if (fw_streams_statistics(a))
+        room -=
+            (int)fw_round_up((int64_t)FW_STATISTICS_STAGES * FW_STATISTICS_BYTES * shape->tile_n, FW_SWIZZLE_ALIGNMENT);
+    return room;
+}
+
+static bool share_one_ring(const fw_attention *a, fw_flash_shape *shape, int room) {
+    shape->stage_bytes = 0;
+    for (int i = 0; i < a->product_count; i++)
+        shape->stage_bytes = (int)fw_greater(
+            shape->stage_bytes, shape->consumers * tile_bytes(fw_scoring_tile(a, shape, a->products[i][FW_OWN])) +
+                                    tile_bytes(fw_scoring_tile(a, shape, a->products[i][FW_WALKED])));
+    for (int i = 0; i < a->result_count; i++)
+        shape->stage_bytes =
+            (int)fw_greater(shape->stage_bytes, tile_bytes(fw_summed_tile(a, shape, a->results[i].source)));
+    if (!shape->stages) shape->stages = (int)fw_lesser(room / shape->stage_bytes, (int64_t)2 * USUAL_STAGES);
+    return shape->stages >= 2 && shape->stages * shape->stage_bytes <= room;
+}
+
+static bool share_among_rings(const fw_attention *a, fw_flash_shape *shape, int room) {
+    int own = 0;
+    bool can_prefetch = !shape->holds_q;
+    for (int i = 0; i < a->product_count; i++) {
+        own += shape->consumers * tile_bytes(fw_scoring_tile(a, shape, a->products[i][FW_OWN]));
+        can_prefetch &= fw_is_loaded_by_tma(a, a->products[i][FW_OWN]);
+    }
+    int step =
+        tile_bytes(fw_scoring_tile(a, shape, a->walked[0])) + tile_bytes(fw_scoring_tile(a, shape, a->walked[1]));
+    room -= own;
     if (!shape->stages) {
-        int spared = can_prefetch_q && shape->consumers > 1 && room - queries >= 2 * step ? queries : 0;
+        int spared = can_prefetch && shape->consumers > 1 && room - own >= (a->gradients ? 3 : 2) * step ? own : 0;
         shape->stages = (int)fw_lesser((room - spared) / step, USUAL_STAGES);
     }
     room -= shape->stages * step;
-    shape->q_stages = can_prefetch_q && room >= queries ? 2 : 1;
-    return room < 0 || shape->stages < 1 + shape->overlap ? "the tiles need too much shared memory" : NULL;
+    shape->own_stages = can_prefetch && room >= own ? 2 : 1;
+    return room >= 0 && shape->stages >= 1 + shape->overlap;
 }
 
 const char *fw_derive_flash_shape(const fw_task *task, const fw_attention *a, fw_flash_shape *shape) {
     shape->consumers = shape->tile_m / FW_WARPGROUP_ROWS;
     share_registers(a, shape);
-    if ((a->mask || a->kept || a->sources[FW_VALUES].is_turned_over) && shape->tile_n % 32)
+    if ((a->mask || a->kept || a->is_wide || a->sources[FW_VALUES].is_turned_over) && shape->tile_n % 32)
         return "tile_n must be a multiple of 32";
-    if (shape->cluster > 1 && !fw_streams_by_tma(a)) return "a cluster needs K and V loaded by TMA";
+    if (shape->cluster > 1 && !fw_streams_by_tma(a)) return "a cluster needs its sources loaded by TMA";
+    for (int source = 0; source < FW_SOURCES; source++)
+        if (fw_is_loaded_by_tma(a, source) && fw_scoring_tile(a, shape, source).tile.rows > LONGEST_BOX)
+            return "a source's tile would be too long";
     if (fw_tile_registers(a, shape) > shape->consumer_registers - LEAST_SPARE_REGISTERS)
         return "the tiles need too many registers";
-    return share_memory(task, a, shape);
+    bool fits = (a->is_wide ? share_one_ring : share_among_rings)(a, shape, find_room(task, a, shape));
+    return fits ? NULL : "the tiles need too much shared memory";
 }
 
-/* The most tiles that one piece of work walks. */
+/* The grid */
+
 static fw_dim count_walked_tiles(const fw_attention *a, const fw_flash_shape *shape, fw_dim key_tiles) {
     if (!a->band.limits_before || !a->band.limits_after) return key_tiles;
     int64_t keys = a->band.before + a->band.after + fw_cluster_rows(a, shape);
-    return fw_size_min(a->results->sizes, key_tiles, fw_divide_up(keys, shape->tile_n) + 1);
+    return fw_size_min(a->lookups->sizes, key_tiles, fw_divide_up(keys, shape->tile_n) + 1);
 }
 
 /* Splitting the keys fills one wave if it can do so well, and else makes so many that the last hardly matters. Keys
@@ -110,12 +171,12 @@ static fw_dim count_splits(const fw_task *task, const fw_attention *a, const fw_
     fw_sizes *sizes = task->sizes;
     int64_t slots = task->target->multiprocessors / shape->cluster;
     fw_dim items = fw_size_max(sizes, grid->items, 1);
-    fw_dim tiles = count_walked_tiles(a, shape, grid->key_tiles);
+    fw_dim tiles = grid->walked_tiles;
     fw_dim in_one_wave =
         fw_size_min(sizes, fw_size_div(sizes, slots, items), fw_size_div(sizes, tiles, LEAST_STEPS_IN_ONE_WAVE));
     fw_dim in_many =
         fw_size_min(sizes, fw_size_div(sizes, FW_SPLIT_WAVES * slots, items), fw_size_div(sizes, tiles, LEAST_STEPS));
-    if (!fw_is_ragged(a, FW_KEYS))
+    if (!fw_is_ragged(a, FW_WALKED))
         in_many =
             fw_size_mul(sizes, in_many, fw_size_less(sizes, fw_size_mul(sizes, in_one_wave, items), slots * 4 / 5));
     return fw_size_max(sizes, fw_size_max(sizes, in_one_wave, in_many), 1);
@@ -123,12 +184,13 @@ static fw_dim count_splits(const fw_task *task, const fw_attention *a, const fw_
 
 fw_flash_grid fw_flash_grid_of(const fw_task *task, const fw_attention *a, const fw_flash_shape *shape) {
     fw_sizes *sizes = task->sizes;
-    fw_flash_grid grid = {a->o.dims[FW_BATCH_AXIS], fw_size_div(sizes, a->o.dims[FW_HEAD_AXIS], a->pack),
-                          fw_size_ceil_div(sizes, a->o.dims[FW_ROW_AXIS], fw_cluster_rows(a, shape)),
+    fw_flash_grid grid = {fw_own_dims(a)[FW_BATCH_AXIS], fw_size_div(sizes, fw_own_dims(a)[FW_HEAD_AXIS], a->pack),
+                          fw_size_ceil_div(sizes, fw_own_dims(a)[FW_ROW_AXIS], fw_cluster_rows(a, shape)),
                           fw_size_ceil_div(sizes, a->scores.dims[FW_KEY_AXIS], shape->tile_n)};
-    if (a->offsets[FW_QUERIES].id)
+    if (a->offsets[FW_OWN].id)
         grid.row_tiles = fw_size_add(sizes, grid.row_tiles, fw_size_add(sizes, a->scores.dims[FW_BATCH_AXIS], 1));
     grid.items = fw_size_mul(sizes, fw_size_mul(sizes, grid.batches, grid.head_groups), grid.row_tiles);
+    grid.walked_tiles = count_walked_tiles(a, shape, grid.key_tiles);
     grid.splits = shape->splits ? shape->splits : count_splits(task, a, shape, &grid);
     return grid;
 }

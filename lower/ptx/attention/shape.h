@@ -5,16 +5,19 @@
 #include "lower/ptx/attention/problem.h"
 
 enum {
-    FW_TURNED_STAGES = 2, /* of FP8 values, once they are transposed */
-    FW_SPLIT_WAVES = 4    /* that splitting the keys makes at most */
+    FW_TURNED_STAGES = 2,     /* of FP8 values, once they are transposed */
+    FW_STATISTICS_STAGES = 2, /* of the walked rows' lse and delta */
+    FW_STATISTICS_BYTES = 8,  /* for each of those rows */
+    FW_SPLIT_WAVES = 4        /* that splitting the keys makes at most */
 };
 
 typedef struct {
-    int tile_m, tile_n; /* rows and keys of a tile of scores */
-    int stages;         /* of K, and of V */
+    int tile_m, tile_n; /* own and walked rows of a tile of scores */
+    int slice;          /* the most features of a result that a wide kernel sums at a time */
+    int stages;         /* of each walked source, or of a wide kernel's one ring */
     int overlap;        /* a warpgroup takes one step's softmax while the step before is still multiplied by V */
     int pingpong;       /* warpgroups launch their products in turn, so that one's softmax hides under another's */
-    int cluster;        /* blocks that take neighbouring rows and share the loads of K and V */
+    int cluster;        /* blocks that take neighbouring rows and share the loads of the walked sources */
     int holds_q;        /* Q's fragments stay in registers */
     int lazy;           /* a row's sums are rescaled only once its maximum has grown by much */
     int queue;          /* blocks take the next piece of work when they are ready for it */
@@ -23,7 +26,8 @@ typedef struct {
 
     /* These follow from the knobs. */
     int consumers; /* warpgroups */
-    int q_stages;
+    int own_stages;
+    int stage_bytes; /* of a wide kernel */
     int producer_registers, consumer_registers;
     double microseconds;
 } fw_flash_shape;
@@ -33,10 +37,10 @@ static inline int fw_block_rows(const fw_attention *a, const fw_flash_shape *sha
 static inline int fw_cluster_rows(const fw_attention *a, const fw_flash_shape *shape) {
     return fw_block_rows(a, shape) * shape->cluster;
 }
-/* Whether a few threads do all the loading of K and V. */
-static inline bool fw_streams_by_tma(const fw_attention *a) {
-    return fw_is_loaded_by_tma(a, FW_KEYS) && fw_is_loaded_by_tma(a, FW_VALUES);
-}
+/* Whether a few threads do all of the producer's loading. */
+static inline bool fw_streams_by_tma(const fw_attention *a) { return fw_producer_loaders(a) == 1 << FW_LOAD_BY_TMA; }
+/* Whether lse and delta belong to the walked rows, and so come through shared memory. */
+static inline bool fw_streams_statistics(const fw_attention *a) { return a->is_transposed && a->lse; }
 
 /* Fills in what follows from the knobs, with as many stages as are useful if `stages` is 0. Returns why the shape
  * cannot be built, or NULL. */
@@ -44,29 +48,40 @@ const char *fw_derive_flash_shape(const fw_task *task, const fw_attention *a, fw
 /* The registers that a consumer's tiles take. */
 int fw_tile_registers(const fw_attention *a, const fw_flash_shape *shape);
 
-/* As the tensor cores take it: for Q one warpgroup's rows, and for K and V one step. */
-fw_mma_operand fw_source_tile(const fw_attention *a, const fw_flash_shape *shape, int source);
-/* As it is loaded. */
-fw_mma_operand fw_landing_tile(const fw_attention *a, const fw_flash_shape *shape, int source);
-/* One warpgroup's weights. They lie in shared memory only for plain arithmetic. */
-fw_shared_tile fw_weight_tile(const fw_attention *a, const fw_flash_shape *shape);
 /* A head size, rounded up to whole instructions. */
 int fw_padded_features(const fw_attention *a, int source);
+/* As an operand of a product along the features. On the own side it has one warpgroup's rows. */
+fw_mma_operand fw_scoring_tile(const fw_attention *a, const fw_flash_shape *shape, int source);
+/* As what weights multiply. Unless the kernel is wide, both lie in the same bytes. */
+fw_mma_operand fw_summed_tile(const fw_attention *a, const fw_flash_shape *shape, int source);
+static inline int fw_tile_rows(const fw_mma_operand *summed) {
+    return summed->is_transposed ? summed->tile.rows : summed->tile.columns;
+}
+static inline int fw_tile_features(const fw_mma_operand *summed) {
+    return summed->is_transposed ? summed->tile.columns : summed->tile.rows;
+}
+/* One warpgroup's weights for one such tile. They lie in shared memory only for plain arithmetic. */
+fw_shared_tile fw_weight_tile(const fw_attention *a, const fw_flash_shape *shape);
+/* The words that hold one thread's weights of a step, for one result. */
+int fw_weight_words(const fw_attention *a, const fw_flash_shape *shape);
 
 /* How the work is cut up, as expressions of the named sizes. */
 typedef struct {
     fw_dim batches, head_groups, row_tiles; /* packed sequences count as one batch, with a table of their tiles */
     fw_dim key_tiles;
-    fw_dim items; /* of the first three together */
+    fw_dim items;        /* of the first three together */
+    fw_dim walked_tiles; /* the most that the band leaves one item */
     fw_dim splits;
 } fw_flash_grid;
 
 fw_flash_grid fw_flash_grid_of(const fw_task *task, const fw_attention *a, const fw_flash_shape *shape);
 
-/* model.c: the time if sequences have that many rows. */
+/* model.c: the time if sequences have that many own rows. */
 double fw_model_attention(const fw_task *task, const fw_attention *a, const fw_flash_shape *shape, int64_t rows);
 
-/* choice.c: picks the knobs for sequences of that many rows, and feeds the sources. */
+/* choice.c: picks the knobs for sequences of that many own rows, and feeds the sources. */
 FW_MUST_USE fw_status fw_choose_flash_shape(fw_task *task, fw_attention *a, int64_t rows, fw_flash_shape *shape);
+/* What the knobs and launches of a kernel for gradients are named after; NULL for the forward. */
+const char *fw_kernel_label(const fw_attention *a);
 
 #endif

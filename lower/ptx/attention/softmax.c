@@ -12,24 +12,16 @@ static const double largest_fused_shift = 1024;
 static const double least_factor = 1e-30;
 
 static kb_value real(kb *k, double value) { return kb_real(k, KB_F32, value); }
-static int count_scores(const fw_softmax *s) { return s->scores->layout.count[FW_REGISTERS]; }
-
-kb_value fw_row_exponential(kb *k, kb_value x) { return kb_libdevice(k, "exp", &x, 1); }
+static int count_scores(const fw_softmax *s) { return fw_count_values(s->rows.c->products); }
 
 kb_value fw_finite_peak(kb *k, kb_value peak) {
     return kb_select(k, kb_eq(k, peak, real(k, -INFINITY)), real(k, 0), peak);
 }
 
-static fw_batch *batch_at(const fw_softmax *s, const fw_expressions *set, const fw_point *points, int count) {
-    fw_batch *batch = fw_batch_new(s->kernel, set, FW_COPY(s->kernel->arena, fw_point, points, count), count);
-    batch->known_inside = 1U << FW_HEAD_AXIS;
-    return batch;
-}
-
 /* A factor that is known only now may be negative, zero or extreme. Such a one is applied to each score instead. */
 static void find_factors(fw_softmax *s, fw_batch *rows) {
-    kb *k = s->kernel->k;
-    const fw_expr *factor = s->f->a->factor;
+    kb *k = s->rows.c->kernel->k;
+    const fw_expr *factor = s->rows.c->a->factor;
     kb_value is_any_odd = kb_number(k, KB_PRED, 0);
     for (int row = 0; row < FW_THREAD_ROWS; row++) {
         s->factors[row] = factor ? fw_batch_values(rows, factor)[row] : real(k, 1);
@@ -43,114 +35,75 @@ static void find_factors(fw_softmax *s, fw_batch *rows) {
     if (s->odd_factors[0].ref) s->has_odd_factor = ptx_any_lane(k, is_any_odd);
 }
 
-fw_softmax fw_start_softmax(fw_kernel *kernel, const fw_flash *f, const fw_flash_work *work, const fw_mma *scores,
-                            fw_dim consumer) {
-    kb *k = kernel->k;
-    fw_sizes *sizes = kernel->sizes;
-    fw_softmax s = {kernel, f, work, scores};
-    const fw_point *own = fw_layout_points(kernel->arena, sizes, &scores->layout, &scores->team, NULL);
+fw_softmax fw_start_softmax(const fw_consumer *c, const fw_flash_work *work) {
+    kb *k = c->kernel->k;
+    fw_softmax s = {fw_find_thread_rows(c, work)};
     for (int row = 0; row < FW_THREAD_ROWS; row++) {
-        fw_dim packed = fw_size_mul_add(sizes, consumer, FW_WARPGROUP_ROWS, own[2 * (ptrdiff_t)row].at[FW_ROW]);
-        if (f->a->pack > 1) packed = fw_settle_index(kernel, packed);
-        s.rows[row] = (fw_point){{work->batch, fw_size_add(sizes, work->head, fw_size_mod(sizes, packed, f->a->pack)),
-                                  fw_size_add(sizes, work->own_row, fw_size_div(sizes, packed, f->a->pack))}};
         s.peaks[row] = kb_variable_new(k, real(k, -INFINITY));
         s.totals[row] = kb_variable_new(k, real(k, 0));
     }
-    /* What is the same for all keys is loaded once, and found again in the kernel's registers at each step. */
-    fw_batch *rows = batch_at(&s, f->a->scoring, s.rows, FW_THREAD_ROWS);
-    FW_EACH (entry, rows->set->exprs)
-        if ((*entry)->kind == FW_EXPR_LOAD && !fw_has_axis((*entry)->axes, FW_KEY_AXIS) && !(*entry)->anchors)
-            fw_batch_values(rows, *entry);
-    find_factors(&s, rows);
+    fw_preload_rows(&s.rows);
+    find_factors(&s, fw_batch_of_rows(&s.rows, c->a->scoring));
     return s;
 }
 
-fw_batch *fw_open_scores(const fw_softmax *s, const fw_flash_step *step) {
-    fw_kernel *kernel = s->kernel;
-    fw_point *points = fw_layout_points(kernel->arena, kernel->sizes, &s->scores->layout, &s->scores->team, NULL);
-    for (int r = 0; r < count_scores(s); r++) {
-        fw_dim key = fw_size_mul_add(kernel->sizes, step->tile, s->f->shape->tile_n, points[r].at[FW_COLUMN]);
-        points[r] = s->rows[fw_row_of_register(r)];
-        points[r].at[FW_KEY_AXIS] = key;
-    }
-    fw_batch *batch = batch_at(s, s->f->a->scoring, points, count_scores(s));
-    FW_EACH (entry, batch->set->exprs)
-        if ((*entry)->kind == FW_EXPR_LOAD && !(*entry)->anchors) fw_batch_values(batch, *entry);
-    return batch;
-}
-
-/* Values that a branch may change. */
-static kb_variable *hold(const fw_softmax *s, const kb_value *values) {
-    kb_variable *held = FW_NEW(s->kernel->arena, kb_variable, count_scores(s));
-    for (int r = 0; r < count_scores(s); r++) held[r] = kb_variable_new(s->kernel->k, values[r]);
-    return held;
-}
-
-static void take_back(const fw_softmax *s, const kb_variable *held, kb_value *values) {
-    for (int r = 0; r < count_scores(s); r++) values[r] = kb_get(s->kernel->k, held[r]);
-}
-
 /* Most tiles hide nothing, and pass this by. */
-static void hide_scores(const fw_softmax *s, const fw_flash_step *step, const fw_point *points, kb_value *scores) {
-    fw_kernel *kernel = s->kernel;
+static kb_value *hide_scores(const fw_softmax *s, const fw_flash_step *step, const fw_batch *batch,
+                             const kb_value *scores) {
+    fw_kernel *kernel = batch->kernel;
     kb *k = kernel->k;
-    const fw_attention *a = s->f->a;
-    if (step->hides_scores == 0 && !s->has_odd_factor.ref) return;
+    if (step->hides_scores == 0 && !s->has_odd_factor.ref)
+        return FW_COPY(kernel->arena, kb_value, scores, batch->count);
     kb_value is_needed = fw_index(kernel, step->hides_scores, KB_PRED);
-    kb_variable *held = hold(s, scores);
+    kb_variable *held = fw_hold_scores(&s->rows, scores);
     KB_IF (k, s->has_odd_factor.ref ? kb_or(k, is_needed, s->has_odd_factor) : is_needed) {
-        const kb_value *mask =
-            a->mask ? fw_batch_values(batch_at(s, a->masking, points, count_scores(s)), a->mask) : NULL;
-        for (int r = 0; r < count_scores(s); r++) {
-            fw_dim row = points[r].at[FW_ROW_AXIS];
-            kb_value is_seen =
-                fw_index(kernel, fw_is_in_band(s->f, s->work, points[r].at[FW_KEY_AXIS], row, row), KB_PRED);
-            if (mask) is_seen = kb_and(k, is_seen, kb_convert(k, mask[r], KB_PRED));
+        const kb_value *is_seen = fw_find_seen_scores(&s->rows, batch);
+        for (int r = 0; r < batch->count; r++) {
             kb_value score =
                 s->has_odd_factor.ref ? kb_mul(k, scores[r], s->odd_factors[fw_row_of_register(r)]) : scores[r];
-            kb_set(k, held[r], kb_select(k, is_seen, score, real(k, a->has_softmax ? -INFINITY : 0)));
+            kb_set(k, held[r], kb_select(k, is_seen[r], score, real(k, s->rows.c->a->has_softmax ? -INFINITY : 0)));
         }
     }
-    take_back(s, held, scores);
+    return fw_get_variables(kernel, held, batch->count);
 }
 
 static fw_partial fold_rows(const fw_softmax *s, fw_op op, const kb_value *values) {
-    fw_state *states = FW_NEW(s->kernel->arena, fw_state, count_scores(s));
+    fw_state *states = FW_NEW(s->rows.c->kernel->arena, fw_state, count_scores(s));
     for (int r = 0; r < count_scores(s); r++) states[r].fields[0] = values[r];
-    return fw_fold_registers(s->kernel, &s->scores->layout, 1U << FW_COLUMN, &(fw_reducer){op, FW_F32, KB_F32}, states);
+    return fw_fold_registers(s->rows.c->kernel, &s->rows.c->products->layout, 1U << FW_COLUMN,
+                             &(fw_reducer){op, FW_F32, KB_F32}, states);
 }
 
 static void combine_lanes(const fw_softmax *s, fw_partial *partial) {
-    fw_exchange_partials(s->kernel, &s->scores->team, &s->scores->layout, 1U << FW_COLUMN, partial, 1);
+    fw_exchange_partials(s->rows.c->kernel, &s->rows.c->team, &s->rows.c->products->layout, 1U << FW_COLUMN, partial,
+                         1);
 }
 
-static kb_value power_of_two(kb *k, kb_value x) { return ptx_approximate(k, "ex2.approx.ftz.f32", x); }
 static kb_value slope_of(const fw_softmax *s, int row) {
-    return kb_mul(s->kernel->k, s->factors[row], real(s->kernel->k, M_LOG2E));
+    return kb_mul(s->rows.c->kernel->k, s->factors[row], real(s->rows.c->kernel->k, M_LOG2E));
 }
 
 /* Each row decides for itself, so that no result depends on the rows beside it. Gives the new peaks, made finite. */
 static void raise_peaks(const fw_softmax *s, fw_weights *weights, kb_value peaks[FW_THREAD_ROWS]) {
-    kb *k = s->kernel->k;
+    kb *k = s->rows.c->kernel->k;
     fw_partial greatest = fold_rows(s, FW_OP_REDUCE_MAX, weights->values);
     combine_lanes(s, &greatest);
     for (int row = 0; row < FW_THREAD_ROWS; row++) {
         kb_value old = kb_get(k, s->peaks[row]);
         kb_value peak = kb_max(k, old, greatest.states[row].fields[0]);
         kb_value slope = slope_of(s, row);
-        if (s->f->shape->lazy)
+        if (s->rows.c->shape->lazy)
             peak = kb_select(k, kb_le(k, kb_mul(k, kb_sub(k, peak, old), slope), real(k, lazy_growth)), old, peak);
         kb_set(k, s->peaks[row], peak);
         peaks[row] = fw_finite_peak(k, peak);
         kb_value fall = kb_sub(k, old, peaks[row]);
         weights->rescales[row] =
-            s->f->a->is_exact ? fw_row_exponential(k, fall) : power_of_two(k, kb_mul(k, fall, slope));
+            s->rows.c->a->is_exact ? fw_accurate_exponential(k, fall) : fw_power_of_two(k, kb_mul(k, fall, slope));
     }
 }
 
 static void exponentiate_quickly(const fw_softmax *s, const kb_value peaks[FW_THREAD_ROWS], kb_value *values) {
-    kb *k = s->kernel->k;
+    kb *k = s->rows.c->kernel->k;
     kb_value slopes[FW_THREAD_ROWS];
     kb_value shifts[FW_THREAD_ROWS];
     kb_value is_large[FW_THREAD_ROWS];
@@ -158,29 +111,29 @@ static void exponentiate_quickly(const fw_softmax *s, const kb_value peaks[FW_TH
         slopes[row] = slope_of(s, row);
         kb_value shift = kb_mul(k, peaks[row], slopes[row]);
         is_large[row] = kb_gt(k, kb_abs(k, shift), real(k, largest_fused_shift));
-        shifts[row] = kb_sub(k, real(k, log2(s->f->a->weights.scale)), kb_select(k, is_large[row], real(k, 0), shift));
+        shifts[row] =
+            kb_sub(k, real(k, log2(s->rows.c->a->weights.scale)), kb_select(k, is_large[row], real(k, 0), shift));
     }
-    kb_variable *held = hold(s, values);
+    kb_variable *held = fw_hold_scores(&s->rows, values);
     KB_IF (k, ptx_any_lane(k, kb_or(k, is_large[0], is_large[1]))) {
         for (int r = 0; r < count_scores(s); r++) {
             int row = fw_row_of_register(r);
             kb_set(k, held[r], kb_sub(k, values[r], kb_select(k, is_large[row], peaks[row], real(k, 0))));
         }
     }
-    take_back(s, held, values);
     for (int r = 0; r < count_scores(s); r++)
-        values[r] =
-            power_of_two(k, kb_mul_add(k, values[r], slopes[fw_row_of_register(r)], shifts[fw_row_of_register(r)]));
+        values[r] = fw_power_of_two(
+            k, kb_mul_add(k, kb_get(k, held[r]), slopes[fw_row_of_register(r)], shifts[fw_row_of_register(r)]));
 }
 
 static void take_softmax(const fw_softmax *s, fw_weights *weights) {
-    kb *k = s->kernel->k;
-    const fw_attention *a = s->f->a;
+    kb *k = s->rows.c->kernel->k;
+    const fw_attention *a = s->rows.c->a;
     kb_value peaks[FW_THREAD_ROWS];
     raise_peaks(s, weights, peaks);
     if (!a->is_exact) exponentiate_quickly(s, peaks, weights->values);
     for (int r = 0; r < count_scores(s) && a->is_exact; r++) {
-        kb_value weight = fw_row_exponential(k, kb_sub(k, weights->values[r], peaks[fw_row_of_register(r)]));
+        kb_value weight = fw_accurate_exponential(k, kb_sub(k, weights->values[r], peaks[fw_row_of_register(r)]));
         weights->values[r] = kb_mul(k, weight, real(k, a->weights.scale));
     }
     const fw_partial sums = fold_rows(s, FW_OP_REDUCE_SUM, weights->values);
@@ -190,33 +143,29 @@ static void take_softmax(const fw_softmax *s, fw_weights *weights) {
 }
 
 fw_weights fw_weigh(const fw_softmax *s, const fw_flash_step *step, fw_batch *batch, const kb_value *products) {
-    kb *k = s->kernel->k;
-    const fw_attention *a = s->f->a;
+    kb *k = batch->kernel->k;
+    const fw_attention *a = s->rows.c->a;
     fw_batch_bind(batch, a->product, products);
-    fw_weights weights = {FW_COPY(s->kernel->arena, kb_value, fw_batch_values(batch, a->score), batch->count),
-                          {real(k, 1), real(k, 1)}};
-    hide_scores(s, step, batch->points, weights.values);
+    fw_weights weights = {hide_scores(s, step, batch, fw_batch_values(batch, a->score)), {real(k, 1), real(k, 1)}};
     if (a->has_softmax) take_softmax(s, &weights);
-    const kb_value *kept = a->kept ? fw_batch_values(batch, a->kept) : NULL;
-    for (int r = 0; r < batch->count && kept; r++)
-        weights.values[r] = kb_select(k, kb_convert(k, kept[r], KB_PRED), weights.values[r], real(k, 0));
+    fw_drop_out(&s->rows, batch, weights.values);
     return weights;
 }
 
 static void add_sink(kb *k, fw_row_totals *row, kb_value sink) {
     kb_value peak = kb_max(k, row->peak, sink);
     kb_value base = fw_finite_peak(k, peak);
-    kb_value share = fw_row_exponential(k, kb_sub(k, row->peak, base));
-    row->total = kb_mul_add(k, row->total, share, fw_row_exponential(k, kb_sub(k, sink, base)));
+    kb_value share = fw_accurate_exponential(k, kb_sub(k, row->peak, base));
+    row->total = kb_mul_add(k, row->total, share, fw_accurate_exponential(k, kb_sub(k, sink, base)));
     row->factor = kb_mul(k, row->factor, share);
     row->peak = peak;
 }
 
 void fw_end_softmax(const fw_softmax *s, fw_row_totals totals[FW_THREAD_ROWS]) {
-    fw_kernel *kernel = s->kernel;
+    fw_kernel *kernel = s->rows.c->kernel;
     kb *k = kernel->k;
-    const fw_attention *a = s->f->a;
-    fw_batch *rows = batch_at(s, a->lookups, s->rows, FW_THREAD_ROWS);
+    const fw_attention *a = s->rows.c->a;
+    fw_batch *rows = fw_batch_of_rows(&s->rows, a->lookups);
     fw_state sums[FW_THREAD_ROWS] = {0};
     for (int row = 0; row < FW_THREAD_ROWS; row++) sums[row].fields[0] = kb_get(k, s->totals[row]);
     if (a->has_softmax) combine_lanes(s, &(fw_partial){{FW_OP_REDUCE_SUM, FW_F32, KB_F32}, sums});
@@ -227,7 +176,7 @@ void fw_end_softmax(const fw_softmax *s, fw_row_totals totals[FW_THREAD_ROWS]) {
         own->total = kb_mul(k, sums[row].fields[0], own->factor);
         if (a->dropout_factor) own->factor = kb_mul(k, own->factor, fw_batch_values(rows, a->dropout_factor)[row]);
         if (!a->sink) continue;
-        kb_value is_later = fw_index(kernel, s->work->split, KB_PRED);
+        kb_value is_later = fw_index(kernel, s->rows.work.split, KB_PRED);
         add_sink(k, own, kb_select(k, is_later, real(k, -INFINITY), fw_batch_values(rows, a->sink)[row]));
     }
 }

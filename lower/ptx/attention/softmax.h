@@ -2,20 +2,11 @@
 #ifndef FW_LOWER_PTX_ATTENTION_SOFTMAX_H
 #define FW_LOWER_PTX_ATTENTION_SOFTMAX_H
 
-#include "lower/ptx/attention/work.h"
-
-enum { FW_THREAD_ROWS = 2 };
-
-/* Which of a thread's rows a register of either product belongs to. */
-static inline int fw_row_of_register(int r) { return r / 2 % FW_THREAD_ROWS; }
+#include "lower/ptx/attention/scores.h"
 
 /* A thread's part in one piece of work. */
 typedef struct {
-    fw_kernel *kernel;
-    const fw_flash *f;
-    const fw_flash_work *work;
-    const fw_mma *scores;
-    fw_point rows[FW_THREAD_ROWS];        /* among the scores, at key 0 */
+    fw_thread_rows rows;
     kb_value factors[FW_THREAD_ROWS];     /* positive; they are applied in the exponent */
     kb_value odd_factors[FW_THREAD_ROWS]; /* and those that cannot be, or 1 */
     kb_value has_odd_factor;              /* in the warp; empty if it cannot */
@@ -23,11 +14,7 @@ typedef struct {
     kb_variable totals[FW_THREAD_ROWS];   /* of this thread's own weights */
 } fw_softmax;
 
-/* `consumer` numbers the warpgroup among the block's. */
-fw_softmax fw_start_softmax(fw_kernel *kernel, const fw_flash *f, const fw_flash_work *work, const fw_mma *scores,
-                            fw_dim consumer);
-/* The batch of a step's scores. This issues the loads that they need, so call it before waiting for the products. */
-fw_batch *fw_open_scores(const fw_softmax *s, const fw_flash_step *step);
+fw_softmax fw_start_softmax(const fw_consumer *c, const fw_flash_work *work);
 
 typedef struct {
     kb_value *values;
@@ -43,8 +30,6 @@ typedef struct {
 
 /* With the sink, if this piece of work is its tile's first. */
 void fw_end_softmax(const fw_softmax *s, fw_row_totals totals[FW_THREAD_ROWS]);
-/* exp(x), for the few that each row needs. */
-kb_value fw_row_exponential(kb *k, kb_value x);
 /* 0 in the place of -inf, so that differences from it are never NaN. */
 kb_value fw_finite_peak(kb *k, kb_value peak);
 

@@ -1,12 +1,10 @@
-/* Q, K and V as the operands of two products, and the loaders that bring them. */
+/* The sources as operands of products, and the loaders that bring them. */
 #include "base/integer.h"
 #include "lower/ptx/attention/problem.h"
 #include "lower/ptx/expression/space.h"
 
 /* Each addition to FP8's accumulator drops up to 2^-13 of it, which must not go on for more keys than this. */
-enum { LONGEST_SHORT_SUM = 16384, MOST_PROMOTED_FEATURES = 128 };
-
-static const char *const names[FW_SOURCES] = {"q", "k", "v"};
+enum { LONGEST_SHORT_SUM = 16384, MOST_PROMOTED_FEATURES = 128, MOST_TURNED_FEATURES = 256 };
 
 typedef struct {
     fw_task *task;
@@ -16,19 +14,17 @@ typedef struct {
     fw_tensor tensor, pages;
 } reader;
 
-static const fw_type *source_shape(const fw_attention *a, int which) {
-    return fw_type_of(a->graph, fw_named_operand(a->graph, a->node, names[which]));
-}
-
-static fw_dim group_of(const fw_attention *a, int which) {
-    fw_dim heads = source_shape(a, which)->dims[FW_HEAD_AXIS];
-    return heads == a->o.dims[FW_HEAD_AXIS] ? 1 : fw_size_div(a->lookups->sizes, a->o.dims[FW_HEAD_AXIS], heads);
+fw_dim fw_group_of_source(const fw_attention *a, int source) {
+    fw_dim heads = fw_source_shape(a, source)->dims[FW_HEAD_AXIS];
+    fw_dim query_heads = a->scores.dims[FW_HEAD_AXIS];
+    return heads == query_heads ? 1 : fw_size_div(a->lookups->sizes, query_heads, heads);
 }
 
 int fw_most_packed_heads(const fw_attention *a) {
     const fw_sizes *sizes = a->lookups->sizes;
-    int64_t shared =
-        fw_gcd(fw_size_divisor(sizes, group_of(a, FW_KEYS)), fw_size_divisor(sizes, group_of(a, FW_VALUES)));
+    if (a->gradients) return 1;
+    int64_t shared = fw_gcd(fw_size_divisor(sizes, fw_group_of_source(a, FW_KEYS)),
+                            fw_size_divisor(sizes, fw_group_of_source(a, FW_VALUES)));
     int pack = (int)fw_greater(fw_lesser(shared, FW_WARPGROUP_ROWS), 1);
     while (shared % pack) pack--;
     return pack;
@@ -60,7 +56,7 @@ static void close_set(const reader *r, fw_expr *value, fw_dtype type) {
 static void read_directly(const reader *r, fw_dtype type) {
     fw_sizes *sizes = r->task->sizes;
     int pack = r->which == FW_QUERIES ? r->a->pack : 1;
-    fw_type shape = *source_shape(r->a, r->which);
+    fw_type shape = *fw_source_shape(r->a, r->which);
     bool has_one_row = shape.dims[FW_ROW_AXIS] == 1;
     shape.dims[FW_HEAD_AXIS] = fw_size_div(sizes, shape.dims[FW_HEAD_AXIS], pack);
     shape.dims[FW_ROW_AXIS] = fw_size_mul(sizes, shape.dims[FW_ROW_AXIS], pack);
@@ -73,13 +69,13 @@ static void read_directly(const reader *r, fw_dtype type) {
 }
 
 static fw_expr *page_at(const reader *r, fw_expressions *set, const fw_dim *at) {
-    fw_dim size = fw_size_max(set->sizes, source_shape(r->a, r->which)->dims[FW_ROW_AXIS], 1);
+    fw_dim size = fw_size_max(set->sizes, fw_source_shape(r->a, r->which)->dims[FW_ROW_AXIS], 1);
     return fw_element(set, r->pages,
                       &(fw_subscript){{at[FW_BATCH_AXIS], fw_size_div(set->sizes, at[FW_ROW_AXIS], size)}});
 }
 
 static void read_through_pages(const reader *r, fw_dtype type) {
-    const fw_type *pool = source_shape(r->a, r->which);
+    const fw_type *pool = fw_source_shape(r->a, r->which);
     fw_type shape = *pool;
     shape.dims[FW_BATCH_AXIS] = r->a->scores.dims[FW_BATCH_AXIS];
     shape.dims[FW_ROW_AXIS] = r->a->scores.dims[FW_KEY_AXIS];
@@ -94,7 +90,7 @@ static void read_through_pages(const reader *r, fw_dtype type) {
 
 /* A map cannot name the NULL that an empty tensor may be bound to. */
 static bool may_be_empty(const reader *r) {
-    const fw_type *shape = source_shape(r->a, r->which);
+    const fw_type *shape = fw_source_shape(r->a, r->which);
     return fw_size_least(r->task->sizes, fw_size_product(r->task->sizes, shape->dims, FW_ATTENTION_RANK)) < 1;
 }
 
@@ -102,7 +98,7 @@ static bool may_be_empty(const reader *r) {
 static bool feed_rows_by_tma(const reader *r, fw_dtype type) {
     enum { LEAST_BOX_ROWS = 8 };
     fw_attention_source *source = r->source;
-    fw_dim page_size = r->pages.id ? source_shape(r->a, r->which)->dims[FW_ROW_AXIS] : 0;
+    fw_dim page_size = r->pages.id ? fw_source_shape(r->a, r->which)->dims[FW_ROW_AXIS] : 0;
     if (may_be_empty(r) || !fw_dim_is_number(page_size) || page_size % LEAST_BOX_ROWS) return false;
     read_directly(r, type);
     const fw_expr *load = source->operand.value;
@@ -125,11 +121,11 @@ static bool feed_rows_by_tma(const reader *r, fw_dtype type) {
 
 static void feed_any_way(const reader *r, fw_dtype type) {
     fw_attention_source *source = r->source;
-    bool is_query = r->which == FW_QUERIES;
-    bool starts_anywhere = r->a->offsets[!is_query].id || (is_query && r->a->pack > 1);
+    bool is_own = source->side == FW_OWN;
+    bool starts_anywhere = r->a->offsets[source->side].id || (is_own && r->a->pack > 1);
     (r->pages.id ? read_through_pages : read_directly)(r, type);
     const fw_feeding how = {r->task, r->a->engine, (fw_axes)starts_anywhere << source->row_axis,
-                            !is_query && may_be_empty(r)};
+                            !is_own && may_be_empty(r)};
     fw_feeds feeds = {0};
     fw_feed_operand(&how, &source->operand, &feeds);
     source->feed = feeds.items[0];
@@ -139,28 +135,45 @@ static void feed_any_way(const reader *r, fw_dtype type) {
 static void feed_source(const reader *r) {
     fw_attention *a = r->a;
     fw_dtype type = fw_tensor_type(a->graph, r->tensor);
-    bool is_fp8 = fw_dtype_bits(type) == 8;
-    if (is_fp8 && (a->engine != FW_MMA_WARPGROUP || r->task->is_strict)) type = FW_F16;
+    bool is_narrow_wgmma = a->engine == FW_MMA_WARPGROUP && !a->is_wide;
+    if (fw_dtype_bits(type) == 8 && (!is_narrow_wgmma || r->task->is_strict)) type = FW_F16;
     if (r->which == FW_VALUES && fw_dtype_bits(type) == 8) {
         bool is_long = fw_size_most(r->task->sizes, a->scores.dims[FW_KEY_AXIS]) > LONGEST_SHORT_SUM;
-        bool can_sum = !is_long || fw_size_most(r->task->sizes, a->o.dims[FW_FEATURE_AXIS]) <= MOST_PROMOTED_FEATURES;
+        bool can_sum = fw_size_most(r->task->sizes, r->source->features) <=
+                       (is_long ? MOST_PROMOTED_FEATURES : MOST_TURNED_FEATURES);
         r->source->is_turned_over = can_sum && fw_is_loaded_by_tma(a, FW_KEYS) && feed_rows_by_tma(r, type);
         a->promotes = is_long && r->source->is_turned_over;
         if (!r->source->is_turned_over) feed_any_way(r, FW_F16);
-    } else if (!r->pages.id || a->engine != FW_MMA_WARPGROUP || !feed_rows_by_tma(r, type)) {
+    } else if (!r->pages.id || !is_narrow_wgmma || !feed_rows_by_tma(r, type)) {
         feed_any_way(r, type);
     }
 }
 
-fw_status fw_feed_attention(fw_task *task, fw_attention *a, int pack) {
+fw_status fw_feed_attention(fw_task *task, fw_attention *a, int pack, bool is_wide) {
     a->pack = pack;
+    a->is_wide = is_wide;
+    a->promotes = false;
     for (int which = 0; which < FW_SOURCES; which++) {
         fw_attention_source *source = &a->sources[which];
-        *source = (fw_attention_source){.row_axis = which == FW_VALUES ? FW_DEPTH : FW_OUTER,
-                                        .group = which == FW_QUERIES ? pack : group_of(a, which)};
-        feed_source(&(reader){task, a, which, source, fw_named_operand(a->graph, a->node, names[which]),
-                              which == FW_QUERIES ? FW_NO_TENSOR : fw_pages_of(a->graph, a->node, names[which])});
+        bool is_walked = which == a->walked[0] || which == a->walked[1];
+        bool is_own = which == a->products[0][FW_OWN] || which == a->products[a->product_count - 1][FW_OWN];
+        *source = (fw_attention_source){is_walked || is_own, is_walked ? FW_WALKED : FW_OWN};
+        if (!source->is_used) continue;
+        source->row_axis = which == FW_VALUES && !a->gradients ? FW_DEPTH : FW_OUTER;
+        source->features = fw_source_shape(a, which)->dims[FW_FEATURE_AXIS];
+        source->group = which == FW_QUERIES ? pack : fw_group_of_source(a, which);
+        fw_tensor pages = which == FW_KEYS || which == FW_VALUES
+                              ? fw_pages_of(a->graph, a->node, which == FW_KEYS ? "k" : "v")
+                              : FW_NO_TENSOR;
+        feed_source(&(reader){task, a, which, source, fw_node_input(a->graph, a->node, (size_t)which), pages});
         FW_TRY(fw_refusal_of(source->operand.set));
     }
     return fw_refusal_of(a->lookups);
+}
+
+unsigned fw_producer_loaders(const fw_attention *a) {
+    unsigned loaders = 0;
+    for (const fw_attention_source *source = a->sources; source < a->sources + FW_SOURCES; source++)
+        if (source->is_used && (source->side == FW_WALKED || a->is_wide)) loaders |= 1U << source->feed.loader;
+    return loaders;
 }

@@ -84,10 +84,10 @@ static void survey_rows(const surveyor *s, const findings *found, fw_point corne
         fw_dim first = points[p].at[FW_ROW_AXIS];
         fw_dim key = points[p].at[FW_KEY_AXIS];
         fw_dim last =
-            run == 1 ? first
-                     : fw_size_sub(sizes,
-                                   fw_size_min(sizes, fw_size_add(sizes, first, run), s->work.lengths[FW_QUERIES]), 1);
-        kb_value is_live = fw_index(kernel, fw_size_less(sizes, first, s->work.lengths[FW_QUERIES]), KB_PRED);
+            run == 1
+                ? first
+                : fw_size_sub(sizes, fw_size_min(sizes, fw_size_add(sizes, first, run), s->work.lengths[FW_OWN]), 1);
+        kb_value is_live = fw_index(kernel, fw_size_less(sizes, first, s->work.lengths[FW_OWN]), KB_PRED);
         kb_value is_unmasked = kb_convert(k, mask[p], KB_PRED);
         kb_value by_any =
             kb_and(k, is_unmasked, fw_index(kernel, fw_is_in_band(f, &s->work, key, first, last), KB_PRED));
@@ -111,7 +111,7 @@ static findings survey_tile(const surveyor *s, fw_dim tile) {
     int run = count_alike_rows(f);
     int runs = fw_cluster_rows(f->a, f->shape) / run;
     int together = (int)fw_gcd(runs, ROWS_IN_FLIGHT);
-    fw_dim live_rows = fw_size_sub(sizes, s->work.lengths[FW_QUERIES], s->work.first_row);
+    fw_dim live_rows = fw_size_sub(sizes, s->work.lengths[FW_OWN], s->work.first_row);
     fw_dim trips = fw_size_min(sizes, fw_size_ceil_div(sizes, live_rows, (int64_t)run * together), runs / together);
     int heads = fw_has_axis(f->a->mask->axes, FW_HEAD_AXIS) ? f->a->pack : 1;
     KB_FOR (k, counter, kb_i32(k, 0), fw_index(kernel, fw_size_mul(sizes, trips, heads), KB_I32), kb_i32(k, 1)) {
@@ -204,9 +204,10 @@ fw_status fw_survey_mask(fw_flash *f) {
     const fw_attention *a = f->a;
     fw_survey *survey = &f->survey;
     bool varies_by_batch =
-        fw_has_axis(a->mask->axes, FW_BATCH_AXIS) || fw_is_ragged(a, FW_QUERIES) || fw_is_ragged(a, FW_KEYS);
+        fw_has_axis(a->mask->axes, FW_BATCH_AXIS) || fw_is_ragged(a, FW_OWN) || fw_is_ragged(a, FW_WALKED);
     survey->batches = varies_by_batch ? f->grid.batches : 1;
-    survey->head_groups = fw_has_axis(a->mask->axes, FW_HEAD_AXIS) ? f->grid.head_groups : 1;
+    survey->head_groups =
+        fw_has_axis(a->mask->axes, FW_HEAD_AXIS) ? fw_size_mul(sizes, f->grid.head_groups, a->members) : 1;
     survey->rows = fw_size_mul(sizes, fw_size_mul(sizes, survey->batches, survey->head_groups), f->grid.row_tiles);
     fw_dim tiles = fw_size_mul(sizes, survey->rows, f->grid.key_tiles);
     survey->counts = scratch_words(f->task, survey->rows);

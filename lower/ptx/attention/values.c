@@ -1,6 +1,6 @@
-/* What is done to a tile of V between its landing in shared memory and its product. */
+/* What is done to a tile that weights multiply, between its landing in shared memory and that product. */
 #include "base/integer.h"
-#include "lower/ptx/attention/roles.h"
+#include "lower/ptx/attention/consumer.h"
 
 enum { BLOCK_KEYS = 32, BLOCK_FEATURES = 16, BLOCKS_IN_FLIGHT = 2 };
 
@@ -25,12 +25,12 @@ void fw_turn_values_over(const fw_flash_kernel *m, fw_dim warp, kb_value from, k
     kb *k = kernel->k;
     fw_sizes *sizes = kernel->sizes;
     fw_shared_tile landed = m->loaders[FW_VALUES].tile;
-    fw_shared_tile turned = fw_source_tile(m->f->a, m->f->shape, FW_VALUES).tile;
+    fw_shared_tile turned = fw_summed_tile(m->f->a, m->f->shape, FW_VALUES).tile;
     landed.base = from;
     turned.base = to;
     int across = landed.columns / BLOCK_FEATURES;
     int down = landed.rows / BLOCK_KEYS;
-    KB_FOR (k, counter, fw_index(kernel, warp, KB_I32), kb_i32(k, down), kb_i32(k, FW_TURNING_WARPS)) {
+    KB_FOR (k, counter, fw_index(kernel, warp, KB_I32), kb_i32(k, down), kb_i32(k, FW_HELPING_WARPS)) {
         fw_dim key = fw_size_mul(sizes, fw_bind_below(kernel, counter, down), BLOCK_KEYS);
         for (int64_t first = 0; first < across; first += BLOCKS_IN_FLIGHT) {
             kb_value words[BLOCKS_IN_FLIGHT][4];
@@ -50,7 +50,7 @@ static void clear_key(fw_kernel *kernel, const fw_mma_operand *values, fw_dim sl
     const fw_shared_tile *tile = &values->tile;
     int bytes = values->is_transposed ? FW_VECTOR_BYTES : fw_dtype_bits(tile->type) / 8;
     int run = bytes * 8 / fw_dtype_bits(tile->type);
-    int runs = (values->is_transposed ? tile->columns : tile->rows) / run;
+    int runs = fw_tile_features(values) / run;
     const kb_value zeros[] = {kb_i32(k, 0), kb_i32(k, 0), kb_i32(k, 0), kb_i32(k, 0)};
     KB_FOR (k, counter, kb_i32(k, 0), kb_i32(k, runs), kb_i32(k, 1)) {
         fw_dim feature = fw_size_mul(kernel->sizes, fw_bind_below(kernel, counter, runs), run);
@@ -60,23 +60,20 @@ static void clear_key(fw_kernel *kernel, const fw_mma_operand *values, fw_dim sl
     }
 }
 
-void fw_clear_dead_values(const fw_flash_kernel *m, const fw_team *consumers, const fw_flash_work *work, fw_dim tile,
-                          kb_value buffer) {
-    fw_kernel *kernel = m->kernel;
+void fw_clear_dead_keys(const fw_consumer *c, const fw_flash_work *work, fw_dim tile, int first, int source,
+                        const fw_mma_operand *summed) {
+    fw_kernel *kernel = c->kernel;
     kb *k = kernel->k;
-    const fw_flash *f = m->f;
-    fw_mma_operand values = fw_source_tile(f->a, f->shape, FW_VALUES);
-    values.tile.base = buffer;
-    KB_FOR (k, counter, fw_index(kernel, consumers->thread, KB_I32), kb_i32(k, f->shape->tile_n),
-            kb_i32(k, consumers->threads)) {
-        fw_dim slot = fw_bind_below(kernel, counter, f->shape->tile_n);
-        fw_dim key = f->a->sources[FW_VALUES].is_turned_over
+    int keys = fw_tile_rows(summed);
+    KB_FOR (k, counter, fw_index(kernel, c->everyone.thread, KB_I32), kb_i32(k, keys), kb_i32(k, c->everyone.threads)) {
+        fw_dim slot = fw_bind_below(kernel, counter, keys);
+        fw_dim key = c->a->sources[source].is_turned_over
                          ? fw_settle_index(kernel, fw_column_in_slot(kernel->sizes, slot))
                          : slot;
-        KB_IF (k, fw_is_dead_key(kernel, f, work, tile, key)) {
-            clear_key(kernel, &values, slot);
+        KB_IF (k, fw_is_dead_key(kernel, c->m->f, work, tile, fw_size_add(kernel->sizes, key, first))) {
+            clear_key(kernel, summed, slot);
         }
     }
-    if (f->a->engine == FW_MMA_WARPGROUP) ptx_fence_proxy(k);
-    fw_sync_team(kernel, consumers);
+    if (fw_uses_wgmma(c)) ptx_fence_proxy(k);
+    fw_sync_team(kernel, &c->everyone);
 }

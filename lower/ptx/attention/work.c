@@ -28,7 +28,7 @@ int64_t fw_most_pieces(const fw_flash *f) {
 static fw_dim diagonal_of(const fw_flash *f, const fw_flash_work *work, fw_dim row) {
     fw_sizes *sizes = f->task->sizes;
     if (!f->a->band.ends_together) return row;
-    return fw_size_add(sizes, row, fw_size_sub(sizes, work->lengths[FW_KEYS], work->lengths[FW_QUERIES]));
+    return fw_size_add(sizes, row, fw_size_sub(sizes, work->lengths[FW_WALKED], work->lengths[FW_OWN]));
 }
 
 static fw_dim first_key_of(const fw_flash *f, const fw_flash_work *work, fw_dim row) {
@@ -39,7 +39,7 @@ static fw_dim first_key_of(const fw_flash *f, const fw_flash_work *work, fw_dim 
 static fw_dim end_key_of(const fw_flash *f, const fw_flash_work *work, fw_dim row) {
     fw_sizes *sizes = f->task->sizes;
     const fw_band *band = &f->a->band;
-    fw_dim keys = work->lengths[FW_KEYS];
+    fw_dim keys = work->lengths[FW_WALKED];
     return band->limits_after ? fw_size_min(sizes, fw_size_add(sizes, diagonal_of(f, work, row), band->after + 1), keys)
                               : keys;
 }
@@ -53,7 +53,7 @@ fw_dim fw_is_in_band(const fw_flash *f, const fw_flash_work *work, fw_dim key, f
 static fw_dim last_live_row(const fw_flash *f, const fw_flash_work *work) {
     fw_sizes *sizes = f->task->sizes;
     fw_dim end = fw_size_add(sizes, work->first_row, fw_cluster_rows(f->a, f->shape));
-    return fw_size_sub(sizes, fw_size_min(sizes, end, work->lengths[FW_QUERIES]), 1);
+    return fw_size_sub(sizes, fw_size_min(sizes, end, work->lengths[FW_OWN]), 1);
 }
 
 static void find_tiles(fw_kernel *kernel, const fw_flash *f, fw_flash_work *work) {
@@ -62,8 +62,8 @@ static void find_tiles(fw_kernel *kernel, const fw_flash *f, fw_flash_work *work
     fw_dim first = fw_size_max(sizes, first_key_of(f, work, work->first_row), 0);
     fw_dim end = fw_size_max(sizes, end_key_of(f, work, last_live_row(f, work)), 0);
     fw_dim has_scores = fw_size_less(sizes, first, end);
-    if (fw_is_ragged(f->a, FW_QUERIES))
-        has_scores = fw_size_mul(sizes, has_scores, fw_size_less(sizes, work->first_row, work->lengths[FW_QUERIES]));
+    if (fw_is_ragged(f->a, FW_OWN))
+        has_scores = fw_size_mul(sizes, has_scores, fw_size_less(sizes, work->first_row, work->lengths[FW_OWN]));
     work->first_tile = fw_settle_index(kernel, fw_size_div(sizes, first, f->shape->tile_n));
     fw_dim tiles = fw_size_sub(sizes, fw_size_ceil_div(sizes, end, f->shape->tile_n), work->first_tile);
     work->tiles = settle_below(kernel, fw_size_mul(sizes, tiles, has_scores), most);
@@ -84,46 +84,64 @@ static fw_dim span_length(fw_kernel *kernel, const fw_group_span *span) {
     return fw_settle_index(kernel, fw_size_sub(kernel->sizes, span->end, span->start));
 }
 
-static void find_queries(fw_kernel *kernel, const fw_flash *f, fw_dim row_tile, fw_flash_work *work) {
+static void find_own_rows(fw_kernel *kernel, const fw_flash *f, fw_dim row_tile, fw_flash_work *work) {
     fw_sizes *sizes = kernel->sizes;
     fw_dim rows = work->room = f->a->scores.dims[FW_ROW_AXIS];
-    if (f->a->offsets[FW_QUERIES].id) {
-        const fw_group_span span = fw_read_group_span(kernel, &f->sequences[FW_QUERIES], row_tile);
+    if (f->a->offsets[FW_OWN].id) {
+        const fw_group_span span = fw_read_group_span(kernel, &f->sequences[FW_OWN], row_tile);
         work->batch = span.group;
-        work->starts[FW_QUERIES] = span.start;
+        work->starts[FW_OWN] = span.start;
         fw_dim before = fw_settle_index(kernel, fw_size_sub(sizes, span.first, span.start));
         row_tile = fw_settle_index(kernel, fw_size_div(sizes, before, fw_cluster_rows(f->a, f->shape)));
         work->room = span_length(kernel, &span);
         rows = fw_settle_index(kernel, fw_size_mul(sizes, fw_size_min(sizes, rows, work->room), span.is_in_group));
     }
     work->first_row = fw_size_mul(sizes, row_tile, fw_cluster_rows(f->a, f->shape));
-    work->lengths[FW_QUERIES] = clamped_length(kernel, f, work, FW_QUERIES, rows);
+    work->lengths[FW_OWN] = clamped_length(kernel, f, work, FW_OWN, rows);
     work->own_row =
         fw_size_mul_add(sizes, fw_whole_block(kernel).block, fw_block_rows(f->a, f->shape), work->first_row);
 }
 
-static void find_keys(fw_kernel *kernel, const fw_flash *f, fw_flash_work *work) {
+static void find_walked_rows(fw_kernel *kernel, const fw_flash *f, fw_flash_work *work) {
     fw_dim keys = f->a->scores.dims[FW_KEY_AXIS];
-    if (f->a->offsets[FW_KEYS].id) {
-        const fw_group_span span = fw_read_group_span(kernel, &f->sequences[FW_KEYS], work->batch);
-        work->starts[FW_KEYS] = span.start;
+    if (f->a->offsets[FW_WALKED].id) {
+        const fw_group_span span = fw_read_group_span(kernel, &f->sequences[FW_WALKED], work->batch);
+        work->starts[FW_WALKED] = span.start;
         keys = fw_settle_index(kernel, fw_size_min(kernel->sizes, keys, span_length(kernel, &span)));
     }
-    work->lengths[FW_KEYS] = clamped_length(kernel, f, work, FW_KEYS, keys);
+    work->lengths[FW_WALKED] = clamped_length(kernel, f, work, FW_WALKED, keys);
 }
 
 fw_flash_work fw_work_of_rows(fw_kernel *kernel, const fw_flash *f, fw_dim batch, fw_dim head_group, fw_dim row_tile) {
     fw_sizes *sizes = kernel->sizes;
     fw_flash_work work = {batch, fw_size_mul(sizes, head_group, f->a->pack)};
-    find_queries(kernel, f, row_tile, &work);
-    find_keys(kernel, f, &work);
+    find_own_rows(kernel, f, row_tile, &work);
+    find_walked_rows(kernel, f, &work);
     find_tiles(kernel, f, &work);
     work.steps = work.tiles;
-    if (!f->a->mask) return work;
-    fw_dim head = fw_size_mul_add(sizes, f->survey.batches == 1 ? 0 : batch, f->survey.head_groups,
-                                  f->survey.head_groups == 1 ? 0 : head_group);
-    work.survey_row = fw_settle_index(kernel, fw_size_mul_add(sizes, head, f->grid.row_tiles, row_tile));
+    work.survey_row = row_tile;
+    if (f->a->mask && f->survey.batches != 1)
+        work.survey_row =
+            fw_size_mul_add(sizes, fw_size_mul(sizes, batch, f->survey.head_groups), f->grid.row_tiles, row_tile);
     return work;
+}
+
+/* Adds the work's head to its row of the survey, and takes the steps from there. */
+static void consult_survey(fw_kernel *kernel, const fw_flash *f, fw_flash_work *work) {
+    fw_sizes *sizes = kernel->sizes;
+    if (!f->a->mask) return;
+    fw_dim head_group = f->survey.head_groups == 1 ? 0 : fw_size_div(sizes, work->head, f->a->pack);
+    work->survey_row = fw_settle_index(kernel, fw_size_mul_add(sizes, head_group, f->grid.row_tiles, work->survey_row));
+    work->steps = fw_bind_index(kernel, fw_load_word(kernel, &f->survey.counts, work->survey_row, 1),
+                                fw_size_most(sizes, f->grid.key_tiles));
+}
+
+fw_flash_work fw_work_of_member(fw_kernel *kernel, const fw_flash *f, const fw_flash_work *work, kb_value member) {
+    fw_flash_work own = *work;
+    if (f->a->members == 1) return own;
+    own.head = fw_size_add(kernel->sizes, own.head, fw_bind_below(kernel, member, f->a->members));
+    consult_survey(kernel, f, &own);
+    return own;
 }
 
 static void take_share(fw_kernel *kernel, fw_flash_work *work, fw_dim splits) {
@@ -156,10 +174,9 @@ fw_flash_work fw_locate_flash_work(fw_kernel *kernel, const fw_flash *f, fw_dim 
     head =
         settle_below(kernel, fw_size_mod(sizes, head, grid->head_groups), fw_size_most(sizes, grid->head_groups) - 1);
 
-    fw_flash_work work = fw_work_of_rows(kernel, f, batch, head, digits[TILE]);
-    if (f->a->mask)
-        work.steps = fw_bind_index(kernel, fw_load_word(kernel, &f->survey.counts, work.survey_row, 1),
-                                   fw_size_most(sizes, grid->key_tiles));
+    fw_flash_work work = fw_work_of_rows(kernel, f, batch, fw_size_mul(sizes, head, f->a->members), digits[TILE]);
+    work.result_head = fw_size_mul(sizes, head, f->a->pack);
+    if (f->a->members == 1) consult_survey(kernel, f, &work);
     work.split = digits[SPLIT];
     take_share(kernel, &work, splits);
     return work;
@@ -174,11 +191,13 @@ static fw_dim strays(fw_sizes *sizes, fw_dim first, fw_dim last, fw_dim range_fi
     return fw_size_sub(sizes, 1, is_inside);
 }
 
-/* Past the end of a tensor the loaders give zeros, so only keys that exist can be dead. */
+/* Past the end of a tensor the copying loaders give zeros, so with them only keys that exist can be dead. */
 static fw_dim strays_from_live_keys(const fw_flash *f, const fw_flash_work *work, fw_dim first, fw_dim last) {
     fw_sizes *sizes = f->task->sizes;
-    fw_dim end = end_key_of(f, work, fw_size_sub(sizes, work->lengths[FW_QUERIES], 1));
-    if (!fw_is_ragged(f->a, FW_KEYS) && end == work->lengths[FW_KEYS]) end = fw_size_add(sizes, last, 1);
+    fw_dim end = end_key_of(f, work, fw_size_sub(sizes, work->lengths[FW_OWN], 1));
+    bool is_copied = !(fw_producer_loaders(f->a) >> FW_LOAD_BY_COMPUTING & 1);
+    if (is_copied && !fw_is_ragged(f->a, FW_WALKED) && end == work->lengths[FW_WALKED])
+        end = fw_size_add(sizes, last, 1);
     return strays(sizes, first, last, first_key_of(f, work, 0), end);
 }
 
@@ -193,10 +212,8 @@ static fw_flash_step surveyed_step(fw_kernel *kernel, const fw_flash *f, const f
     return step;
 }
 
-fw_flash_step fw_step_of(fw_kernel *kernel, const fw_flash *f, const fw_flash_work *work, fw_dim number) {
+static fw_flash_step banded_step(fw_kernel *kernel, const fw_flash *f, const fw_flash_work *work, fw_dim position) {
     fw_sizes *sizes = kernel->sizes;
-    fw_dim position = fw_size_add(sizes, work->first_step, number);
-    if (f->a->mask) return surveyed_step(kernel, f, work, position);
     fw_flash_step step = {settle_below(kernel, fw_size_add(sizes, work->first_tile, position),
                                        fw_size_most(sizes, f->grid.key_tiles) - 1)};
     fw_dim first = fw_size_mul(sizes, step.tile, f->shape->tile_n);
@@ -204,6 +221,13 @@ fw_flash_step fw_step_of(fw_kernel *kernel, const fw_flash *f, const fw_flash_wo
     step.hides_scores =
         strays(sizes, first, last, first_key_of(f, work, last_live_row(f, work)), end_key_of(f, work, work->first_row));
     step.has_dead_keys = strays_from_live_keys(f, work, first, last);
+    return step;
+}
+
+fw_flash_step fw_step_of(fw_kernel *kernel, const fw_flash *f, const fw_flash_work *work, fw_dim number) {
+    fw_flash_step step = (f->a->mask ? surveyed_step : banded_step)(
+        kernel, f, work, fw_size_add(kernel->sizes, work->first_step, number));
+    step.number = number;
     return step;
 }
 

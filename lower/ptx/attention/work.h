@@ -1,4 +1,5 @@
-/* A piece of work is some rows of some heads, with the tiles of keys that they see, or a share of those. */
+/* A piece of work is some rows of some heads, with the tiles of keys that they see, or a share of those.
+ * Here and in the files that build on this one, rows are the own side's and keys the walked side's. */
 #ifndef FW_LOWER_PTX_ATTENTION_WORK_H
 #define FW_LOWER_PTX_ATTENTION_WORK_H
 
@@ -25,6 +26,8 @@ typedef struct {
     fw_group_table sequences[2]; /* if packed: the tiles of the queries, and the spans of the keys */
     fw_survey survey;
     fw_array partial_sums, partial_statistics; /* if the keys may be split */
+    fw_buffer weights;                         /* of a wide kernel */
+    fw_array bias_gradient;                    /* in f32, row-major */
     bool has_queue;
     fw_buffer counter; /* of the queue */
 } fw_flash;
@@ -34,6 +37,7 @@ int64_t fw_most_pieces(const fw_flash *f);
 
 typedef struct {
     fw_dim batch, head; /* the sequence, and the first of the packed heads */
+    fw_dim result_head;
     fw_dim split, survey_row;
     fw_dim first_row;         /* of the cluster, counted within the sequence as the following are */
     fw_dim own_row;           /* of this block */
@@ -48,6 +52,9 @@ typedef struct {
 fw_flash_work fw_work_of_rows(fw_kernel *kernel, const fw_flash *f, fw_dim batch, fw_dim head_group, fw_dim row_tile);
 fw_flash_work fw_locate_flash_work(fw_kernel *kernel, const fw_flash *f, fw_dim number, fw_dim splits);
 
+/* Where a result's head sums over several query heads, each of those has steps of its own. */
+fw_flash_work fw_work_of_member(fw_kernel *kernel, const fw_flash *f, const fw_flash_work *work, kb_value member);
+
 /* Whether a key is live, and lies neither before the band of one row nor after that of another. */
 fw_dim fw_is_in_band(const fw_flash *f, const fw_flash_work *work, fw_dim key, fw_dim early_row, fw_dim late_row);
 
@@ -55,6 +62,7 @@ typedef struct {
     fw_dim tile;
     fw_dim hides_scores;  /* some are hidden from a live row */
     fw_dim has_dead_keys; /* which no row sees, and whose values may be anything */
+    fw_dim number;
 } fw_flash_step;
 
 fw_flash_step fw_step_of(fw_kernel *kernel, const fw_flash *f, const fw_flash_work *work, fw_dim number);

@@ -126,6 +126,8 @@ typedef struct {
 
 /* c += a * b for a 16x8 block. */
 void ptx_mma(kb *k, const ptx_mma_kind *kind, kb_value c[4], const kb_value a[4], const kb_value b[2]);
+/* The same for f16 operands, with the sums in two words of f16 pairs. */
+void ptx_mma_in_halves(kb *k, kb_value c[2], const kb_value a[4], const kb_value b[2]);
 
 typedef struct {
     kb_value descriptor;

@@ -13,6 +13,13 @@ void ptx_mma(kb *k, const ptx_mma_kind *kind, kb_value c[4], const kb_value a[4]
            kind->depth, kind->accumulator, kind->a, kind->b, kind->accumulator);
 }
 
+void ptx_mma_in_halves(kb *k, kb_value c[2], const kb_value a[4], const kb_value b[2]) {
+    kb_asm(
+        k,
+        (kb_statement){KB_COLLECTIVE, KB_I32, c, 2, KB_OPERANDS(c[0], c[1], a[0], a[1], a[2], a[3], b[0], b[1]), true},
+        "mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {$0, $1}, {$4, $5, $6, $7}, {$8, $9}, {$0, $1};");
+}
+
 void ptx_wgmma(kb *k, const ptx_mma_kind *kind, kb_value *c, size_t count, ptx_wgmma_operand a, ptx_wgmma_operand b,
                kb_value accumulates) {
     k->uses_wgmma = true;

@@ -36,7 +36,7 @@ typedef struct fw_family {
 } fw_family;
 
 extern const fw_family fw_sweep_family, fw_matmul_family, fw_scan_family, fw_top_k_family, fw_scatter_family,
-    fw_segment_family, fw_attention_family;
+    fw_segment_family, fw_attention_family, fw_attention_backward_family;
 
 /* fw_choose_knob, which leaves the heuristic's value while the passes are only asking. */
 FW_MUST_USE fw_status fw_task_knob(fw_task *task, const fw_knob *knob, int *value);

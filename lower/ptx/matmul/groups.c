@@ -136,7 +136,8 @@ fw_group_span fw_read_group_span(fw_kernel *kernel, const fw_group_table *table,
     fw_sizes *sizes = kernel->sizes;
     fw_place places[FIELDS];
     kb_value fields[FIELDS];
-    for (int i = 0; i < FIELDS; i++) places[i] = (fw_place){fw_size_mul_add(sizes, entry, FIELDS, i), 1};
+    fw_dim has_entries = fw_size_at_least(sizes, table->count, 1);
+    for (int i = 0; i < FIELDS; i++) places[i] = (fw_place){fw_size_mul_add(sizes, entry, FIELDS, i), has_entries};
     fw_load_elements(kernel, &table->entries, places, FIELDS, fields);
     int64_t most = fw_greater(fw_size_most(sizes, table->length), 1);
     fw_group_span span = {fw_bind_index(kernel, fields[FIRST], most)};

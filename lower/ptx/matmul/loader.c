@@ -255,3 +255,27 @@ void fw_load_feed(const fw_feed_loader *loader, const fw_site *site, kb_value bu
     case FW_LOAD_BY_COMPUTING: load_by_computing(loader, site, &tile); break;
     }
 }
+
+int fw_count_arrivals(unsigned loaders) {
+    return ((loaders & FW_BY_TMA) != 0) +
+           PTX_WARPGROUP * (((loaders & FW_BY_COPIES) != 0) + ((loaders & FW_BY_STORES) != 0));
+}
+
+void fw_fill_stage(fw_kernel *kernel, const fw_stage_fill *fill) {
+    kb *k = kernel->k;
+    if (fill->loaders & FW_BY_TMA) {
+        KB_IF (k, fill->is_leader) {
+            ptx_mbarrier_arrive_expecting(k, fill->full_barrier, fill->tma_bytes);
+            fill->load(fill->context, FW_BY_TMA);
+        }
+    }
+    if (fill->loaders & FW_BY_COPIES) {
+        fill->load(fill->context, FW_BY_COPIES);
+        ptx_copy_arrive(k, fill->full_barrier);
+    }
+    if (fill->loaders & FW_BY_STORES) {
+        fill->load(fill->context, FW_BY_STORES);
+        if (fill->is_read_by_wgmma) ptx_fence_proxy(k);
+        ptx_mbarrier_arrive(k, ptx_shared(fill->full_barrier, 0), kb_true(k));
+    }
+}

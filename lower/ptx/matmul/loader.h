@@ -18,6 +18,27 @@ typedef struct {
     bool is_read_once;
 } fw_feed_loader;
 
+/* The loaders fall into three kinds by how they arrive at a stage's full barrier. Sets of them have a bit for each. */
+enum {
+    FW_BY_TMA = 1 << FW_LOAD_BY_TMA,
+    FW_BY_COPIES = 1 << FW_LOAD_BY_COPY | 1 << FW_LOAD_BY_WORDS,
+    FW_BY_STORES = 1 << FW_LOAD_BY_COMPUTING
+};
+
+/* One filling of a stage, in a ring that those `loaders` fill. Every kind among them arrives, whether it has anything
+ * to load this time or not. */
+typedef struct {
+    unsigned loaders;
+    int tma_bytes;
+    bool is_read_by_wgmma;
+    kb_value full_barrier, is_leader;
+    void (*load)(const void *context, unsigned kind);
+    const void *context;
+} fw_stage_fill;
+
+int fw_count_arrivals(unsigned loaders);
+void fw_fill_stage(fw_kernel *kernel, const fw_stage_fill *fill);
+
 /* `place` is the block's position in its cluster, whose ranks run along M first. */
 fw_feed_loader fw_start_loader(fw_kernel *kernel, const fw_matmul_shape *shape, const fw_feed *feed,
                                const fw_dim place[2]);

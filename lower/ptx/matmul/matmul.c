@@ -18,7 +18,7 @@ static void set_up(fw_matmul_kernel *m) {
     kb_value warp = ptx_shuffle(k, "idx", fw_index(kernel, fw_size_div(sizes, kernel->thread, PTX_WARP), KB_I32), 0);
     m->warp = fw_bind_below(kernel, warp, kernel->launch.threads / PTX_WARP);
     m->lane = fw_size_mod(sizes, kernel->thread, PTX_WARP);
-    m->ring = fw_ring_new(kernel, shape->stages, shape->stage_bytes, fw_count_fill_arrivals(m->product),
+    m->ring = fw_ring_new(kernel, shape->stages, shape->stage_bytes, fw_count_arrivals(fw_loaders_of(m->product)),
                           fw_count_release_arrivals(shape));
     for (int i = 0; i < m->product->term_count; i++) {
         const fw_feeds *feeds = &m->product->terms[i].feeds;

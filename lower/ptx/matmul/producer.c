@@ -1,12 +1,5 @@
 #include "lower/ptx/matmul/roles.h"
 
-/* The loaders fall into three kinds by how they arrive at a stage's full barrier. */
-enum {
-    BY_TMA = 1 << FW_LOAD_BY_TMA,
-    BY_COPIES = 1 << FW_LOAD_BY_COPY | 1 << FW_LOAD_BY_WORDS,
-    BY_STORES = 1 << FW_LOAD_BY_COMPUTING
-};
-
 /* One step of one walk. */
 typedef struct {
     const fw_matmul_kernel *m;
@@ -16,12 +9,7 @@ typedef struct {
     fw_site sites[2];
 } filling;
 
-int fw_count_fill_arrivals(const fw_product *product) {
-    unsigned kinds = fw_loaders_of(product);
-    return ((kinds & BY_TMA) != 0) + PTX_WARPGROUP * (((kinds & BY_COPIES) != 0) + ((kinds & BY_STORES) != 0));
-}
-
-bool fw_produces_alone(const fw_product *product) { return fw_loaders_of(product) == BY_TMA; }
+bool fw_produces_alone(const fw_product *product) { return fw_loaders_of(product) == FW_BY_TMA; }
 
 static const fw_feed_loader *loader_of(const fw_matmul_kernel *m, const fw_term *term, const fw_feed *feed) {
     return &m->loaders[term - m->product->terms][feed - term->feeds.items];
@@ -31,7 +19,8 @@ static bool takes(const filling *f, const fw_feed *feed, unsigned kind) {
     return kind >> feed->loader & 1 && (!f->only_a || feed->operand == f->term->a);
 }
 
-static void load_feeds(const filling *f, unsigned kind) {
+static void load_feeds(const void *context, unsigned kind) {
+    const filling *f = context;
     fw_kernel *kernel = f->m->kernel;
     FW_EACH (feed, f->term->feeds) {
         if (!takes(f, feed, kind)) continue;
@@ -42,29 +31,15 @@ static void load_feeds(const filling *f, unsigned kind) {
     }
 }
 
-/* Every kind that the kernel has arrives, whether this walk uses it or not. */
 static void fill_stage(const filling *f, kb_value is_leader) {
-    fw_kernel *kernel = f->m->kernel;
-    kb *k = kernel->k;
-    unsigned kinds = fw_loaders_of(f->m->product);
-    kb_value full = fw_full_barrier(kernel, f->cursor);
-    if (kinds & BY_TMA) {
-        int bytes = 0;
-        FW_EACH (feed, f->term->feeds) bytes += takes(f, feed, BY_TMA) ? fw_feed_bytes(f->m->shape, feed) : 0;
-        KB_IF (k, is_leader) {
-            ptx_mbarrier_arrive_expecting(k, full, bytes);
-            load_feeds(f, BY_TMA);
-        }
-    }
-    if (kinds & BY_COPIES) {
-        load_feeds(f, BY_COPIES);
-        ptx_copy_arrive(k, full);
-    }
-    if (kinds & BY_STORES) {
-        load_feeds(f, BY_STORES);
-        if (f->m->product->engine == FW_MMA_WARPGROUP) ptx_fence_proxy(k);
-        ptx_mbarrier_arrive(k, ptx_shared(full, 0), kb_true(k));
-    }
+    fw_stage_fill fill = {fw_loaders_of(f->m->product),
+                          .is_read_by_wgmma = f->m->product->engine == FW_MMA_WARPGROUP,
+                          fw_full_barrier(f->m->kernel, f->cursor),
+                          is_leader,
+                          load_feeds,
+                          f};
+    FW_EACH (feed, f->term->feeds) fill.tma_bytes += takes(f, feed, FW_BY_TMA) ? fw_feed_bytes(f->m->shape, feed) : 0;
+    fw_fill_stage(f->m->kernel, &fill);
 }
 
 static void find_sites(filling *f, const fw_work *work, fw_dim step) {
@@ -84,7 +59,7 @@ static void look_ahead(filling f, const fw_work *work, fw_dim step, fw_dim steps
                 kb_i32(k, 1)) {
             find_sites(&f, work, fw_bind_below(kernel, later, steps));
             FW_EACH (feed, f.term->feeds)
-                if (takes(&f, feed, BY_TMA) && !feed->windowed)
+                if (takes(&f, feed, FW_BY_TMA) && !feed->windowed)
                     fw_prefetch_feed(loader_of(f.m, f.term, feed), &f.sites[feed->operand->side]);
         }
     }
@@ -133,7 +108,7 @@ static void produce_all(const fw_matmul_kernel *m, kb_value is_leader) {
         kb_continue_at(k, kb_add(k, schedule->stride, fw_take_number(kernel, &queued, !fw_produces_alone(m->product))));
     }
     /* Nor may a thread exit before its asynchronous copies arrive. */
-    if (fw_multicasts(m->shape) || fw_loaders_of(m->product) & BY_COPIES) fw_drain(kernel, &cursor);
+    if (fw_multicasts(m->shape) || fw_loaders_of(m->product) & FW_BY_COPIES) fw_drain(kernel, &cursor);
     if (!has_queue || !fw_multicasts(m->shape)) return;
     KB_IF (k, is_dealer) {
         fw_drain(kernel, &queued);
@@ -144,7 +119,7 @@ void fw_run_producers(const fw_matmul_kernel *m) {
     fw_kernel *kernel = m->kernel;
     kb *k = kernel->k;
     kb_value is_leader = fw_index(kernel, fw_size_less(kernel->sizes, kernel->thread, 1), KB_PRED);
-    if (fw_loaders_of(m->product) & BY_TMA) {
+    if (fw_loaders_of(m->product) & FW_BY_TMA) {
         kb_value is_elected = ptx_elect(k);
         is_leader = kb_and(k, is_elected, fw_index(kernel, fw_size_less(kernel->sizes, m->warp, 1), KB_PRED));
     }

@@ -23,7 +23,6 @@ typedef struct {
 } fw_matmul_kernel;
 
 /* producer.c */
-int fw_count_fill_arrivals(const fw_product *product);
 /* Whether one thread does all the loading. */
 bool fw_produces_alone(const fw_product *product);
 /* What is done while the kernel before this one may still run. */

@@ -2,7 +2,11 @@
 
 #include <string.h>
 
-enum { STEP_BYTES = 32 }; /* of K, that one tensor-core instruction takes */
+enum {
+    STEP_BYTES = 32, /* of K, that one tensor-core instruction takes */
+    WIDEST_WGMMA = 256,
+    PART_OF_WIDER = 192 /* whole boxes, and about half of what registers can hold */
+};
 
 /* NULL for a type that tensor cores do not take. */
 static const char *instruction_type(fw_dtype type) {
@@ -159,6 +163,7 @@ static void multiply_by_warpgroup(fw_kernel *kernel, const fw_mma *mma, const fw
                                   const fw_mma_operand *b, kb_value accumulates, kb_value *c) {
     kb *k = kernel->k;
     size_t count = 4 * (size_t)mma->column_blocks * (size_t)mma->groups;
+    size_t part = count > WIDEST_WGMMA / 2 ? PART_OF_WIDER / 2 : count;
     fw_dim first_row = origin_of(kernel, mma, PTX_WARPGROUP).at[FW_ROW];
     int products = depth_of(a) / mma->kind.depth * mma->row_blocks;
     int together = accumulator_count(mma) <= 64 ? 4 : 2;
@@ -181,8 +186,11 @@ static void multiply_by_warpgroup(fw_kernel *kernel, const fw_mma *mma, const fw
         else if (!a->compute)
             left =
                 describe(kernel, a, fw_size_add(kernel->sizes, first_row, 64 * (int64_t)block + a->first_row), depth);
-        ptx_wgmma_operand right = describe(kernel, b, 0, depth);
-        ptx_wgmma(k, &mma->kind, c + (size_t)block * count, count, left, right, depth ? kb_true(k) : accumulates);
+        for (size_t first = 0; first < count; first += part) {
+            ptx_wgmma_operand right = describe(kernel, b, 2 * (int64_t)first, depth);
+            ptx_wgmma(k, &mma->kind, c + (size_t)block * count + first, first + part < count ? part : count - first,
+                      left, right, depth ? kb_true(k) : accumulates);
+        }
     }
     ptx_wgmma_commit(k);
 }
@@ -216,6 +224,8 @@ static void multiply_by_warp(fw_kernel *kernel, const fw_mma *mma, const fw_mma_
     const fw_point origin = origin_of(kernel, mma, PTX_WARP);
     ptrdiff_t blocks = (ptrdiff_t)mma->groups * mma->column_blocks;
     kb_value *right = FW_NEW(kernel->arena, kb_value, 2 * blocks);
+    kb_value *halves = mma->may_sum_in_halves ? FW_NEW(kernel->arena, kb_value, accumulator_count(mma) / 2) : NULL;
+    for (int i = 0; halves && i < accumulator_count(mma) / 2; i++) halves[i] = kb_i32(kernel->k, 0);
     for (int depth = 0; depth < depth_of(a); depth += mma->kind.depth) {
         for (ptrdiff_t j = 0; j < blocks; j += 2) {
             load_fragments(kernel, mma, &b[j / mma->column_blocks],
@@ -234,10 +244,16 @@ static void multiply_by_warp(fw_kernel *kernel, const fw_mma *mma, const fw_mma_
                                left);
                 round_fragment(kernel, a, left);
             }
-            for (ptrdiff_t j = 0; j < blocks; j++)
-                ptx_mma(kernel->k, &mma->kind, &c[4 * (i * blocks + j)], left, &right[2 * j]);
+            for (ptrdiff_t j = 0; j < blocks; j++) {
+                if (halves)
+                    ptx_mma_in_halves(kernel->k, &halves[2 * (i * blocks + j)], left, &right[2 * j]);
+                else
+                    ptx_mma(kernel->k, &mma->kind, &c[4 * (i * blocks + j)], left, &right[2 * j]);
+            }
         }
     }
+    for (int r = 0; halves && r < accumulator_count(mma); r++)
+        c[r] = kb_add(kernel->k, c[r], fw_unpack(kernel, FW_F16, halves, r));
 }
 
 /* One 16-byte vector of K from a row of the tile, loaded once for all the registers that need it. */
@@ -248,7 +264,21 @@ static const kb_value *vector_at(fw_kernel *kernel, fw_map *loaded, const fw_sha
     return words;
 }
 
-static void multiply_by_thread(fw_kernel *kernel, const fw_mma *mma, const fw_shared_tile *a, const fw_shared_tile *b,
+/* Element `i` past `depth` of a column of B. In a transposed tile a thread's two neighbouring columns load together. */
+static kb_value element_of_b(fw_kernel *kernel, fw_map *loaded, const fw_mma_operand *b, const fw_point *pair,
+                             int member, fw_dim depth, int i) {
+    const fw_shared_tile *tile = &b->tile;
+    if (!b->is_transposed)
+        return fw_unpack(kernel, tile->type, vector_at(kernel, loaded, tile, pair[member].at[FW_COLUMN], depth), i);
+    const fw_dim key[] = {pair->at[FW_COLUMN], i};
+    kb_value *words = fw_map_insert(kernel->arena, loaded, key, sizeof key, 4 * sizeof *words);
+    if (!words->ref)
+        ptx_load(kernel->k, fw_shared_element(kernel, tile, fw_size_add(kernel->sizes, depth, i), key[0]),
+                 (int)fw_packed_bytes(tile->type, 2), kb_true(kernel->k), words);
+    return fw_unpack(kernel, tile->type, words, member);
+}
+
+static void multiply_by_thread(fw_kernel *kernel, const fw_mma *mma, const fw_shared_tile *a, const fw_mma_operand *b,
                                int group) {
     kb *k = kernel->k;
     const fw_point *points = fw_layout_points(kernel->arena, kernel->sizes, &mma->layout, &mma->team, NULL);
@@ -259,12 +289,12 @@ static void multiply_by_thread(fw_kernel *kernel, const fw_mma *mma, const fw_sh
         fw_map columns = {0};
         for (int r = 0; r < mma->layout.count[FW_REGISTERS]; r++) {
             const kb_value *left = vector_at(kernel, &rows, a, points[r].at[FW_ROW], depth);
-            const kb_value *right = vector_at(kernel, &columns, b, points[r].at[FW_COLUMN], depth);
             kb_variable accumulator = mma->accumulators[position_of(mma, group, r)];
             kb_value sum = kb_get(k, accumulator);
             for (int i = 0; i < width; i++) {
                 kb_value factor = fw_unpack(kernel, a->type, left, i);
-                sum = kb_mul_add(k, factor, fw_unpack(kernel, b->type, right, i), sum);
+                sum =
+                    kb_mul_add(k, factor, element_of_b(kernel, &columns, b, &points[r - r % 2], r % 2, depth, i), sum);
             }
             kb_set(k, accumulator, sum);
         }
@@ -274,8 +304,7 @@ static void multiply_by_thread(fw_kernel *kernel, const fw_mma *mma, const fw_sh
 void fw_mma_launch(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *a, const fw_mma_operand *b,
                    kb_value accumulates) {
     if (mma->engine == FW_MMA_SCALAR) {
-        for (int group = 0; group < mma->groups; group++)
-            multiply_by_thread(kernel, mma, &a->tile, &b[group].tile, group);
+        for (int group = 0; group < mma->groups; group++) multiply_by_thread(kernel, mma, &a->tile, &b[group], group);
         return;
     }
     kb_value *c = read_accumulators(kernel, mma);

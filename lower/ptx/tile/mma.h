@@ -31,6 +31,8 @@ typedef struct {
     int row_blocks, column_blocks; /* of 16 rows and 8 columns, in each warp */
     kb_type type;                  /* of the accumulators */
     kb_variable *accumulators;
+    bool may_sum_in_halves; /* each product of f16 tiles, before it is added to the accumulators; only mma.sync gains by
+                               it */
 } fw_mma;
 
 fw_mma_engine fw_mma_engine_for(const fw_target *target, fw_dtype operand, bool allows_tf32);

@@ -1,0 +1,87 @@
+/* The consumers of a kernel for gradients whose tiles hold all the features. */
+#include "lower/ptx/attention/gradients.h"
+#include "lower/ptx/attention/results.h"
+
+static bool is_summed(const fw_attention *a, int source) {
+    return a->results[0].source == source || a->results[a->result_count - 1].source == source;
+}
+
+static fw_mma_operand await_summed(const fw_consumer *c, int result) {
+    int source = c->a->results[result].source;
+    return fw_await_source(c, source, fw_summed_tile(c->a, c->shape, source));
+}
+
+/* Before any product of the step, since those along the features read the same tiles. */
+static void clear_dead_keys(const fw_consumer *c, const fw_flash_work *work, const fw_flash_step *step) {
+    if (step->has_dead_keys == 0) return;
+    KB_IF (c->kernel->k, fw_index(c->kernel, step->has_dead_keys, KB_PRED)) {
+        for (int i = 0; i < c->a->result_count; i++) {
+            const fw_mma_operand summed = await_summed(c, i);
+            fw_clear_dead_keys(c, work, step->tile, 0, c->a->results[i].source, &summed);
+        }
+    }
+}
+
+static void take_step(const fw_gradients *g, const fw_mma_operand own[2], fw_dim number) {
+    const fw_consumer *c = g->rows.c;
+    const fw_attention *a = c->a;
+    fw_kernel *kernel = c->kernel;
+    const fw_flash_step step = fw_step_of(kernel, c->m->f, &g->rows.work, number);
+    clear_dead_keys(c, &g->rows.work, &step);
+    fw_mma_operand walked[2];
+    for (int i = 0; i < 2; i++)
+        walked[i] = fw_await_source(c, a->walked[i], fw_scoring_tile(a, c->shape, a->walked[i]));
+    fw_take_turn(c);
+    for (int i = 0; i < a->product_count; i++) {
+        fw_mma_clear(kernel, &c->products[i], true);
+        fw_mma_launch(kernel, &c->products[i], &own[i], &walked[i], kb_number(kernel->k, KB_PRED, 0));
+    }
+    fw_pass_turn(c);
+    fw_batch *batch = fw_open_scores(&g->rows, &step);
+    kb_value *products[2] = {0};
+    kb_value *words[2] = {0};
+    for (int i = 0; i < a->product_count; i++)
+        products[i] = fw_mma_result_ahead_of(kernel, &c->products[i], a->product_count - 1 - i);
+    for (int i = 0; i < 2; i++)
+        if (!is_summed(a, a->walked[i])) fw_release_source(c, a->walked[i]);
+    fw_weigh_gradients(g, &step, batch, products, words);
+    fw_take_turn(c);
+    for (int i = 0; i < a->result_count; i++) {
+        int source = a->results[i].source;
+        fw_mma_operand summed = fw_summed_tile(a, c->shape, source);
+        summed.tile.base = walked[source == a->walked[1]].tile.base;
+        fw_launch_sums(c, i, words[i], &summed, true);
+    }
+    fw_pass_turn(c);
+    for (int i = 0; i < a->result_count; i++) fw_await_sums(c, i);
+    for (int i = 0; i < a->result_count; i++) fw_release_source(c, a->results[i].source);
+}
+
+static void walk(const fw_consumer *c, const fw_flash_work *work) {
+    const fw_attention *a = c->a;
+    const fw_gradients g = fw_start_gradients(c, work);
+    fw_mma_operand own[2] = {0};
+    for (int i = 0; i < a->product_count; i++) own[i] = fw_take_own_rows(c, work, a->products[i][FW_OWN]);
+    FW_COUNT_TO(counter, c->kernel, 0, work->steps) {
+        take_step(&g, own, fw_bind_below(c->kernel, counter, work->steps));
+    }
+    for (int i = 0; i < a->product_count; i++) fw_drop_own_rows(c, a->products[i][FW_OWN]);
+}
+
+static void consume(void *context, const fw_flash_work *work) {
+    const fw_consumer *c = context;
+    fw_kernel *kernel = c->kernel;
+    for (int i = 0; i < c->a->result_count; i++) fw_mma_clear(kernel, &c->sums[i], false);
+    FW_COUNT_TO(counter, kernel, 0, c->a->members) {
+        const fw_flash_work member = fw_work_of_member(kernel, c->m->f, work, counter);
+        KB_IF (kernel->k, fw_index(kernel, member.steps, KB_PRED)) {
+            walk(c, &member);
+        }
+    }
+    const fw_thread_rows rows = fw_find_thread_rows(c, work);
+    for (int i = 0; i < c->a->result_count; i++) fw_finish_rows(&rows, i, 0, fw_mma_values(kernel, &c->sums[i]), NULL);
+}
+
+void fw_consume_backward(const fw_flash_kernel *m) {
+    fw_run_consumer(m, FW_NEW(m->kernel->arena, fw_consumer, 1), consume);
+}
