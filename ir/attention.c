@@ -38,6 +38,30 @@ fw_tensor fw_gradient_for(const fw_graph *graph, fw_node node, const char *opera
     return fw_named_result(graph, node, is_last ? "dsink" : "dbias");
 }
 
+/* The region's first `count` parameters are tensors of the scores' type. */
+static bool mixes_parameters(fw_arena *scratch, fw_attr attr, size_t count) {
+    if (attr.kind != FW_ATTR_REGION) return false;
+    const fw_graph *region = attr.as.region;
+    bool *reads_scores = FW_NEW(scratch, bool, fw_tensor_id_limit(region));
+    for (size_t i = 0; i < count; i++) reads_scores[fw_graph_inputs(region).items[i].id] = true;
+    FW_EACH_NODE (node, region) {
+        fw_tensors inputs = fw_node_inputs(region, node);
+        fw_op op = fw_node_op(region, node);
+        FW_EACH (input, inputs) {
+            if (!reads_scores[input->id]) continue;
+            if (!fw_op_has(op, FW_POINTWISE) && op != FW_OP_CLAMP) return true;
+            reads_scores[fw_node_result(region, node, 0).id] = true;
+        }
+    }
+    return false;
+}
+
+bool fw_mixes_scores(fw_arena *scratch, const fw_graph *graph, fw_node node) {
+    return mixes_parameters(scratch, fw_node_attr(graph, node, "score"), 1) ||
+           (fw_node_op(graph, node) == FW_OP_ATTENTION_BACKWARD &&
+            mixes_parameters(scratch, fw_node_attr(graph, node, "score_gradient"), 2));
+}
+
 fw_tensor fw_pages_of(const fw_graph *graph, fw_node node, const char *memory) {
     fw_tensor own = *memory == 'v' ? fw_named_operand(graph, node, "v_pages") : FW_NO_TENSOR;
     return own.id ? own : fw_named_operand(graph, node, "pages");

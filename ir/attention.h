@@ -27,6 +27,8 @@ fw_type fw_scores_type(const fw_graph *graph, fw_node node);
 static inline bool fw_is_attention(fw_op op) { return op == FW_OP_ATTENTION || op == FW_OP_ATTENTION_BACKWARD; }
 /* The result of a backward node for "bias" or "sink"; empty if it has none. */
 fw_tensor fw_gradient_for(const fw_graph *graph, fw_node node, const char *operand);
+/* Whether a region makes a new score, or a score's gradient, of other scores than the old one in its place. */
+bool fw_mixes_scores(fw_arena *scratch, const fw_graph *graph, fw_node node);
 /* The table through which "k" or "v" is read; empty if it is not paged. */
 fw_tensor fw_pages_of(const fw_graph *graph, fw_node node, const char *memory);
 

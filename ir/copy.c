@@ -93,7 +93,8 @@ static fw_status inline_region(const copier *c, const fw_graph *region, const fw
     return FW_OK;
 }
 
-static fw_status copy_node_on(copier *c, const fw_node_data *node, const fw_tensor *inputs, fw_node_data **out) {
+static fw_status copy_node_on(copier *c, const fw_node_data *node, const fw_tensor *inputs, size_t result_count,
+                              fw_node_data **out) {
     c->to->next_location = fw_own_location(c->to, node->location);
     FW_TRY(fw_open_node(c->scratch, c->to, node->op, (fw_tensors){inputs, node->operand_count}, copied_attrs(c, node),
                         out));
@@ -105,8 +106,8 @@ static fw_status copy_node_on(copier *c, const fw_node_data *node, const fw_tens
         FW_TRY(fw_open_region(c->to, copy, i, &inner.to));
         FW_TRY(copy_region(&inner, &fw_op_info_of(node->op)->attrs[i]));
     }
-    FW_TRY(fw_close_node(c->scratch, c->to, copy, node->results.count));
-    for (size_t i = 0; i < node->results.count; i++) {
+    FW_TRY(fw_close_node(c->scratch, c->to, copy, result_count));
+    for (size_t i = 0; i < result_count; i++) {
         const fw_tensor_data *result = fw_tensor_at(c->from, node->results.items[i]);
         fw_tensor_data *twin = fw_tensor_at(c->to, copy->results.items[i]);
         twin->type.dtype = result->type.dtype;
@@ -114,6 +115,23 @@ static fw_status copy_node_on(copier *c, const fw_node_data *node, const fw_tens
         if (c->keeps_layout) copy_layout(c, twin, result);
     }
     return FW_OK;
+}
+
+static fw_status repeat_node(fw_arena *scratch, fw_graph *graph, const fw_node_data *node, const fw_tensor *operands,
+                             size_t result_count, fw_node *out) {
+    fw_tensor *inputs = FW_COPY(scratch, fw_tensor, node->inputs.items, node->inputs.count);
+    memcpy(inputs, operands, node->operand_count * sizeof *inputs);
+    fw_node_data *copy = NULL;
+    FW_TRY(copy_node_on(&(copier){scratch, graph, graph}, node, inputs, result_count, &copy));
+    FW_EACH (result, copy->results) fw_tensor_at(graph, *result)->name = NULL;
+    *out = copy->self;
+    return FW_OK;
+}
+
+fw_node fw_repeat_node(fw_graph *graph, fw_node node, const fw_tensor *operands, size_t result_count) {
+    fw_node copy = {0};
+    FW_BUILD(graph, scratch, repeat_node(scratch, graph, fw_node_at(graph, node), operands, result_count, &copy));
+    return copy;
 }
 
 static fw_status copy_node(copier *c, const fw_node_data *node) {
@@ -129,7 +147,7 @@ static fw_status copy_node(copier *c, const fw_node_data *node) {
         FW_TRY(inline_region(c, fw_node_attr(c->from, node->self, "body").as.region, inputs, FW_NO_TENSORS, results));
     } else {
         fw_node_data *copy = NULL;
-        FW_TRY(copy_node_on(c, node, inputs, &copy));
+        FW_TRY(copy_node_on(c, node, inputs, node->results.count, &copy));
         results = copy->results.items;
     }
     for (size_t i = 0; i < node->results.count; i++) *counterpart(c, node->results.items[i]) = results[i];
@@ -353,7 +371,7 @@ static fw_status copy_one(fw_arena *scratch, fw_graph *graph, const fw_graph *so
     for (size_t i = data->operand_count; i < inputs.count; i++)
         FW_TRY(fw_expect_tensor(graph, inputs.items[i], "fw_copy_node"));
     fw_node_data *copy = NULL;
-    FW_TRY(copy_node_on(&(copier){scratch, source, graph}, data, inputs.items, &copy));
+    FW_TRY(copy_node_on(&(copier){scratch, source, graph}, data, inputs.items, data->results.count, &copy));
     *results = fw_node_results(graph, copy->self);
     return FW_OK;
 }

@@ -53,6 +53,10 @@ FW_MUST_USE fw_status fw_close_node(fw_arena *scratch, fw_graph *graph, fw_node_
 /* Appends a cast, which is a copy if `type` is the tensor's own. FW_NO_TYPE infers it. */
 FW_MUST_USE fw_status fw_make_cast(fw_arena *scratch, fw_graph *graph, fw_tensor tensor, fw_dtype type, fw_tensor *out);
 
+/* A node like `node`, regions and written types included, on other operands and with its first `result_count` results.
+ * `operands` has one entry for each that the op names. Empty after an error. */
+fw_node fw_repeat_node(fw_graph *graph, fw_node node, const fw_tensor *operands, size_t result_count);
+
 FW_MUST_USE fw_status fw_replace_tensor(fw_arena *scratch, fw_graph *graph, fw_tensor old, fw_tensor replacement);
 void fw_remove_node(fw_graph *graph, fw_node_data *node);
 

@@ -7,6 +7,16 @@
 /* The whole of [B,H,Sq,Skv]. It needs the operands' shapes only. */
 fw_array fw_scores_shape(const fw_evaluation *evaluation);
 
+/* In the place of links, which cannot say that dq's rows and dk's keys are each cheap while the rest is left out. Given
+ * the part that is wanted of each result, or FW_NO_TYPE for none, it narrows the results and the operands. A result
+ * that is not wanted gets no elements. */
+void fw_narrow_attention_backward(fw_evaluation *evaluation, const fw_array *wanted);
+/* About how many scores a narrowed backward node evaluates. */
+double fw_count_revisited_scores(const fw_evaluation *evaluation);
+
+/* Whether the rows of an operand of either op lie as q's do. */
+bool fw_has_query_rows(fw_op op, size_t position);
+
 /* A flag for each row of q, k and v, counted through their first three axes. */
 typedef struct {
     bool *q, *k, *v;

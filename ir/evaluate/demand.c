@@ -67,6 +67,12 @@ fw_evaluation fw_task_on_parts(fw_arena *scratch, const fw_demand *demand, const
         evaluation.results[0] = demand->parts[task->results[0]];
         return evaluation;
     }
+    if (task->op == FW_OP_ATTENTION_BACKWARD) {
+        fw_array *wanted = FW_NEW(scratch, fw_array, task->result_count);
+        for (size_t i = 0; i < task->result_count; i++) wanted[i] = demand->parts[task->results[i]];
+        fw_narrow_attention_backward(&evaluation, wanted);
+        return evaluation;
+    }
     fw_evaluator_of(task->op).link_axes(&evaluation);
     for (int link = 1; link <= FW_MAX_RANK; link++) follow_link(scratch, demand, task, &evaluation, link);
     if (fw_is_convolution(task->op)) fw_narrow_convolution_operands(&evaluation);
@@ -94,12 +100,19 @@ static double attention_cost(const fw_evaluation *evaluation) {
     return scores * (multiply_add_cost * (double)(q[3] + v[3]) + 10 * element_cost);
 }
 
+/* Five products, and twice the rest. */
+static double attention_backward_cost(const fw_evaluation *evaluation) {
+    double features = 3 * (double)evaluation->operands[0].dims[3] + 2 * (double)evaluation->operands[2].dims[3];
+    return fw_count_revisited_scores(evaluation) * (multiply_add_cost * features + 20 * element_cost);
+}
+
 static double cost_of(const fw_schedule *schedule, const fw_scheduled_node *task, const fw_evaluation *evaluation) {
     fw_op op = task->op;
     double elements = 0;
     for (size_t i = 0; i < evaluation->operand_count; i++) elements += (double)evaluation->operands[i].count;
     for (size_t i = 0; i < evaluation->result_count; i++) elements += (double)evaluation->results[i].count;
     if (op == FW_OP_ATTENTION) return element_cost * elements + attention_cost(evaluation);
+    if (op == FW_OP_ATTENTION_BACKWARD) return element_cost * elements + attention_backward_cost(evaluation);
     if (!fw_op_has(op, FW_PRODUCT)) return element_cost * elements;
     double terms = (double)evaluation->results[0].count * (double)fw_task_depth(schedule, task);
     return element_cost * elements + (fw_is_convolution(op) ? convolved_term_cost : multiply_add_cost) * terms;

@@ -1,6 +1,7 @@
 #include "lower/verify/compare.h"
 
 #include "base/real.h"
+#include "ir/attention.h"
 #include "ir/infer.h"
 #include "ir/product.h"
 
@@ -24,11 +25,14 @@ static double tolerance_of(fw_dtype type) {
 
 static bool is_fp8(fw_dtype type) { return type == FW_F8E4M3 || type == FW_F8E5M2; }
 
-/* For the roundings inside an op, whatever type its results have: attention's weights take its inputs' type, an FP8
- * product may use the hardware's short accumulator, and TF32 has as many digits as f16. */
+/* For the roundings inside an op, whatever type its results have: attention's weights take its inputs' type, its sums
+ * in f16 are as good as bf16, an FP8 product may use the hardware's short accumulator, and TF32 has as many digits as
+ * f16. */
 static double inner_tolerance(const fw_schedule *schedule, const fw_scheduled_node *task) {
     const fw_array *shapes = schedule->shapes.items;
-    if (task->op == FW_OP_ATTENTION) return tolerance_of(shapes[task->operands[0]].type);
+    if (fw_is_attention(task->op))
+        return tolerance_of(fw_node_chose(task->graph, task->node, "half_sums", "none") ? shapes[task->operands[0]].type
+                                                                                        : FW_BF16);
     if (!fw_op_has(task->op, FW_PRODUCT)) return 0;
     if (is_fp8(shapes[task->operands[0]].type) && is_fp8(shapes[task->operands[1]].type)) return tolerance_of(FW_BF16);
     bool may_round = fw_allows_tf32(task->graph, task->node) && fw_compute_type(task->graph, task->node) == FW_F32;

@@ -12,8 +12,6 @@
 enum { MOST_ELEMENTS = 1 << 25, MOST_MASKED_SCORES = 1 << 23 };
 static const double most_operand_cost = 1e9;
 
-enum { PADDED_OPERANDS = 3 }; /* q, k and v */
-
 typedef struct {
     bool is_stored;      /* an input, or made of inputs by views and casts */
     bool is_read_whole;  /* by something that has no padding */
@@ -53,16 +51,22 @@ static bool *flags_of(const search *self, size_t place) {
     return tensor->read_elements;
 }
 
-static void read_operands_whole(const search *self, const fw_scheduled_node *task, size_t first) {
-    for (size_t i = first; i < task->operand_count; i++) self->tensors[task->operands[i]].is_read_whole = true;
+static void read_operands_whole(const search *self, const fw_scheduled_node *task) {
+    for (size_t i = 0; i < task->operand_count; i++) self->tensors[task->operands[i]].is_read_whole = true;
 }
 
 /* Attention */
 
-static bool places_sequences(size_t position) {
+enum { V_POSITION = 2 }; /* after q and k */
+
+static bool has_rows(const fw_scheduled_node *task, size_t position) {
+    return task->operands[position] && (position <= V_POSITION || fw_has_query_rows(task->op, position));
+}
+
+static bool places_sequences(fw_op op, size_t position) {
     static const char *const names[] = {"q_lengths", "kv_lengths", "q_offsets", "kv_offsets", "pages", "v_pages"};
     for (size_t i = 0; i < FW_COUNT(names); i++)
-        if (fw_find_port(fw_op_info_of(FW_OP_ATTENTION)->operands, names[i]) == (int)position) return true;
+        if (fw_find_port(fw_op_info_of(op)->operands, names[i]) == (int)position) return true;
     return false;
 }
 
@@ -73,8 +77,8 @@ static bool evaluate_operands(const search *self, const fw_scheduled_node *task,
     schedule.outputs.items = task->operands;
     schedule.outputs.count = task->operand_count;
     fw_array *wanted = FW_NEW(self->arena, fw_array, task->operand_count);
-    for (size_t i = PADDED_OPERANDS; i < task->operand_count; i++)
-        if (heeds_masks || places_sequences(i)) wanted[i] = evaluation->operands[i];
+    for (size_t i = 0; i < task->operand_count; i++)
+        if (!has_rows(task, i) && (heeds_masks || places_sequences(task->op, i))) wanted[i] = evaluation->operands[i];
     fw_demand demand = fw_find_demand(self->arena, &schedule, wanted);
     if (demand.cost > most_operand_cost) return false;
     const fw_array *values = fw_evaluate_demand(self->arena, &demand, self->inputs, 0);
@@ -94,26 +98,29 @@ static void read_rows(const search *self, size_t place, const bool *rows) {
 }
 
 static void follow_attention(const search *self, const fw_scheduled_node *task) {
-    read_operands_whole(self, task, PADDED_OPERANDS);
     fw_evaluation evaluation = fw_task_on_shapes(self->arena, self->schedule, task);
     bool heeds_masks = fw_scores_shape(&evaluation).count <= MOST_MASKED_SCORES;
     bool is_worthwhile = false;
     bool has_few_rows = true;
-    for (size_t i = 0; i < PADDED_OPERANDS; i++) {
+    for (size_t i = 0; i < task->operand_count; i++)
+        if (!has_rows(task, i)) self->tensors[task->operands[i]].is_read_whole = true;
+    for (size_t i = 0; i < task->operand_count; i++) {
+        if (!has_rows(task, i)) continue;
         is_worthwhile |= may_hold_padding(self, task->operands[i]);
         has_few_rows &= row_count(&evaluation.operands[i]) <= MOST_ELEMENTS;
     }
     if (!is_worthwhile || !has_few_rows || !evaluate_operands(self, task, &evaluation, heeds_masks)) {
-        read_operands_whole(self, task, 0);
+        read_operands_whole(self, task);
         return;
     }
     fw_attended_rows rows = fw_find_attended_rows(&evaluation, heeds_masks);
     const bool *const attended[] = {rows.q, rows.k, rows.v};
     bool has_padding = false;
-    for (size_t i = 0; i < PADDED_OPERANDS; i++)
+    for (size_t i = 0; i < FW_COUNT(attended); i++)
         has_padding |= memchr(attended[i], false, (size_t)row_count(&evaluation.operands[i])) != NULL;
-    if (!has_padding) read_operands_whole(self, task, 0);
-    for (size_t i = 0; i < PADDED_OPERANDS; i++) read_rows(self, task->operands[i], attended[i]);
+    if (!has_padding) read_operands_whole(self, task);
+    for (size_t i = 0; i < task->operand_count; i++)
+        if (has_rows(task, i)) read_rows(self, task->operands[i], i <= V_POSITION ? attended[i] : rows.q);
 }
 
 /* Back to the inputs */
@@ -121,7 +128,7 @@ static void follow_attention(const search *self, const fw_scheduled_node *task) 
 static void follow_elements(const search *self, const fw_scheduled_node *task) {
     const tensor_reads *result = &self->tensors[task->results[0]];
     if (result->is_read_whole || !result->read_elements) {
-        read_operands_whole(self, task, 0);
+        read_operands_whole(self, task);
         return;
     }
     bool **operands = FW_NEW(self->arena, bool *, task->operand_count);
@@ -148,12 +155,12 @@ void fw_poison_attention_padding(fw_arena *arena, const fw_schedule *schedule, c
     FW_EACH (output, schedule->outputs) self.tensors[*output].is_read_whole = true;
     for (size_t position = schedule->tasks.count; position--;) {
         const fw_scheduled_node *task = &schedule->tasks.items[position];
-        if (task->op == FW_OP_ATTENTION)
+        if (fw_is_attention(task->op))
             follow_attention(&self, task);
         else if (passes_elements_on(task))
             follow_elements(&self, task);
         else
-            read_operands_whole(&self, task, 0);
+            read_operands_whole(&self, task);
     }
     for (size_t i = 0; i < schedule->inputs.count; i++) {
         size_t place = schedule->inputs.items[i];

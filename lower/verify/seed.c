@@ -35,9 +35,10 @@ static bool is_positive(fw_input_use use) { return use.kind == FW_USE_POSITIVE |
 static double draw_real(fw_random *random, fw_dtype type, fw_input_use use) {
     if (use.kind == FW_USE_FRACTION) return 0.1 + 0.8 * fw_random_fraction(random);
     double normal = draw_normal(random);
+    if (use.kind == FW_USE_LOG_SUM) return log1p((double)use.limit) + 0.5 + normal / 4;
     double value = is_positive(use) ? 0.3 + fabs(normal) : normal;
-    bool is_scaled = (use.kind == FW_USE_WEIGHTS || use.kind == FW_USE_SCALE) && use.limit && !fw_is_storage_type(type);
-    return is_scaled ? value / sqrt((double)use.limit) : value;
+    bool is_scaled = use.kind == FW_USE_WEIGHTS || use.kind == FW_USE_FINITE || use.kind == FW_USE_SCALE;
+    return is_scaled && use.limit && !fw_is_storage_type(type) ? value / sqrt((double)use.limit) : value;
 }
 
 static int64_t draw_integer(fw_random *random, fw_dtype type, fw_input_use use) {

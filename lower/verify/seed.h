@@ -8,7 +8,8 @@
 typedef enum {
     FW_USE_ANY,
     FW_USE_WEIGHTS, /* multiplied into sums of `limit` terms, which should stay near 1 */
-    FW_USE_FINITE,  /* how far its NaNs and infinities spread is left to the backend */
+    FW_USE_FINITE,  /* how far its NaNs and infinities spread is left to the backend; a `limit` is as for weights */
+    FW_USE_LOG_SUM, /* the logarithm of the sum of `limit` exponentials of normal numbers */
     FW_USE_POSITIVE,
     FW_USE_SCALE, /* positive, and brings values whose mean square is `limit` near 1 */
     FW_USE_FRACTION,

@@ -65,11 +65,18 @@ static fw_input_use use_in_attention(fw_arena *arena, const fw_schedule *schedul
     int64_t keys = scores.dims[FW_KEY_AXIS];
     fw_dims block = fw_node_ints(task->graph, task->node, "block");
     bool v_shares_pages = !fw_named_operand(task->graph, task->node, "v_pages").id;
+    /* The gradients multiply these by the zeros of hidden pairs, as the forward does v. */
+    fw_use_kind factor = task->op == FW_OP_ATTENTION_BACKWARD ? FW_USE_FINITE : FW_USE_ANY;
     const struct {
         const char *name;
         fw_input_use use;
     } uses[] = {
         {"v", {FW_USE_FINITE}},
+        {"do", {FW_USE_FINITE}},
+        {"q", {factor}},
+        {"k", {factor}},
+        {"scale", {factor, q[FW_FEATURE_AXIS]}}, /* so that the scores suit a seeded lse */
+        {"lse", {FW_USE_LOG_SUM, keys}},
         {"dropout", {FW_USE_FRACTION}},
         {"blocks", {FW_USE_INDICES, fw_divide_up(keys, block.count ? block.items[1] : 1)}},
         {"intervals", {FW_USE_INTERVALS, keys}},
@@ -115,7 +122,8 @@ static fw_input_use use_of_operand(fw_arena *arena, const fw_schedule *schedule,
     case FW_OP_TAKE:
     case FW_OP_SEGMENT_BROADCAST:
         return position == 0 && result.kind < FW_USE_INDICES ? result : use_by_name(schedule, task, position);
-    case FW_OP_ATTENTION: return use_in_attention(arena, schedule, task, position);
+    case FW_OP_ATTENTION:
+    case FW_OP_ATTENTION_BACKWARD: return use_in_attention(arena, schedule, task, position);
     case FW_OP_CAST: return result;
     default: return use_by_name(schedule, task, position);
     }

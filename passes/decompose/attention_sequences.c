@@ -26,7 +26,8 @@ static fw_sequences find_sequences(const fw_score_space *space, fw_tensor x, fw_
         rows = fw_add(graph, starts, positions);
     }
     lengths = fw_converted(graph, lengths.id ? clamped(graph, along_batch(space, lengths), room) : room, FW_I32);
-    return (fw_sequences){lengths, fw_select(graph, fw_lt(graph, positions, lengths), rows, fw_integer(graph, -1))};
+    return (fw_sequences){lengths, fw_select(graph, fw_lt(graph, positions, lengths), rows, fw_integer(graph, -1)),
+                          offsets.id, type_of(space->work, x).dims[FW_ROW_AXIS]};
 }
 
 fw_sequences fw_query_sequences(const fw_score_space *space) {
@@ -45,10 +46,12 @@ static fw_tensor reordered(fw_graph *graph, fw_tensor x, fw_dims order) {
     return fw_apply(graph, FW_OP_TRANSPOSE, FW_TENSORS(x), FW_ATTRS(fw_ints_attr("order", order)));
 }
 
-/* Each sequence's pages, end to end. */
-static fw_tensor joined_pages(const fw_score_space *space, fw_tensor pool, fw_tensor pages) {
+fw_tensor fw_joined_pages(const fw_score_space *space, const char *name) {
     enum { SEQUENCES, PAGES, HEADS, ROWS, FEATURES };
     fw_graph *graph = space->work->graph;
+    fw_tensor pool = operand(space->work, name);
+    fw_tensor pages = fw_pages_of(graph, space->work->node, name);
+    if (!pages.id) return pool;
     fw_type joined = type_of(space->work, pool);
     joined.dims[FW_BATCH_AXIS] = space->type.dims[FW_BATCH_AXIS];
     joined.dims[FW_ROW_AXIS] = space->type.dims[FW_KEY_AXIS];
@@ -56,12 +59,32 @@ static fw_tensor joined_pages(const fw_score_space *space, fw_tensor pool, fw_te
     return fw_reshaped(graph, reordered(graph, taken, FW_DIMS(SEQUENCES, HEADS, PAGES, ROWS, FEATURES)), joined);
 }
 
-fw_tensor fw_unpacked(const fw_score_space *space, fw_sequences sequences, const char *name) {
+static fw_tensor filled(const fw_decomposition *work, double value, fw_type shape) {
+    fw_graph *graph = work->graph;
+    return fw_broadcasted(graph, fw_as(graph, fw_cast(graph, fw_real(graph, value)), work->working), shape);
+}
+
+fw_tensor fw_summed_into_pages(const fw_score_space *space, const char *name, fw_tensor joined) {
+    enum { SEQUENCES, HEADS, PAGES, ROWS, FEATURES };
     const fw_decomposition *work = space->work;
-    fw_tensor x = operand(work, name);
-    fw_tensor pages = *name == 'q' ? FW_NO_TENSOR : fw_pages_of(work->graph, work->node, name);
-    if (pages.id) x = joined_pages(space, x, pages);
-    return sequences.rows.id ? fw_gathered(work->graph, x, sequences.rows, FW_ROW_AXIS) : x;
+    fw_graph *graph = work->graph;
+    fw_tensor pages = fw_pages_of(graph, work->node, name);
+    if (!pages.id) return joined;
+    const fw_type pool = type_of(work, operand(work, name));
+    const fw_type table = type_of(work, pages);
+    fw_type uses = pool;
+    uses.dims[FW_BATCH_AXIS] = fw_count_along(graph, table, ~0U);
+    const fw_type split = fw_with_split_axis(type_of(work, joined), FW_ROW_AXIS, table.dims[1], pool.dims[FW_ROW_AXIS]);
+    fw_tensor updates =
+        reordered(graph, fw_reshaped(graph, joined, split), FW_DIMS(SEQUENCES, PAGES, HEADS, ROWS, FEATURES));
+    updates = fw_reshaped(graph, updates, uses);
+    pages = fw_reshaped(graph, pages, fw_with_unit_axes(uses, ~(1U << FW_BATCH_AXIS)));
+    return fw_apply(graph, FW_OP_SCATTER, FW_TENSORS(filled(work, 0, pool), pages, updates),
+                    FW_ATTRS(fw_text_attr("mode", "add")));
+}
+
+fw_tensor fw_unpacked(const fw_score_space *space, fw_sequences sequences, fw_tensor x) {
+    return sequences.rows.id ? fw_gathered(space->work->graph, x, sequences.rows, FW_ROW_AXIS) : x;
 }
 
 /* [B,H,S,D] as [1,H,B*S,D]. */
@@ -73,17 +96,17 @@ static fw_tensor end_to_end(const fw_decomposition *work, fw_tensor x) {
     return fw_reshaped(work->graph, x, type);
 }
 
-fw_tensor fw_placed_as_queries(const fw_score_space *space, fw_sequences queries, fw_tensor result, double filler) {
+fw_tensor fw_repacked(const fw_score_space *space, fw_sequences sequences, fw_tensor result, double filler) {
     const fw_decomposition *work = space->work;
     fw_graph *graph = work->graph;
-    if (!queries.rows.id) return result;
-    if (!operand(work, "q_offsets").id)
-        return fw_select(graph, fw_ge(graph, queries.rows, fw_integer(graph, 0)), result, fw_real(graph, filler));
-    fw_type packed = type_of(work, operand(work, "q"));
-    packed.dims[FW_FEATURE_AXIS] = type_of(work, result).dims[FW_FEATURE_AXIS];
-    fw_tensor blank =
-        fw_broadcasted(graph, fw_as(graph, fw_cast(graph, fw_real(graph, filler)), work->working), packed);
-    fw_tensor rows = end_to_end(work, queries.rows);
+    if (!sequences.rows.id) return result;
+    if (!sequences.is_packed)
+        return fw_select(graph, fw_ge(graph, sequences.rows, fw_integer(graph, 0)), result, fw_real(graph, filler));
+    fw_type packed = type_of(work, result);
+    packed.dims[FW_BATCH_AXIS] = 1;
+    packed.dims[FW_ROW_AXIS] = sequences.packed_rows;
+    fw_tensor blank = filled(work, filler, packed);
+    fw_tensor rows = end_to_end(work, sequences.rows);
     return fw_apply(graph, FW_OP_SCATTER, FW_TENSORS(blank, rows, end_to_end(work, result)),
                     FW_ATTRS(fw_int_attr("axis", FW_ROW_AXIS)));
 }

@@ -8,14 +8,21 @@
 typedef struct {
     fw_tensor lengths; /* i32[B,1,1,1] */
     fw_tensor rows;    /* [B,1,S,1]: where each position lies along its tensor's rows, or -1 if it is padding */
+    bool is_packed;
+    fw_dim packed_rows;
 } fw_sequences;
 
 fw_sequences fw_query_sequences(const fw_score_space *space);
 fw_sequences fw_key_sequences(const fw_score_space *space);
 
-/* The operand "q", "k" or "v" with a sequence to each batch item, and zeros for padding. */
-fw_tensor fw_unpacked(const fw_score_space *space, fw_sequences sequences, const char *name);
-/* A result with its rows placed as q's are, and `filler` in those that belong to no sequence. */
-fw_tensor fw_placed_as_queries(const fw_score_space *space, fw_sequences queries, fw_tensor result, double filler);
+/* The operand "k" or "v" with each sequence's pages end to end, or as it is if it is not paged. */
+fw_tensor fw_joined_pages(const fw_score_space *space, const char *name);
+/* The way back, for a gradient in the working type: each page is the sum of its uses. */
+fw_tensor fw_summed_into_pages(const fw_score_space *space, const char *name, fw_tensor joined);
+
+/* A tensor that is not paged with a sequence to each batch item, and zeros for padding. */
+fw_tensor fw_unpacked(const fw_score_space *space, fw_sequences sequences, fw_tensor x);
+/* The way back, with `filler` in the rows that belong to no sequence. */
+fw_tensor fw_repacked(const fw_score_space *space, fw_sequences sequences, fw_tensor result, double filler);
 
 #endif

@@ -12,6 +12,7 @@ typedef struct {
     fw_node node;
     fw_dtype working; /* of inner values */
     fw_tensor results[FW_MAX_COMPOSITE_RESULTS];
+    bool is_strict; /* it may add no rounding to those of the definition */
 } fw_decomposition;
 
 /* NOLINTBEGIN(readability-redundant-declaration) */
@@ -44,6 +45,11 @@ static inline fw_type type_of(const fw_decomposition *work, fw_tensor tensor) {
 
 static inline fw_type result_type(const fw_decomposition *work, size_t position) {
     return type_of(work, fw_node_result(work->graph, work->node, position));
+}
+
+/* False for an empty handle. */
+static inline bool fw_is_read(const fw_graph *graph, fw_tensor tensor) {
+    return tensor.id && (fw_tensor_users(graph, tensor).count || fw_tensor_is_output(graph, tensor));
 }
 
 /* Gives the value of a result, if the op has one of that name: in any type, and under any dims that hold the same

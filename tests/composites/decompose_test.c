@@ -3,7 +3,7 @@
 #include "lower/verify/seed.h"
 #include "tests/composites/support.h"
 
-#include <fusewright/verify.h>
+#include <fusewright/fusewright.h>
 
 #include <string.h>
 
@@ -121,6 +121,7 @@ static const node_case cases[] = {
     {PACKED_QKV, "o, lse",
      "attention(q, k, v, q_offsets=a, kv_offsets=b)\n"
      "score(s, batch, head, row, col) {\n m = reduce_mean(s, axes=[2,3])\n t = mul(s, m)\n yield t\n }"},
+    {QKV ", d: @[2,4,N,5], l: f32[2,4,N,1]", "dq, dk: f32, dv", "attention_backward(q, k, v, d, lse=l, delta=l)"},
     /* No sequences, rows, keys, pages or features. */
     {"q: @[1,2,N,4], a: i32[1]", "o, lse", "attention(q, q, q, q_offsets=a, kv_offsets=a)"},
     {"q: @[1,2,0,4], k: @[1,2,M,4], a: i32[3], b: i32[3]", "o, lse", "attention(q, k, k, q_offsets=a, kv_offsets=b)"},
@@ -173,6 +174,7 @@ static const node_case masked_cases[] = {
 
 /* Not f8e8m0, whose extremes overflow inner values of f32. */
 static const char *const types[] = {"f64", "f32", "f16", "bf16", "f8e4m3", "f8e5m2", "f4e2m1"};
+enum { WIDE_TYPES = 4 };
 
 static const char *graph_text(const node_case *test, const char *type) {
     fw_text names = {.arena = test_arena()};
@@ -186,10 +188,9 @@ static const char *graph_text(const node_case *test, const char *type) {
     return fw_text_string(&text);
 }
 
-static void check_decomposition(const char *text, uint64_t flags) {
+static void check_rewrite(const char *text, const fw_graph *decomposed, uint64_t flags) {
     static const int64_t sizes[][2] = {{1, 1}, {3, 8}, {13, 6}};
     fw_graph *graph = composites_parse(text);
-    fw_graph *decomposed = composites_decomposed(graph);
     for (size_t i = 0; i < 2 * FW_COUNT(sizes); i++) {
         fw_size_value values[] = {{"N", sizes[i / 2][0]}, {"M", sizes[i / 2][1]}};
         fw_verify_options options = {sizeof options, {values, FW_COUNT(values)}, .seed = i, .flags = i % 2 ? flags : 0};
@@ -198,8 +199,20 @@ static void check_decomposition(const char *text, uint64_t flags) {
     }
 }
 
+static void check_decomposition(const char *text, uint64_t flags) {
+    check_rewrite(text, composites_decomposed(composites_parse(text)), flags);
+}
+
+static bool is_call_of(const node_case *test, const char *op) {
+    return !strncmp(test->node, op, strlen(op)) && test->node[strlen(op)] == '(';
+}
+
+static const node_case *any_case(size_t i) {
+    return i < FW_COUNT(cases) ? &cases[i] : &masked_cases[i - FW_COUNT(cases)];
+}
+
 START_TEST(agrees_with_the_definition) {
-    for (size_t i = 0; i < FW_COUNT(types); i++)
+    for (size_t i = 0; i < (is_call_of(&cases[_i], "attention_backward") ? WIDE_TYPES : FW_COUNT(types)); i++)
         check_decomposition(graph_text(&cases[_i], types[i]), FW_VERIFY_SPECIAL_VALUES);
 }
 END_TEST
@@ -224,14 +237,53 @@ static void check_part_of_output(const fw_schedule *schedule, const fw_stored *i
     ck_assert_mem_eq(part.values, expected.values, (size_t)expected.count * sizeof(fw_scalar));
 }
 
-START_TEST(evaluates_a_part_as_it_does_the_whole) {
+static void check_parts(const char *text) {
     static const int64_t sizes[] = {5, 4};
-    const node_case *test = (size_t)_i < FW_COUNT(cases) ? &cases[_i] : &masked_cases[(size_t)_i - FW_COUNT(cases)];
-    fw_graph *graph = composites_parse(graph_text(test, "f32"));
+    fw_graph *graph = composites_parse(text);
     fw_schedule *schedule = NULL;
     ASSERT_OK(fw_schedule_graph(test_arena(), graph, sizes, &schedule));
     const fw_stored *inputs = fw_seed_inputs(test_arena(), &(fw_seeder){{1}}, graph, schedule);
     for (size_t i = 0; i < graph->outputs.count; i++) check_part_of_output(schedule, inputs, i);
+}
+
+START_TEST(evaluates_a_part_as_it_does_the_whole) { check_parts(graph_text(any_case((size_t)_i), "f32")); }
+END_TEST
+
+/* The backward node of a case of attention, with every gradient. Its o and lse are inputs. */
+static node_case backward_of(const node_case *forward) {
+    fw_arena *arena = test_arena();
+    const fw_graph *graph = composites_parse(graph_text(forward, "f32"));
+    fw_type rows = *fw_type_of(graph, graph->outputs.items[0]);
+    const char *o = strchr(fw_type_text(arena, graph->sizes, &rows), '[');
+    rows.dims[rows.rank - 1] = 1;
+    const char *lse = fw_type_text(arena, graph->sizes, &rows);
+    const char *options = forward->node + strlen("attention(q, k, v");
+    const char *saved = strstr(options, "softmax=false") ? "" : ", o, lse, dlse=dlse";
+    const char *gradient = "\nscore_gradient(ds, s, batch, head, row, col) {\n"
+                           " g = tanh_backward(ds, s)\n h = mul(g, col)\n yield h\n }";
+    return (node_case){fw_format(arena, "%s, do: @%s, o: @%s, lse: %s, dlse: %s", forward->inputs, o, o, lse, lse),
+                       fw_format(arena, "dq, dk, dv%s%s", strstr(options, "bias=") ? ", dbias" : "",
+                                 strstr(options, "sink=") ? ", dsink" : ""),
+                       fw_format(arena, "attention_backward%.8s, do%s%s%s", strchr(forward->node, '('), saved, options,
+                                 strstr(options, "score(") ? gradient : "")};
+}
+
+START_TEST(gives_the_gradients_of_every_attention) {
+    size_t count = 0;
+    for (size_t i = 0; i < FW_COUNT(cases) + FW_COUNT(masked_cases); i++) {
+        if (!is_call_of(any_case(i), "attention")) continue;
+        const node_case backward = backward_of(any_case(i));
+        const char *text = graph_text(&backward, types[_i]);
+        check_decomposition(text, 0);
+        check_parts(text);
+        /* A backend with a kernel of its own has the node prepared first. */
+        fw_graph *prepared = composites_parse(text);
+        ASSERT_OK(fw_run_passes(prepared, &(fw_compile_options){sizeof(fw_compile_options), "ptx", "sm_90",
+                                                                FW_CHECK_PASSES, .passes = "decompose"}));
+        check_rewrite(text, prepared, 0);
+        count++;
+    }
+    ck_assert_uint_gt(count, 40);
 }
 END_TEST
 
@@ -304,9 +356,8 @@ END_TEST
 
 START_TEST(has_a_case_for_every_composite) {
     for (fw_op op = FW_NO_OP + 1; fw_op_name(op); op++) {
-        const char *call = fw_format(test_arena(), "%s(", fw_op_name(op));
         bool has_case = false;
-        for (size_t i = 0; i < FW_COUNT(cases); i++) has_case |= !strncmp(cases[i].node, call, strlen(call));
+        for (size_t i = 0; i < FW_COUNT(cases); i++) has_case |= is_call_of(&cases[i], fw_op_name(op));
         ck_assert_msg(has_case || !fw_op_has(op, FW_COMPOSITE), "%s has no case", fw_op_name(op));
     }
 }
@@ -316,6 +367,7 @@ TEST_SUITE(decompose, tests) {
     tcase_add_loop_test(tests, agrees_with_the_definition, 0, FW_COUNT(cases));
     tcase_add_loop_test(tests, masks_as_the_definition_does, 0, FW_COUNT(masked_cases));
     tcase_add_loop_test(tests, evaluates_a_part_as_it_does_the_whole, 0, FW_COUNT(cases) + FW_COUNT(masked_cases));
+    tcase_add_loop_test(tests, gives_the_gradients_of_every_attention, 0, WIDE_TYPES);
     tcase_add_loop_test(tests, rounds_the_scale_of_every_magnitude_up, 0, FW_COUNT(scale_types));
     tcase_add_test(tests, enters_fusions_and_calls);
     tcase_add_loop_test(tests, adds_only_the_nodes_it_needs, 0, FW_COUNT(expansions));
