@@ -52,8 +52,7 @@ static const struct {
     uint64_t flags;
 } settings[] = {
     {"sm_90"},
-    {"sm_90",
-     "dq_tile_m=128,dq_tile_n=64,dq_queue=1,dq_pingpong=1,dk_tile_m=128,dk_tile_n=32,dk_queue=1,dk_pingpong=1"},
+    {"sm_90", "dq_tile_m=128,dq_tile_n=64,dq_queue=1,dk_tile_m=128,dk_tile_n=32,dk_queue=1"},
     {"sm_90", "dq_wide=1,dq_tile_m=128,dq_tile_n=96,dk_wide=1,dk_tile_m=128,dk_tile_n=64,dk_queue=1", FW_STRICT},
     {"sm_80"},
     {"sm_86", "dq_wide=1,dk_wide=1"},
@@ -90,7 +89,7 @@ static const struct {
      "dk and dv in 128x80"},
     {{PACKED, ", q_offsets=qo, kv_offsets=ko)"},
      "sm_90",
-     "dq_tile_m=192,dq_cluster_m=2,dk_tile_m=64,dk_cluster_m=2,dk_queue=1",
+     "dq_tile_m=192,dq_pingpong=1,dq_cluster_m=2,dk_tile_m=128,dk_pingpong=1,dk_cluster_m=2,dk_queue=1",
      "dq in 192x"},
     {{LARGE("256"), ", causal=top_left)", .sizes = "size S in 1..9999", "S=150"}, "sm_90", NULL, "Then dv in"},
     {{LARGE("256"), ")", .sizes = "size S in 1..9999", "S=70"}, "sm_86", NULL, "Then dv in"},
@@ -109,7 +108,7 @@ END_TEST
 
 START_TEST(weights_without_a_softmax_have_gradients) {
     ASSERT_AGREES(.graph = "graph f(" USUAL ", n: i32[2]) { dq, dk, dv = attention_backward(q, k, v, do, "
-                                            "softmax=false, causal=top_left, q_lengths=n)"
+                           "softmax=false, causal=top_left, q_lengths=n)"
                            " score(s, b, h, r, c) { y = silu(s) yield y } score_gradient(d, s, b, h, r, c) { y = "
                            "silu_backward(d, s) yield y }"
                            " return dq, dk, dv }",
@@ -143,10 +142,13 @@ START_TEST(the_workspace_grows_no_faster_than_the_length) {
     const char *graph = graph_of(&(backward_case){inputs[_i], ", causal=top_left)", .sizes = "size S in 1..65536"});
     const fw_plan *plan = test_plan(test_graph(graph),
                                     (fw_compile_options){.backend = "ptx", .target = "sm_90", .flags = FW_NO_ASSEMBLY});
+    fw_program *program = NULL;
+    ASSERT_OK(fw_program_load(plan, test_device("emulator"), &program));
     size_t half = 0;
     size_t whole = 0;
-    ASSERT_OK(fw_plan_workspace_bytes(plan, test_sizes("S=32768"), &half));
-    ASSERT_OK(fw_plan_workspace_bytes(plan, test_sizes("S=65536"), &whole));
+    ASSERT_OK(fw_workspace_size(program, test_sizes("S=32768"), &half));
+    ASSERT_OK(fw_workspace_size(program, test_sizes("S=65536"), &whole));
+    fw_program_free(program);
     ck_assert_uint_le(whole, 2 * half);
 }
 END_TEST

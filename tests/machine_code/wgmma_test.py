@@ -37,6 +37,7 @@ KERNELS = [
             ("bf16", 128, "tile_m=128,tile_n=128,overlap=1,holds_q=1"),
             ("bf16", 256, "tile_m=128,tile_n=80,overlap=0"),
             ("f8e4m3", 128, "tile_m=128,tile_n=128,overlap=1"),
+            ("f16", 512, "tile_m=128,tile_n=256,wide=1"),
         )
     ),
 ]

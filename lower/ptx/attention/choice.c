@@ -105,6 +105,7 @@ static int wanted_spare_registers(const fw_attention *a, const fw_flash_shape *s
     int spare = a->engine == FW_MMA_WARPGROUP ? 28 : 56;
     if (fw_is_ragged(a, FW_OWN) || fw_is_ragged(a, FW_WALKED)) spare += 8;
     if (a->mask || a->is_exact) spare += 24;
+    if (fw_streams_statistics(a)) spare += 8;
     if (a->kept) spare += 40;
     FW_EACH (entry, a->scoring->exprs) {
         const fw_expr *expr = *entry;

@@ -78,6 +78,7 @@ static int producer_registers(const fw_attention *a, const fw_flash_shape *shape
     if (!fw_streams_by_tma(a)) return 88;
     if (a->sources[FW_KEYS].page_size || a->sources[FW_VALUES].is_turned_over) return shape->consumers > 2 ? 56 : 40;
     bool is_plain = !fw_is_ragged(a, FW_OWN) && !fw_is_ragged(a, FW_WALKED) && !a->mask && !a->is_wide &&
+                    !a->gradients &&
                     fw_dim_is_number(fw_size_product(a->lookups->sizes, a->scores.dims, FW_ATTENTION_RANK));
     return shape->consumers > 2 ? 32 : is_plain ? 24 : 40;
 }

@@ -107,19 +107,18 @@ static kb_value *multiply_chunks(const fw_consumer *c, int number) {
     int own_bytes = fw_shared_tile_bytes(&own.tile);
     bool lags = fw_mma_lags(product, &own);
     kb_variable in_use = kb_variable_new(k, kb_i32(k, 0));
-    fw_mma_clear(kernel, product, true);
+    fw_mma_clear(kernel, product, false); /* left undefined, the registers would be live through the other walks too */
     FW_COUNT_TO(chunk, kernel, 0, fw_count_chunks(c->m->f, sources[FW_OWN])) {
-        kb_value is_later = kb_with(k, kb_gt, chunk, 0);
         kb_value stage = fw_await_stage(c, &c->chunks, fw_producer_loaders(c->a));
         own.tile.base =
             kb_add(k, stage, fw_index(kernel, fw_size_mul(kernel->sizes, c->team.number, own_bytes), KB_I32));
         walked.tile.base = kb_with(k, kb_add, stage, (int64_t)c->shape->consumers * own_bytes);
-        fw_mma_issue(kernel, product, &own, &walked, is_later);
+        fw_mma_issue(kernel, product, &own, &walked, kb_true(k));
         if (!lags) {
             fw_release_stage(c->m, &c->chunks, c->shape->cluster, true);
             continue;
         }
-        KB_IF (k, is_later) {
+        KB_IF (k, kb_with(k, kb_gt, chunk, 0)) {
             fw_release_barrier(c->m, kb_get(k, in_use), c->shape->cluster, false);
         }
         kb_set(k, in_use, fw_empty_barrier(kernel, &c->chunks));
