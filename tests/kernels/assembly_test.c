@@ -28,6 +28,14 @@ static const struct {
     {"sm_120", "graph f(x: f16[4096,512], w: f16[8,512,512], o: i32[9]) { y = grouped_matmul(x, w, o) return y }"},
     {"sm_90", "graph f(x: bf16[16384,4096], r: bf16[16384,4096], w: bf16[4096]) {"
               " s = add(x, r) y = rms_norm(s, w) return s, y }"},
+    {"sm_90", "graph f(q: bf16[4,32,4096,64]) { o, l = attention(q, q, q) return o, l }"},
+    {"sm_90", "size S in 1..65536 graph f(q: f16[2,32,S,128], k: f16[2,8,S,128]) { o = attention(q, k, k, "
+              "causal=top_left) return o }"},
+    {"sm_90", "graph f(q: f8e4m3[2,16,8192,128]) { o: bf16 = attention(q, q, q) return o }"},
+    {"sm_90", "graph f(q: bf16[1,16,8192,512]) { o = attention(q, q, q) return o }"},
+    {"sm_90", "graph f(q: bf16[2,32,8192,128], k: bf16[2,8,8192,128], l: f32[2,32,8192,1]) {"
+              " dq, dk, dv = attention_backward(q, k, k, q, q, l, causal=top_left) return dq, dk, dv }"},
+    {"sm_80", "graph f(q: f16[2,16,4096,128]) { o = attention(q, q, q) return o }"},
     {"sm_90", "graph f(x: bf16[1024,131072]) { y = softmax(x) return y }"},
     {"sm_90", "graph f(x: f16[8192,8192]) { y = transpose(x) return y }"},
 };

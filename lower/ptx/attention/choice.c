@@ -102,7 +102,7 @@ static bool defies(const chooser *c, knob_number knob, int value) {
 
 /* Beside the tiles, a thread holds addresses, and what the regions load for each score. */
 static int wanted_spare_registers(const fw_attention *a, const fw_flash_shape *shape) {
-    int spare = a->engine == FW_MMA_WARPGROUP ? 28 : 56;
+    int spare = a->engine == FW_MMA_WARPGROUP ? 28 : 64;
     if (fw_is_ragged(a, FW_OWN) || fw_is_ragged(a, FW_WALKED)) spare += 8;
     if (a->mask || a->is_exact) spare += 24;
     if (fw_streams_statistics(a)) spare += 8;

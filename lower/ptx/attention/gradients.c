@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-static kb_value real(kb *k, double value) { return kb_real(k, KB_F32, value); }
-
 fw_row_statistics fw_read_statistics(fw_kernel *kernel, const fw_attention *a, const fw_flash_work *work, fw_dim head,
                                      fw_dim query) {
     kb *k = kernel->k;
@@ -14,13 +12,13 @@ fw_row_statistics fw_read_statistics(fw_kernel *kernel, const fw_attention *a, c
     batch->known_inside = 1U << FW_HEAD_AXIS;
     fw_row_statistics row = {*fw_batch_values(batch, a->lse)};
     row.delta = *fw_batch_values(batch, a->delta);
-    row.lse = kb_select(k, kb_eq(k, row.lse, real(k, -INFINITY)), real(k, INFINITY), row.lse);
+    row.lse = kb_select(k, kb_eq(k, row.lse, kb_f32(k, -INFINITY)), kb_f32(k, INFINITY), row.lse);
     return row;
 }
 
 fw_gradients fw_start_gradients(const fw_consumer *c, const fw_flash_work *work) {
     const fw_attention *a = c->a;
-    fw_gradients g = {fw_find_thread_rows(c, work), .dropout_factor = real(c->kernel->k, 1)};
+    fw_gradients g = {fw_find_thread_rows(c, work), .dropout_factor = kb_f32(c->kernel->k, 1)};
     fw_preload_rows(&g.rows);
     for (int row = 0; row < FW_THREAD_ROWS && a->lse && !a->is_transposed; row++)
         g.statistics[row] = fw_read_statistics(c->kernel, a, work, work->head, g.rows.points[row].at[FW_ROW_AXIS]);
@@ -57,7 +55,7 @@ static kb_value probability(const fw_gradients *g, kb_value score, kb_value lse)
     kb *k = g->rows.c->kernel->k;
     kb_value exponent = kb_sub(k, score, lse);
     return g->rows.c->a->is_exact ? fw_accurate_exponential(k, exponent)
-                                  : fw_power_of_two(k, kb_mul(k, exponent, real(k, M_LOG2E)));
+                                  : fw_power_of_two(k, kb_mul(k, exponent, kb_f32(k, M_LOG2E)));
 }
 
 static kb_value *differentiate(const fw_gradients *g, fw_batch *batch, const kb_value *weights, kb_value *products,
@@ -85,7 +83,7 @@ static void hide(const fw_gradients *g, const fw_flash_step *step, const fw_batc
         const kb_value *is_seen = fw_find_seen_scores(&g->rows, batch);
         for (int r = 0; r < batch->count; r++)
             for (int i = 0; i < results; i++)
-                kb_set(k, held[i][r], kb_select(k, is_seen[r], weights[i][r], real(k, 0)));
+                kb_set(k, held[i][r], kb_select(k, is_seen[r], weights[i][r], kb_f32(k, 0)));
     }
     for (int i = 0; i < results; i++) weights[i] = fw_get_variables(kernel, held[i], batch->count);
 }

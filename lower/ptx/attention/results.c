@@ -1,62 +1,31 @@
 #include "lower/ptx/attention/results.h"
 
 #include "base/integer.h"
-#include "lower/ptx/matmul/contraction.h"
 
 #include <math.h>
 
 enum {
     SLICE_REGISTERS = 16, /* 32 features of two rows, which give each lane of a quad one vector of each row */
-    VECTOR = 8,
-    MERGED_FEATURES = 4, /* for each thread */
-    MERGE_THREADS = 128,
-    PEAK = 0,
-    TOTAL = 1,
-    STATISTICS = 2
+    VECTOR = 8
 };
 
-static kb_value real(kb *k, double value) { return kb_real(k, KB_F32, value); }
-
-/* What both ways share */
-
-/* What turns a row's sums into its results. */
-static kb_value normaliser(kb *k, const fw_attention *a, const fw_row_totals *row) {
+kb_value fw_normaliser(kb *k, const fw_attention *a, const fw_row_totals *row) {
     if (!fw_normalises(a)) return row->factor;
-    kb_value is_empty = kb_eq(k, row->total, real(k, 0));
-    return kb_select(k, is_empty, real(k, 0), kb_div(k, row->factor, row->total));
+    kb_value is_empty = kb_eq(k, row->total, kb_f32(k, 0));
+    return kb_select(k, is_empty, kb_f32(k, 0), kb_div(k, row->factor, row->total));
 }
 
-static kb_value log_sum_of(kb *k, const fw_row_totals *row) {
+kb_value fw_log_sum_of(kb *k, const fw_row_totals *row) {
     return kb_add(k, row->peak, kb_libdevice(k, "log", &row->total, 1));
 }
 
-static fw_batch *result_batch(fw_kernel *kernel, const fw_attention_result *result, const fw_point *points, int count,
-                              fw_dim end_row) {
+fw_batch *fw_result_batch(fw_kernel *kernel, const fw_attention_result *result, const fw_point *points, int count,
+                          fw_dim end_row) {
     fw_batch *batch = fw_batch_new(kernel, result->set, FW_COPY(kernel->arena, fw_point, points, count), count);
     batch->known_inside = 1U << FW_BATCH_AXIS | 1U << FW_HEAD_AXIS;
     batch->end.at[FW_ROW_AXIS] = end_row;
     return batch;
 }
-
-static fw_dim count_rows(const fw_flash *f) {
-    return fw_size_product(f->task->sizes, fw_own_dims(f->a), FW_FEATURE_AXIS);
-}
-static fw_dim are_keys_split(fw_sizes *sizes, fw_dim splits) { return fw_size_at_least(sizes, splits, 2); }
-
-void fw_reserve_parts(fw_flash *f) {
-    fw_sizes *sizes = f->task->sizes;
-    fw_dim parts =
-        fw_size_mul(sizes, fw_size_mul(sizes, f->grid.splits, are_keys_split(sizes, f->grid.splits)), count_rows(f));
-    if (parts == 0) return;
-    fw_dim bytes = fw_size_mul(sizes, parts, sizeof(float));
-    f->partial_sums =
-        (fw_array){fw_task_scratch(f->task, fw_size_mul(sizes, bytes, fw_padded_features(f->a, FW_VALUES))), FW_F32,
-                   FW_VECTOR_BYTES};
-    f->partial_statistics =
-        (fw_array){fw_task_scratch(f->task, fw_size_mul(sizes, bytes, STATISTICS)), FW_F32, FW_VECTOR_BYTES};
-}
-
-/* From a consumer's registers */
 
 typedef struct {
     fw_kernel *kernel;
@@ -98,7 +67,7 @@ static void store_vectors(const finisher *t, fw_batch *batch, const fw_store *st
             vector[i] = fw_unpack(kernel, type, words, i);
         }
         const fw_place *places =
-            fw_batch_store_places(result_batch(kernel, t->result, points, VECTOR, t->end_row), store);
+            fw_batch_store_places(fw_result_batch(kernel, t->result, points, VECTOR, t->end_row), store);
         fw_store_elements(kernel, &store->target->array, places, VECTOR, vector, false);
     }
 }
@@ -109,8 +78,8 @@ static void store_results(const finisher *t) {
     kb_value normalisers[FW_THREAD_ROWS];
     kb_value log_sums[FW_THREAD_ROWS];
     for (int row = 0; row < FW_THREAD_ROWS; row++) {
-        normalisers[row] = normaliser(k, t->f->a, &t->totals[row]);
-        log_sums[row] = result->lse_anchor ? log_sum_of(k, &t->totals[row]) : (kb_value){0};
+        normalisers[row] = fw_normaliser(k, t->f->a, &t->totals[row]);
+        log_sums[row] = result->lse_anchor ? fw_log_sum_of(k, &t->totals[row]) : (kb_value){0};
     }
     for (int first = 0; first < t->count; first += SLICE_REGISTERS) {
         int count = (int)fw_lesser(SLICE_REGISTERS, t->count - first);
@@ -120,7 +89,7 @@ static void store_results(const finisher *t) {
             o[r] = kb_mul(k, t->sums[first + r], normalisers[fw_row_of_register(r)]);
             lse[r] = log_sums[fw_row_of_register(r)];
         }
-        fw_batch *batch = result_batch(t->kernel, result, &t->points[first], count, t->end_row);
+        fw_batch *batch = fw_result_batch(t->kernel, result, &t->points[first], count, t->end_row);
         fw_batch_bind(batch, result->anchor, o);
         if (result->lse_anchor) fw_batch_bind(batch, result->lse_anchor, lse);
         FW_EACH (store, result->set->stores) {
@@ -146,10 +115,11 @@ static void store_parts(const finisher *t, fw_dim split) {
             part = fw_size_mul_add(sizes, part, fw_own_dims(f->a)[axis], at[axis]);
         parts[row] = (fw_place){fw_settle_index(kernel, part), fw_size_less(sizes, at[FW_ROW_AXIS], t->end_row)};
         fw_dim is_writer = fw_size_mul(sizes, parts[row].guard, fw_size_less(sizes, at[FW_FEATURE_AXIS], 1));
-        for (int i = 0; i < STATISTICS; i++)
-            places[i] = (fw_place){fw_size_mul_add(sizes, parts[row].offset, STATISTICS, i), is_writer};
-        fw_store_elements(kernel, &f->partial_statistics, places, STATISTICS,
-                          (kb_value[]){[PEAK] = t->totals[row].peak, [TOTAL] = t->totals[row].total}, false);
+        for (int i = 0; i < FW_PART_STATISTICS; i++)
+            places[i] = (fw_place){fw_size_mul_add(sizes, parts[row].offset, FW_PART_STATISTICS, i), is_writer};
+        fw_store_elements(kernel, &f->partial_statistics, places, FW_PART_STATISTICS,
+                          (kb_value[]){[FW_PART_PEAK] = t->totals[row].peak, [FW_PART_TOTAL] = t->totals[row].total},
+                          false);
     }
     for (int r = 0; r < t->count; r++) {
         places[r] = parts[fw_row_of_register(r)];
@@ -172,12 +142,12 @@ static void clear_dead_rows(finisher *t, const fw_thread_rows *rows) {
         is_live[row] = fw_index(
             t->kernel, fw_size_less(t->kernel->sizes, rows->points[row].at[FW_ROW_AXIS], rows->work.lengths[FW_OWN]),
             KB_PRED);
-        totals->peak = kb_select(k, is_live[row], totals->peak, real(k, -INFINITY));
-        totals->total = kb_select(k, is_live[row], totals->total, real(k, 0));
-        totals->factor = kb_select(k, is_live[row], totals->factor, real(k, 0));
+        totals->peak = kb_select(k, is_live[row], totals->peak, kb_f32(k, -INFINITY));
+        totals->total = kb_select(k, is_live[row], totals->total, kb_f32(k, 0));
+        totals->factor = kb_select(k, is_live[row], totals->factor, kb_f32(k, 0));
     }
     kb_value *sums = FW_NEW(t->kernel->arena, kb_value, t->count);
-    for (int r = 0; r < t->count; r++) sums[r] = kb_select(k, is_live[fw_row_of_register(r)], t->sums[r], real(k, 0));
+    for (int r = 0; r < t->count; r++) sums[r] = kb_select(k, is_live[fw_row_of_register(r)], t->sums[r], kb_f32(k, 0));
     t->sums = sums;
 }
 
@@ -210,122 +180,14 @@ void fw_finish_rows(const fw_thread_rows *rows, int result, fw_dim feature, cons
     find_points(&t, rows, &c->sums[result]);
     kb_value factor = t.result->factor && !totals
                           ? *fw_batch_values(fw_batch_of_rows(rows, c->a->lookups), t.result->factor)
-                          : real(k, 1);
+                          : kb_f32(k, 1);
     for (int row = 0; row < FW_THREAD_ROWS; row++)
-        t.totals[row] = totals ? totals[row] : (fw_row_totals){real(k, 0), real(k, 1), factor};
+        t.totals[row] = totals ? totals[row] : (fw_row_totals){kb_f32(k, 0), kb_f32(k, 1), factor};
     if (fw_is_ragged(c->a, FW_OWN)) clear_dead_rows(&t, rows);
-    fw_dim is_split = are_keys_split(kernel->sizes, c->m->splits);
+    fw_dim is_split = fw_are_keys_split(kernel->sizes, c->m->splits);
     KB_IF (k, fw_index(kernel, is_split, KB_PRED)) {
         if (t.f->partial_sums.type) store_parts(&t, rows->work.split);
         kb_else(k);
         if (is_split != 1) store_results(&t);
     }
-}
-
-/* Merging */
-
-/* A row's peak and total, and then a few of its sums. */
-typedef struct {
-    kb_value fields[STATISTICS + MERGED_FEATURES];
-} part;
-
-static part combine_parts(kb *k, const fw_attention *a, part left, part right) {
-    kb_value shares[] = {real(k, 1), real(k, 1)};
-    part both = {{[PEAK] = kb_max(k, left.fields[PEAK], right.fields[PEAK])}};
-    kb_value base = fw_finite_peak(k, both.fields[PEAK]);
-    for (int i = 0; i < 2 && a->has_softmax; i++)
-        shares[i] = fw_accurate_exponential(k, kb_sub(k, (i ? right : left).fields[PEAK], base));
-    for (size_t i = TOTAL; i < FW_COUNT(both.fields); i++)
-        both.fields[i] = kb_mul_add(k, left.fields[i], shares[0], kb_mul(k, right.fields[i], shares[1]));
-    return both;
-}
-
-static part load_part(fw_kernel *kernel, const fw_flash *f, fw_dim number, fw_dim feature) {
-    fw_place places[STATISTICS + MERGED_FEATURES];
-    part loaded;
-    fw_dim first = fw_size_mul_add(kernel->sizes, number, fw_padded_features(f->a, FW_VALUES), feature);
-    for (int i = 0; i < STATISTICS; i++)
-        places[i] = (fw_place){fw_size_mul_add(kernel->sizes, number, STATISTICS, i), 1};
-    for (int i = 0; i < MERGED_FEATURES; i++)
-        places[STATISTICS + i] = (fw_place){fw_size_add(kernel->sizes, first, i), 1};
-    fw_load_elements(kernel, &f->partial_statistics, places, STATISTICS, loaded.fields);
-    fw_load_elements(kernel, &f->partial_sums, &places[STATISTICS], MERGED_FEATURES, &loaded.fields[STATISTICS]);
-    return loaded;
-}
-
-/* Neighbouring lanes share the parts, in a fixed order. */
-static part gather_parts(fw_kernel *kernel, const fw_flash *f, fw_dim row, fw_dim feature, int lanes) {
-    kb *k = kernel->k;
-    fw_sizes *sizes = kernel->sizes;
-    part sum;
-    kb_variable running[FW_COUNT(sum.fields)];
-    for (size_t i = 0; i < FW_COUNT(running); i++) running[i] = kb_variable_new(k, real(k, i == PEAK ? -INFINITY : 0));
-    kb_value first = fw_index(kernel, fw_size_mod(sizes, kernel->thread, lanes), KB_I32);
-    kb_value splits = fw_index(kernel, f->grid.splits, KB_I32);
-    KB_FOR (k, split, first,
-            kb_select(k, fw_index(kernel, fw_size_less(sizes, row, count_rows(f)), KB_PRED), splits, first),
-            kb_i32(k, lanes)) {
-        part next = load_part(kernel, f,
-                              fw_size_mul_add(sizes, fw_bind_below(kernel, split, f->grid.splits), count_rows(f), row),
-                              feature);
-        for (size_t i = 0; i < FW_COUNT(running); i++) sum.fields[i] = kb_get(k, running[i]);
-        sum = combine_parts(k, f->a, sum, next);
-        for (size_t i = 0; i < FW_COUNT(running); i++) kb_set(k, running[i], sum.fields[i]);
-    }
-    for (size_t i = 0; i < FW_COUNT(running); i++) sum.fields[i] = kb_get(k, running[i]);
-    for (int distance = 1; distance < lanes; distance *= 2) {
-        part other;
-        for (size_t i = 0; i < FW_COUNT(running); i++)
-            other.fields[i] = ptx_shuffle(k, "bfly", sum.fields[i], distance);
-        sum = combine_parts(k, f->a, sum, other);
-    }
-    return sum;
-}
-
-static void store_merged(fw_kernel *kernel, const fw_attention *a, fw_dim row, fw_dim feature, const part *sum) {
-    kb *k = kernel->k;
-    const fw_dim extents[] = {fw_own_dims(a)[FW_ROW_AXIS], fw_own_dims(a)[FW_HEAD_AXIS], fw_own_dims(a)[FW_BATCH_AXIS]};
-    fw_dim digits[FW_COUNT(extents)];
-    fw_deal_out(kernel->sizes, row, extents, FW_COUNT(extents), digits);
-    for (size_t i = 0; i < FW_COUNT(extents); i++)
-        digits[i] = fw_bind_below(kernel, fw_index(kernel, digits[i], KB_I32), extents[i]);
-    const fw_row_totals totals = {sum->fields[PEAK], sum->fields[TOTAL], real(k, 1)};
-    kb_value factor = normaliser(k, a, &totals);
-    kb_value log_sum = log_sum_of(k, &totals);
-    fw_point points[MERGED_FEATURES];
-    kb_value o[MERGED_FEATURES];
-    kb_value lse[MERGED_FEATURES];
-    for (int i = 0; i < MERGED_FEATURES; i++) {
-        points[i] = (fw_point){{digits[2], digits[1], digits[0], fw_size_add(kernel->sizes, feature, i)}};
-        o[i] = kb_mul(k, sum->fields[STATISTICS + i], factor);
-        lse[i] = log_sum;
-    }
-    fw_batch *batch = result_batch(kernel, a->results, points, MERGED_FEATURES, fw_own_dims(a)[FW_ROW_AXIS]);
-    fw_batch_bind(batch, a->results->anchor, o);
-    if (a->results->lse_anchor) fw_batch_bind(batch, a->results->lse_anchor, lse);
-    FW_EACH (store, a->results->set->stores) fw_batch_store(batch, (const fw_store *[]){store}, 1);
-}
-
-fw_status fw_merge_parts(const fw_flash *f) {
-    enum { PARTS_FOR_EACH_LANE = 4, USUAL_LANES = 8 };
-    fw_sizes *sizes = f->task->sizes;
-    if (!f->partial_sums.type) return FW_OK;
-    int lanes = fw_dim_is_number(f->grid.splits)
-                    ? (int)fw_lesser(fw_power_of_two_above(f->grid.splits / PARTS_FOR_EACH_LANE), PTX_WARP)
-                    : USUAL_LANES;
-    int across = fw_padded_features(f->a, FW_VALUES) / MERGED_FEATURES;
-    fw_dim blocks = fw_size_ceil_div(sizes, fw_size_mul(sizes, count_rows(f), (int64_t)across * lanes), MERGE_THREADS);
-    fw_kernel *kernel = fw_task_kernel(f->task, f->a->results->set, MERGE_THREADS,
-                                       fw_size_mul(sizes, blocks, are_keys_split(sizes, f->grid.splits)));
-    fw_await_inputs(kernel);
-    fw_dim vector = fw_size_div(sizes, fw_size_mul_add(sizes, kernel->block, MERGE_THREADS, kernel->thread), lanes);
-    fw_dim row = fw_settle_index(kernel, fw_size_div(sizes, vector, across));
-    fw_dim feature = fw_size_mul(sizes, fw_settle_index(kernel, fw_size_mod(sizes, vector, across)), MERGED_FEATURES);
-    const part sum = gather_parts(kernel, f, row, feature, lanes);
-    fw_dim is_writer = fw_size_mul(sizes, fw_size_less(sizes, row, count_rows(f)),
-                                   fw_size_less(sizes, fw_size_mod(sizes, kernel->thread, lanes), 1));
-    KB_IF (kernel->k, fw_index(kernel, is_writer, KB_PRED)) {
-        store_merged(kernel, f->a, row, feature, &sum);
-    }
-    return fw_task_launch(f->task, kernel, "merge");
 }

@@ -11,11 +11,10 @@ static const double lazy_growth = 8;
 static const double largest_fused_shift = 1024;
 static const double least_factor = 1e-30;
 
-static kb_value real(kb *k, double value) { return kb_real(k, KB_F32, value); }
 static int count_scores(const fw_softmax *s) { return fw_count_values(s->rows.c->products); }
 
 kb_value fw_finite_peak(kb *k, kb_value peak) {
-    return kb_select(k, kb_eq(k, peak, real(k, -INFINITY)), real(k, 0), peak);
+    return kb_select(k, kb_eq(k, peak, kb_f32(k, -INFINITY)), kb_f32(k, 0), peak);
 }
 
 /* A factor that is known only now may be negative, zero or extreme. Such a one is applied to each score instead. */
@@ -24,12 +23,12 @@ static void find_factors(fw_softmax *s, fw_batch *rows) {
     const fw_expr *factor = s->rows.c->a->factor;
     kb_value is_any_odd = kb_number(k, KB_PRED, 0);
     for (int row = 0; row < FW_THREAD_ROWS; row++) {
-        s->factors[row] = factor ? fw_batch_values(rows, factor)[row] : real(k, 1);
+        s->factors[row] = factor ? fw_batch_values(rows, factor)[row] : kb_f32(k, 1);
         if (!factor || factor->kind == FW_EXPR_CONSTANT) continue;
-        kb_value is_usual = kb_gt(k, s->factors[row], real(k, least_factor));
-        is_usual = kb_and(k, is_usual, kb_lt(k, s->factors[row], real(k, 1 / least_factor)));
-        s->odd_factors[row] = kb_select(k, is_usual, real(k, 1), s->factors[row]);
-        s->factors[row] = kb_select(k, is_usual, s->factors[row], real(k, 1));
+        kb_value is_usual = kb_gt(k, s->factors[row], kb_f32(k, least_factor));
+        is_usual = kb_and(k, is_usual, kb_lt(k, s->factors[row], kb_f32(k, 1 / least_factor)));
+        s->odd_factors[row] = kb_select(k, is_usual, kb_f32(k, 1), s->factors[row]);
+        s->factors[row] = kb_select(k, is_usual, s->factors[row], kb_f32(k, 1));
         is_any_odd = kb_or(k, is_any_odd, kb_not(k, is_usual));
     }
     if (s->odd_factors[0].ref) s->has_odd_factor = ptx_any_lane(k, is_any_odd);
@@ -39,8 +38,8 @@ fw_softmax fw_start_softmax(const fw_consumer *c, const fw_flash_work *work) {
     kb *k = c->kernel->k;
     fw_softmax s = {fw_find_thread_rows(c, work)};
     for (int row = 0; row < FW_THREAD_ROWS; row++) {
-        s.peaks[row] = kb_variable_new(k, real(k, -INFINITY));
-        s.totals[row] = kb_variable_new(k, real(k, 0));
+        s.peaks[row] = kb_variable_new(k, kb_f32(k, -INFINITY));
+        s.totals[row] = kb_variable_new(k, kb_f32(k, 0));
     }
     fw_preload_rows(&s.rows);
     find_factors(&s, fw_batch_of_rows(&s.rows, c->a->scoring));
@@ -61,7 +60,7 @@ static kb_value *hide_scores(const fw_softmax *s, const fw_flash_step *step, con
         for (int r = 0; r < batch->count; r++) {
             kb_value score =
                 s->has_odd_factor.ref ? kb_mul(k, scores[r], s->odd_factors[fw_row_of_register(r)]) : scores[r];
-            kb_set(k, held[r], kb_select(k, is_seen[r], score, real(k, s->rows.c->a->has_softmax ? -INFINITY : 0)));
+            kb_set(k, held[r], kb_select(k, is_seen[r], score, kb_f32(k, s->rows.c->a->has_softmax ? -INFINITY : 0)));
         }
     }
     return fw_get_variables(kernel, held, batch->count);
@@ -80,7 +79,7 @@ static void combine_lanes(const fw_softmax *s, fw_partial *partial) {
 }
 
 static kb_value slope_of(const fw_softmax *s, int row) {
-    return kb_mul(s->rows.c->kernel->k, s->factors[row], real(s->rows.c->kernel->k, M_LOG2E));
+    return kb_mul(s->rows.c->kernel->k, s->factors[row], kb_f32(s->rows.c->kernel->k, M_LOG2E));
 }
 
 /* Each row decides for itself, so that no result depends on the rows beside it. Gives the new peaks, made finite. */
@@ -93,7 +92,7 @@ static void raise_peaks(const fw_softmax *s, fw_weights *weights, kb_value peaks
         kb_value peak = kb_max(k, old, greatest.states[row].fields[0]);
         kb_value slope = slope_of(s, row);
         if (s->rows.c->shape->lazy)
-            peak = kb_select(k, kb_le(k, kb_mul(k, kb_sub(k, peak, old), slope), real(k, lazy_growth)), old, peak);
+            peak = kb_select(k, kb_le(k, kb_mul(k, kb_sub(k, peak, old), slope), kb_f32(k, lazy_growth)), old, peak);
         kb_set(k, s->peaks[row], peak);
         peaks[row] = fw_finite_peak(k, peak);
         kb_value fall = kb_sub(k, old, peaks[row]);
@@ -110,15 +109,15 @@ static void exponentiate_quickly(const fw_softmax *s, const kb_value peaks[FW_TH
     for (int row = 0; row < FW_THREAD_ROWS; row++) {
         slopes[row] = slope_of(s, row);
         kb_value shift = kb_mul(k, peaks[row], slopes[row]);
-        is_large[row] = kb_gt(k, kb_abs(k, shift), real(k, largest_fused_shift));
+        is_large[row] = kb_gt(k, kb_abs(k, shift), kb_f32(k, largest_fused_shift));
         shifts[row] =
-            kb_sub(k, real(k, log2(s->rows.c->a->weights.scale)), kb_select(k, is_large[row], real(k, 0), shift));
+            kb_sub(k, kb_f32(k, log2(s->rows.c->a->weights.scale)), kb_select(k, is_large[row], kb_f32(k, 0), shift));
     }
     kb_variable *held = fw_hold_scores(&s->rows, values);
     KB_IF (k, ptx_any_lane(k, kb_or(k, is_large[0], is_large[1]))) {
         for (int r = 0; r < count_scores(s); r++) {
             int row = fw_row_of_register(r);
-            kb_set(k, held[r], kb_sub(k, values[r], kb_select(k, is_large[row], peaks[row], real(k, 0))));
+            kb_set(k, held[r], kb_sub(k, values[r], kb_select(k, is_large[row], peaks[row], kb_f32(k, 0))));
         }
     }
     for (int r = 0; r < count_scores(s); r++)
@@ -134,7 +133,7 @@ static void take_softmax(const fw_softmax *s, fw_weights *weights) {
     if (!a->is_exact) exponentiate_quickly(s, peaks, weights->values);
     for (int r = 0; r < count_scores(s) && a->is_exact; r++) {
         kb_value weight = fw_accurate_exponential(k, kb_sub(k, weights->values[r], peaks[fw_row_of_register(r)]));
-        weights->values[r] = kb_mul(k, weight, real(k, a->weights.scale));
+        weights->values[r] = kb_mul(k, weight, kb_f32(k, a->weights.scale));
     }
     const fw_partial sums = fold_rows(s, FW_OP_REDUCE_SUM, weights->values);
     for (int row = 0; row < FW_THREAD_ROWS; row++)
@@ -146,7 +145,7 @@ fw_weights fw_weigh(const fw_softmax *s, const fw_flash_step *step, fw_batch *ba
     kb *k = batch->kernel->k;
     const fw_attention *a = s->rows.c->a;
     fw_batch_bind(batch, a->product, products);
-    fw_weights weights = {hide_scores(s, step, batch, fw_batch_values(batch, a->score)), {real(k, 1), real(k, 1)}};
+    fw_weights weights = {hide_scores(s, step, batch, fw_batch_values(batch, a->score)), {kb_f32(k, 1), kb_f32(k, 1)}};
     if (a->has_softmax) take_softmax(s, &weights);
     fw_drop_out(&s->rows, batch, weights.values);
     return weights;
@@ -171,12 +170,12 @@ void fw_end_softmax(const fw_softmax *s, fw_row_totals totals[FW_THREAD_ROWS]) {
     if (a->has_softmax) combine_lanes(s, &(fw_partial){{FW_OP_REDUCE_SUM, FW_F32, KB_F32}, sums});
     for (int row = 0; row < FW_THREAD_ROWS; row++) {
         fw_row_totals *own = &totals[row];
-        own->factor = real(k, 1 / a->weights.scale);
+        own->factor = kb_f32(k, 1 / a->weights.scale);
         own->peak = kb_mul(k, kb_get(k, s->peaks[row]), s->factors[row]);
         own->total = kb_mul(k, sums[row].fields[0], own->factor);
         if (a->dropout_factor) own->factor = kb_mul(k, own->factor, fw_batch_values(rows, a->dropout_factor)[row]);
         if (!a->sink) continue;
         kb_value is_later = fw_index(kernel, s->rows.work.split, KB_PRED);
-        add_sink(k, own, kb_select(k, is_later, real(k, -INFINITY), fw_batch_values(rows, a->sink)[row]));
+        add_sink(k, own, kb_select(k, is_later, kb_f32(k, -INFINITY), fw_batch_values(rows, a->sink)[row]));
     }
 }

@@ -54,6 +54,7 @@ int kb_shared_bytes(const kb *k);
 kb_value kb_number(kb *k, kb_type type, int64_t value);
 kb_value kb_real(kb *k, kb_type type, double value);
 static inline kb_value kb_i32(kb *k, int64_t value) { return kb_number(k, KB_I32, value); }
+static inline kb_value kb_f32(kb *k, double value) { return kb_real(k, KB_F32, value); }
 static inline kb_value kb_true(kb *k) { return kb_number(k, KB_PRED, 1); }
 kb_value kb_undefined(kb *k, kb_type type);
 bool kb_is_constant(kb_value value);
