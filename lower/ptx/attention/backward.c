@@ -3,7 +3,7 @@
 #include "lower/ptx/attention/results.h"
 
 static bool is_summed(const fw_attention *a, int source) {
-    return a->results[0].source == source || a->results[a->result_count - 1].source == source;
+    return a->results[0].source == source || (a->result_count > 1 && a->results[1].source == source);
 }
 
 static fw_mma_operand await_summed(const fw_consumer *c, int result) {

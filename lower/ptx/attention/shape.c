@@ -110,7 +110,7 @@ static int find_room(const fw_task *task, const fw_attention *a, const fw_flash_
 }
 
 static bool share_one_ring(const fw_attention *a, fw_flash_shape *shape, int room) {
-    shape->stage_bytes = 0;
+    shape->stage_bytes = FW_SWIZZLE_ALIGNMENT;
     for (int i = 0; i < a->product_count; i++)
         shape->stage_bytes = (int)fw_greater(
             shape->stage_bytes, shape->consumers * tile_bytes(fw_scoring_tile(a, shape, a->products[i][FW_OWN])) +
