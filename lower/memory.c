@@ -1,5 +1,7 @@
 #include "lower/memory.h"
 
+#include "base/integer.h"
+
 #include <assert.h>
 #include <string.h>
 
@@ -11,8 +13,9 @@ typedef struct {
 typedef FW_VEC(int) slot_list;
 
 struct fw_memory {
-    home *homes;       /* by the id of the graph's tensor */
-    fw_tensor *outers; /* by the id of the current body's input or output */
+    home *homes;            /* by the id of the graph's tensor */
+    fw_tensor *outers;      /* by the id of the current body's input or output */
+    int64_t *largest_later; /* by node id: the typical bytes of the largest virtual tensor that a later node makes */
     slot_list free_slots, scratch_slots;
 };
 
@@ -33,10 +36,26 @@ static void list_tensor(fw_job *job, fw_tensor tensor, fw_role role) {
     FW_PUSH(job->arena, job->plan.tensors, entry);
 }
 
+static int64_t *find_largest_later(fw_job *job) {
+    const fw_graph *graph = job->graph;
+    int64_t *largest_later = FW_NEW(job->arena, int64_t, graph->nodes.count);
+    int64_t largest = 0;
+    for (fw_node node = graph->last; node.id; node = fw_node_at(graph, node)->previous) {
+        largest_later[node.id] = largest;
+        FW_EACH (result, fw_node_at(graph, node)->results) {
+            const fw_tensor_data *data = fw_tensor_at(graph, *result);
+            if (!data->is_output)
+                largest = fw_greater(largest, fw_typical(graph->sizes, fw_span_bytes(graph->sizes, data)));
+        }
+    }
+    return largest_later;
+}
+
 fw_memory *fw_memory_new(fw_job *job) {
     const fw_graph *graph = job->graph;
     job->memory = FW_NEW(job->arena, fw_memory, 1);
     job->memory->homes = FW_NEW(job->arena, home, graph->tensors.count);
+    job->memory->largest_later = find_largest_later(job);
     FW_EACH (input, graph->inputs)
         list_tensor(job, *input,
                     fw_tensor_at(graph, *input)->kind == FW_TENSOR_SCALAR ? FW_ROLE_SCALAR : FW_ROLE_INPUT);
@@ -44,8 +63,10 @@ fw_memory *fw_memory_new(fw_job *job) {
     return job->memory;
 }
 
-/* Takes the free slot that wastes least, or failing that grows least. A new slot is made only if none is free. */
-static fw_buffer take_slot(fw_job *job, fw_dim bytes) {
+/* Takes the free slot that wastes least, or failing that grows least. A slot of over twice the size is left if a
+ * tensor of over twice the size, of `largest_later` bytes, is still to come. Otherwise a new slot is made only if none
+ * is free. */
+static fw_buffer take_slot(fw_job *job, fw_dim bytes, int64_t largest_later) {
     fw_sizes *sizes = job->graph->sizes;
     fw_variant *variant = &FW_LAST(job->plan.variants);
     slot_list *free_slots = &job->memory->free_slots;
@@ -54,6 +75,7 @@ static fw_buffer take_slot(fw_job *job, fw_dim bytes) {
     int64_t best_size = 0;
     FW_EACH (slot, *free_slots) {
         int64_t size = fw_typical(sizes, variant->slots.items[*slot]);
+        if (fw_lesser(size, largest_later) / 2 > wanted) continue;
         bool is_better = !best || (best_size < wanted ? size > best_size : size >= wanted && size < best_size);
         if (!is_better || fw_size_max(sizes, variant->slots.items[*slot], bytes) == FW_NO_SIZE) continue;
         best = slot;
@@ -117,7 +139,8 @@ void fw_memory_begin_unit(fw_job *job, const fw_unit *unit, fw_tensors inputs) {
         memory->outers[body->outputs.items[i].id] = result->self;
         if (!result->is_output)
             memory->homes[result->self.id] =
-                (home){take_slot(job, fw_span_bytes(job->graph->sizes, result)), result->users.count};
+                (home){take_slot(job, fw_span_bytes(job->graph->sizes, result), memory->largest_later[unit->node.id]),
+                       result->users.count};
     }
 }
 
@@ -147,7 +170,7 @@ fw_buffer fw_unit_scratch(fw_job *job, fw_dim bytes) {
     const fw_unit *unit = FW_LAST(job->units);
     fw_dim guarded =
         unit->variants.count ? fw_size_mul(job->graph->sizes, FW_LAST(unit->variants).guard, bytes) : bytes;
-    fw_buffer buffer = take_slot(job, guarded == FW_NO_SIZE ? bytes : guarded);
+    fw_buffer buffer = take_slot(job, guarded == FW_NO_SIZE ? bytes : guarded, 0);
     FW_PUSH(job->arena, job->memory->scratch_slots, buffer.position);
     return buffer;
 }

@@ -19,6 +19,7 @@ struct fw_pass_context {
     /* The backend's answer to fw_estimate_fusion. */
     fw_status (*estimate)(void *backend, fw_arena *scratch, fw_graph *body, double *microseconds);
     void *backend;
+    int64_t attention_workspace; /* the bytes that attention's gradients may hold weights in; 0 for 1 GiB */
     const char *running_pass;
     FW_VEC(fw_remark_data) remarks;
     fw_map known_remarks;

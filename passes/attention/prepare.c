@@ -5,9 +5,10 @@
 #include "passes/decompose/attention_backward.h"
 #include "passes/decompose/attention_sequences.h"
 
+#include <math.h>
+
 enum { DQ, DK, DV, DBIAS };
-enum { MOST_CHUNKS = 8 };
-static const double most_chunk_bytes = 1 << 30; /* of p and dx together */
+enum { MOST_CHUNKS = 8, DEFAULT_WORKSPACE = 1 << 30 };
 
 static size_t position_of(const fw_decomposition *work, const char *name) {
     return (size_t)fw_find_port(fw_op_info_of(fw_node_op(work->graph, work->node))->operands, name);
@@ -63,7 +64,7 @@ bool fw_prepare_gradients(fw_pass_context *context, fw_graph *graph, fw_node nod
 
 /* Large heads */
 
-/* Whether every tile of the scores is worth computing, and needs nothing but its products to be. */
+/* Whether every row and key counts, and only p and dx need reach memory. */
 static bool suits_five_products(const fw_graph *graph, fw_node node) {
     static const char *const features[] = {"bias",       "visible",   "intervals",  "q_lengths",
                                            "kv_lengths", "q_offsets", "kv_offsets", "dropout"};
@@ -75,8 +76,11 @@ static bool suits_five_products(const fw_graph *graph, fw_node node) {
             if (!fw_dim_is_number(type->dims[axis]) || !type->dims[axis] || fw_dtype_bits(type->dtype) != 16)
                 return false;
     }
-    return fw_has_large_heads(graph, node) && !fw_band_of(graph, node).limits_before &&
-           fw_node_attr(graph, node, "score").kind != FW_ATTR_REGION &&
+    const fw_band band = fw_band_of(graph, node);
+    const fw_type scores = fw_scores_type(graph, node);
+    fw_dim more_keys = scores.dims[FW_KEY_AXIS] - scores.dims[FW_ROW_AXIS];
+    if (band.limits_before || (band.limits_after && (band.ends_together ? more_keys < 0 : more_keys > 0))) return false;
+    return fw_has_large_heads(graph, node) && fw_node_attr(graph, node, "score").kind != FW_ATTR_REGION &&
            fw_node_attr(graph, node, "mask").kind != FW_ATTR_REGION;
 }
 
@@ -87,9 +91,24 @@ typedef struct {
 
 static int64_t chunk_count(cut chosen) { return chosen.counts[FW_BATCH_AXIS] * chosen.counts[FW_HEAD_AXIS]; }
 
-/* The cut into the fewest chunks that fit; into none if there is no such cut, or the node is better off whole. */
-static cut choose_cut(const fw_graph *graph, fw_node node) {
-    if (fw_node_op(graph, node) != FW_OP_ATTENTION_BACKWARD || !suits_five_products(graph, node)) return (cut){0};
+/* Of dq, dk and dv, whose chunks wait in the workspace until they are joined. */
+static double gradient_bytes(const fw_graph *graph, fw_node node) {
+    double bytes = 0;
+    for (size_t i = DQ; i <= DV; i++) {
+        const fw_type *type = fw_type_of(graph, fw_node_result(graph, node, i));
+        double own = fw_dtype_bits(type->dtype) / 8.0;
+        for (int axis = 0; axis < type->rank; axis++) own *= (double)type->dims[axis];
+        bytes += own;
+    }
+    return bytes;
+}
+
+/* Of the cuts whose p and dx fit the limit, the first whose whole workspace does, or else the one with the least. It
+ * has no chunks if there is no such cut, or the node is better off whole. */
+static cut choose_cut(const fw_pass_context *context, const fw_graph *graph, fw_node node) {
+    cut best = {0};
+    if (!context->estimate || context->is_strict) return best; /* strictly, ds needs p in f32 */
+    if (fw_node_op(graph, node) != FW_OP_ATTENTION_BACKWARD || !suits_five_products(graph, node)) return best;
     const fw_type scores = fw_scores_type(graph, node);
     const fw_tensor *inputs = fw_node_inputs(graph, node).items;
     int64_t batch = scores.dims[FW_BATCH_AXIS];
@@ -97,13 +116,19 @@ static cut choose_cut(const fw_graph *graph, fw_node node) {
         fw_gcd(fw_type_of(graph, inputs[DK])->dims[FW_HEAD_AXIS], fw_type_of(graph, inputs[DV])->dims[FW_HEAD_AXIS]);
     int64_t heads = scores.dims[FW_HEAD_AXIS] / groups;
     double group_bytes = 2 * 2 * (double)heads * (double)scores.dims[FW_ROW_AXIS] * (double)scores.dims[FW_KEY_AXIS];
+    double most_bytes = context->attention_workspace ? (double)context->attention_workspace : DEFAULT_WORKSPACE;
+    double least = INFINITY;
     for (int64_t count = 1; count <= MOST_CHUNKS; count++)
         for (int64_t runs = fw_lesser(count, batch); runs; runs--) {
             if (count % runs || count / runs > groups) continue;
-            double largest = (double)fw_divide_up(batch, runs) * (double)fw_divide_up(groups, count / runs);
-            if (largest * group_bytes <= most_chunk_bytes) return (cut){{batch, groups}, {runs, count / runs}};
+            double bytes = group_bytes * (double)fw_divide_up(batch, runs) * (double)fw_divide_up(groups, count / runs);
+            double total = bytes + (count > 1 ? gradient_bytes(graph, node) : 0);
+            if (bytes > most_bytes || total >= least) continue;
+            least = total;
+            best = (cut){{batch, groups}, {runs, count / runs}};
+            if (total <= most_bytes) return best;
         }
-    return (cut){0};
+    return best;
 }
 
 static fw_tensor chunk_of(fw_graph *graph, fw_tensor x, cut chosen, int axis, int64_t number) {
@@ -148,8 +173,8 @@ static gradients cut_along(fw_arena *arena, const fw_decomposition *work, cut ch
 }
 
 bool fw_cut_gradients(fw_pass_context *context, fw_graph *graph, fw_node node) {
-    const cut chosen = choose_cut(graph, node);
-    if (!context->estimate || chunk_count(chosen) < 2) return false;
+    const cut chosen = choose_cut(context, graph, node);
+    if (chunk_count(chosen) < 2) return false;
     const fw_decomposition work = {graph, node};
     const gradients joined =
         cut_along(context->scratch, &work, chosen, FW_BATCH_AXIS, copy_operands(context->scratch, &work));
@@ -178,7 +203,7 @@ static bool has_kernel_of_its_own(fw_pass_context *context, fw_graph *graph, fw_
 
 bool fw_stays_whole(fw_pass_context *context, fw_graph *graph, fw_node node) {
     if (!context->estimate) return false;
-    if (!chunk_count(choose_cut(graph, node))) return has_kernel_of_its_own(context, graph, node);
+    if (!chunk_count(choose_cut(context, graph, node))) return has_kernel_of_its_own(context, graph, node);
     fw_remark(context, graph, node, "holds its weights in memory: with heads this large, five products are faster");
     return false;
 }

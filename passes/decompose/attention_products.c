@@ -19,6 +19,10 @@ static fw_tensor diagonal_of(const fw_written_scores *self, fw_band band) {
     return fw_add(graph, from_end, length_along(self, FW_KEY_AXIS));
 }
 
+static bool is_at_least(const fw_graph *graph, fw_dim a, fw_dim b) {
+    return a == b || fw_size_least(graph->sizes, a) >= fw_size_most(graph->sizes, b);
+}
+
 static void see_only_the_band(fw_written_scores *self) {
     fw_graph *graph = self->space.work->graph;
     fw_band band = fw_band_of(graph, self->space.work->node);
@@ -26,11 +30,11 @@ static void see_only_the_band(fw_written_scores *self) {
     fw_tensor distance = fw_sub(graph, self->space.coordinates[FW_KEY_AXIS], diagonal_of(self, band));
     if (band.limits_before) see_only(self, fw_ge(graph, distance, fw_integer(graph, -band.before)));
     if (band.limits_after) see_only(self, fw_le(graph, distance, fw_integer(graph, band.after)));
-    const fw_dim *dims = self->space.type.dims;
-    bool is_square = !self->queries.lengths.id && dims[FW_ROW_AXIS] == dims[FW_KEY_AXIS];
-    bool reaches_last_key = band.ends_together || is_square;
-    self->may_leave_rows_blind |= !is_square && (band.limits_before || band.ends_together);
-    self->may_leave_keys_unseen |= band.limits_before || !reaches_last_key;
+    fw_dim rows = self->space.type.dims[FW_ROW_AXIS];
+    fw_dim keys = self->space.type.dims[FW_KEY_AXIS];
+    bool has_rows_enough = !self->queries.lengths.id && is_at_least(graph, rows, keys);
+    self->may_leave_keys_unseen |= band.limits_before || (!band.ends_together && !has_rows_enough);
+    self->may_leave_rows_blind |= (band.limits_before || band.ends_together) && !is_at_least(graph, keys, rows);
 }
 
 static void find_visible_keys(fw_written_scores *self) {

@@ -91,6 +91,15 @@ static bool writes_output(const fuser *f, const fw_group *group) {
     return false;
 }
 
+/* Whether the node is a slice of whole, aligned rows. Reading it in place costs nothing, though an estimate may count
+ * the rest of its operand too. */
+static bool only_moves_the_start(const fw_graph *graph, fw_node node) {
+    if (fw_node_op(graph, node) != FW_OP_SLICE || fw_node_attr(graph, node, "step").as.integer != 1) return false;
+    const fw_tensor_data *whole = fw_tensor_at(graph, fw_node_inputs(graph, node).items[0]);
+    fw_dim stride = whole->strides[fw_node_attr(graph, node, "axis").as.integer];
+    return fw_dim_is_number(stride) && stride % (8 * FW_DEFAULT_ALIGNMENT / fw_dtype_bits(whole->type.dtype)) == 0;
+}
+
 static fw_status sink(fuser *f, fw_group *producer) {
     fw_groups consumers = fw_consumers_of(&f->partition, f->scratch, producer);
     if (!consumers.count || writes_output(f, producer)) return FW_OK;
@@ -101,7 +110,8 @@ static fw_status sink(fuser *f, fw_group *producer) {
         bool is_no_worse = judged.microseconds == refused_microseconds &&
                            (*consumer)->microseconds == refused_microseconds &&
                            !fw_node_inputs(f->graph, producer->nodes.items[0]).count;
-        if (!judged.refusal || is_no_worse) copy(f, producer, *consumer, judged);
+        bool is_free = isfinite(judged.gain) && only_moves_the_start(f->graph, producer->nodes.items[0]);
+        if (!judged.refusal || is_no_worse || is_free) copy(f, producer, *consumer, judged);
     }
     fw_drop_if_unused(&f->partition, f->scratch, producer);
     return FW_OK;

@@ -308,6 +308,8 @@ START_TEST(verified_sequences_are_full_short_and_stray) {
 }
 END_TEST
 
+#define TWO_ROWS "n: i32 = constant(shape=[1], values=[2]) "
+
 /* The first input has a row of one element for each letter: `n` if it is to hold NaN. */
 static const struct {
     const char *inputs, *statements, *rows;
@@ -328,6 +330,15 @@ static const struct {
      "k = slice(r, axis=1, start=1, stop=2) v = slice(r, axis=1, start=2) o: i32 = constant(shape=[2], values=[1,3]) "
      "y = attention(q, k, v, q_offsets=o, kv_offsets=o)",
      "nnn......nnn"},
+    {"do: f16[1,1,3,1], q: f16[1,1,3,1], l: f32[1,1,3,1]",
+     TWO_ROWS "y, b, c = attention_backward(q, q, q, do, q, l, q_lengths=n)", "..n"},
+    {"o: f16[1,1,3,1], q: f16[1,1,3,1], l: f32[1,1,3,1]",
+     TWO_ROWS "y, b, c = attention_backward(q, q, q, q, o, l, q_lengths=n)", "..n"},
+    {"l: f32[1,1,3,1], q: f16[1,1,3,1]",
+     TWO_ROWS "y, b, c = attention_backward(q, q, q, q, lse=l, delta=l, q_lengths=n)", "..n"},
+    {"k: f16[1,1,3,1], q: f16[1,1,1,1]",
+     "o, l = attention(q, k, k, causal=top_left) y, b, c = attention_backward(q, k, k, q, o, l, causal=top_left)",
+     ".nn"},
     /* What another sequence, another op or a region reads is no padding. */
     {"k: f16[2,1,4,1] strides[0,0,1,1], q: f16[2,1,1,1]",
      "n: i32 = constant(shape=[2], values=[3,1]) y = attention(q, k, k, kv_lengths=n)", "...n"},
@@ -359,6 +370,32 @@ START_TEST(paged_attention_costs_what_its_sequences_do) {
         costs[i] = fw_find_demand(test_arena(), schedule, NULL).cost;
     }
     ck_assert_double_eq_tol(costs[1] / costs[0], 1, 0.01);
+}
+END_TEST
+
+START_TEST(a_row_of_any_gradient_costs_a_line_of_the_scores) {
+    static const int64_t position[] = {1};
+    fw_schedule *schedule = NULL;
+    const fw_graph *graph = test_graph("graph f(q: f16[4,8,4096,64], k: f16[4,2,4096,64], l: f32[4,8,4096,1]) {"
+                                       "  dq, dk, dv = attention_backward(q, k, k, q, q, l) return dq, dk, dv }");
+    ASSERT_OK(fw_schedule_graph(test_arena(), graph, NULL, &schedule));
+    fw_array wanted[3] = {0};
+    wanted[_i] = schedule->shapes.items[schedule->outputs.items[_i]];
+    for (int axis = 0; axis < 3; axis++) fw_select_positions(&wanted[_i], axis, position, 1);
+    ck_assert_double_lt(fw_find_demand(test_arena(), schedule, wanted).cost,
+                        fw_find_demand(test_arena(), schedule, NULL).cost / 4096);
+}
+END_TEST
+
+START_TEST(sums_in_f16_have_the_tolerance_of_bf16) {
+    static const char *const calls[] = {"y = attention(q, q, q",
+                                        "y, b, c = attention_backward(q, q, q, q, softmax=false"};
+    for (int is_half = 0; is_half < 2; is_half++) {
+        const char *call = fw_format(test_arena(), "%s%s)", calls[_i], is_half ? ", half_sums=values" : "");
+        fw_output_report output;
+        ASSERT_OK(verify_pair(&(graph_pair){"q: f16[1,1,5,8]", call, call}, 0, &output));
+        ck_assert(output.tolerance == (is_half ? 8e-3 : 1e-3));
+    }
 }
 END_TEST
 
@@ -410,6 +447,8 @@ TEST_SUITE(verify, tests) {
     tcase_add_test(tests, timed_sequences_are_full_and_have_pages_of_their_own);
     tcase_add_test(tests, verified_sequences_are_full_short_and_stray);
     tcase_add_loop_test(tests, the_padding_of_attention_holds_nan, 0, FW_COUNT(padded));
+    tcase_add_loop_test(tests, a_row_of_any_gradient_costs_a_line_of_the_scores, 0, 3);
+    tcase_add_loop_test(tests, sums_in_f16_have_the_tolerance_of_bf16, 0, 2);
     tcase_add_test(tests, paged_attention_costs_what_its_sequences_do);
     tcase_add_test(tests, run_reads_sizes_off_inputs_and_checks_them);
     tcase_add_test(tests, long_chains_are_evaluated);
