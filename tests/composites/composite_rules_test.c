@@ -10,6 +10,7 @@ static const char *graph_text(const rule_case *test) {
 }
 
 #define QKV "q: f16[2,4,N,8], k: f16[2,2,5,8], v: f16[2,1,5,3]"
+#define BACKWARD QKV ", d: f16[2,4,N,3], l: f32[2,4,N,1]"
 #define PACKED "q: f16[1,4,N,8], k: f16[1,2,5,8], v: f16[1,1,5,3], o: i32[4]"
 
 static const rule_case accepted[] = {
@@ -181,6 +182,37 @@ static const rule_case refused[] = {
     {QKV, "y, l = attention(q, k, v, softmax=false)", "without a softmax there is no lse"},
     {"q: f16[1,1,5,8], v: f16[1,1,4,8], t: i32[1,2]", "y = attention(q, q, v, pages=t)",
      "k and v differ in page size (5 and 4)"},
+    {"q: bf16[1,1,5,8]", "y = attention(q, q, q, half_sums=both)", "half_sums needs f16 inputs, not bf16"},
+
+    {"q: f8e4m3[1,1,5,8]", "y, b, c = attention_backward(q, q, q, q, softmax=false)", "it has no form for f8e4m3"},
+    {"q: f32[1,1,5,8]", "y, b, c = attention_backward(q, q, q, q, softmax=false, half_sums=scores)",
+     "half_sums needs f16 inputs, not f32"},
+    {QKV ", d: f32[2,4,N,3]", "y, b, c = attention_backward(q, k, v, d, softmax=false)",
+     "q and do differ in type (f16 and f32)"},
+    {BACKWARD, "y, b, c = attention_backward(q, k, v, q, d, l)", "do must be [2,4,N,3], not [2,4,N,8]"},
+    {BACKWARD, "y, b, c = attention_backward(q, k, v, d, q, l)", "o must be [2,4,N,3], not [2,4,N,8]"},
+    {BACKWARD, "y, b, c = attention_backward(q, k, v, d, d, d)", "lse must be [2,4,N,1], not [2,4,N,3]"},
+    {BACKWARD, "y, b, c = attention_backward(q, k, v, d, d, l, dlse=d)", "dlse must be [2,4,N,1], not [2,4,N,3]"},
+    {BACKWARD ", i: i32[2,4,N,1]", "y, b, c = attention_backward(q, k, v, d, lse=l, delta=i)",
+     "delta must have a float type, not i32"},
+    {BACKWARD, "y, b, c = attention_backward(q, k, v, d, d)", "operand lse is missing"},
+    {BACKWARD, "y, b, c = attention_backward(q, k, v, d, lse=l)", "it needs either o or delta"},
+    {BACKWARD, "y, b, c = attention_backward(q, k, v, d, d, l, delta=l)", "it needs either o or delta"},
+    {BACKWARD, "y, b, c = attention_backward(q, k, v, d, lse=l, delta=l, dlse=l)", "dlse needs o"},
+    {BACKWARD, "y, b, c = attention_backward(q, k, v, d, d, softmax=false)", "o needs a softmax"},
+    {BACKWARD, "y, b, c = attention_backward(q, k, v, d, delta=l, softmax=false)", "delta needs a softmax"},
+    {BACKWARD, "y, b, c = attention_backward(q, k, v, d, d, l, dropout=0.5)", "dropout needs seed"},
+    {BACKWARD, "y, b, c, e = attention_backward(q, k, v, d, d, l)", "3 results"},
+    {BACKWARD, "y, b, c, e, g = attention_backward(q, k, v, d, d, l, sink=l)", "4 results"},
+    {BACKWARD, "y, b, c = attention_backward(q, k, v, d, d, l) score(s, batch, head, row, col) { yield s }",
+     "score and score_gradient must be given together"},
+    {BACKWARD,
+     "y, b, c = attention_backward(q, k, v, d, d, l) score_gradient(ds, s, batch, head, row, col) { yield ds }",
+     "score and score_gradient must be given together"},
+    {BACKWARD,
+     "y, b, c = attention_backward(q, k, v, d, d, l) score(s, batch, head, row, col) { yield s }\n"
+     "score_gradient(ds, s, batch, head, row, col) { yield row }",
+     "score_gradient must yield a float type, not i32"},
 };
 
 START_TEST(refuses_these_nodes) {

@@ -2,43 +2,18 @@
  * row of o is the mean of the rows of v that it sees. */
 #include "base/text.h"
 #include "lower/harness.h"
-#include "tests/support/kernel_test.h"
+#include "tests/kernels/attention_edges.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { D = 64 };
-
-static const struct {
-    const char *backend, *target;
-} routes[] = {{"reference"}, {"ptx", "sm_90"}, {"ptx", "sm_80"}};
-
-enum { FIRST_KERNEL_ROUTE = 1 };
-
-#define ON_ROUTE .backend = routes[_i].backend, .target = routes[_i].target
-#define ASSERT_RIGHT(...) ASSERT_COMPUTES(ON_ROUTE, __VA_ARGS__)
 #define ZERO_Q_ANY_K                                                                                                   \
     {"q", VALUES(0)}, { "k", VALUES(0.5, -3, 1.25, 7, -0.125) }
 
 /* An lse beside a 16-bit o still has the digits of f32. */
 static const double lse_tolerance = 1e-5;
 
-static double row_number(int64_t offset) {
-    int64_t row = offset / D;
-    return (double)row;
-}
-
 static double row_number_plus_one(int64_t offset) { return row_number(offset) + 1; }
-
-/* Rows of `width` elements, each filled with one of the values. */
-static test_tensor filled_rows(const char *name, size_t width, const double *values, size_t count) {
-    double *elements = FW_NEW(test_arena(), double, count *width);
-    for (size_t i = 0; i < count * width; i++) elements[i] = values[i / width];
-    return (test_tensor){name, elements, count * width};
-}
-
-#define ROWS(name, width, ...)                                                                                         \
-    filled_rows(name, width, (const double[]){__VA_ARGS__}, sizeof((double[]){__VA_ARGS__}) / sizeof(double))
 
 /* `inputs` follows q, k and v in the graph's list, and `arguments` in the node's. */
 static const char *one_head(int rows, int keys, const char *inputs, const char *arguments) {
@@ -46,13 +21,6 @@ static const char *one_head(int rows, int keys, const char *inputs, const char *
                      "graph f(q: bf16[1,1,%d,64], k: bf16[1,1,%d,64], v: bf16[1,1,%d,64]%s) {"
                      "  o, lse = attention(q, k, v%s) return o, lse }",
                      rows, keys, keys, inputs, arguments);
-}
-
-/* "S=first;..;S=last". */
-static const char *every_length(int first, int last) {
-    fw_text text = {.arena = test_arena()};
-    for (int length = first; length <= last; length++) fw_text_printf(&text, "%sS=%d", text.size ? ";" : "", length);
-    return fw_text_string(&text);
 }
 
 /* Masks and extreme scores */
@@ -331,26 +299,11 @@ END_TEST
 /* Determinism */
 
 static void assert_repeats(fw_device *device, const char *target, const char *q_dims, const char *kv_dims, int runs) {
-    const fw_graph *graph = test_graph(fw_format(
-        test_arena(), "graph f(q: bf16[%s], k: bf16[%s], v: bf16[%s]) { o, lse = attention(q, k, v) return o, lse }",
-        q_dims, kv_dims, kv_dims));
-    fw_plan *plan =
-        test_plan(graph, (fw_compile_options){.backend = "ptx", .target = target, .flags = FW_DETERMINISTIC});
-    fw_arena *arena = fw_arena_new(test_arena());
-    fw_harness *harness = NULL;
-    ASSERT_OK(fw_harness_new(arena, plan, device, &(fw_harness_options){.graph = graph}, &harness));
-    fw_stored images[2][2]; /* of the first run and the latest; of o and lse */
-    for (int run = 0; run < runs; run++) {
-        ASSERT_OK(fw_harness_run(harness));
-        for (size_t i = 0; i < 2; i++) {
-            size_t position = harness->tensor_count - 2 + i;
-            fw_stored *image = &images[run > 0][i];
-            if (run < 2) *image = fw_harness_new_image(arena, harness, position);
-            ASSERT_OK(fw_harness_read(harness, position, image));
-            ck_assert(!run || !memcmp(image->data, images[0][i].data, harness->tensors[position].bytes));
-        }
-    }
-    fw_arena_free(arena);
+    assert_graph_repeats(
+        fw_format(test_arena(),
+                  "graph f(q: bf16[%s], k: bf16[%s], v: bf16[%s]) { o, lse = attention(q, k, v) return o, lse }",
+                  q_dims, kv_dims, kv_dims),
+        device, target, runs);
 }
 
 START_TEST(deterministic_plans_repeat_on_the_emulator) {
