@@ -14,7 +14,8 @@ START_TEST(the_generator_reaches_every_feature) {
         "causal=top_left|causal=bottom_right|keys_before=|keys_after=|visible=|blocks=|block=[|intervals=|"
         "q_lengths=|kv_lengths=|q_offsets=|kv_offsets=|longest_q=|longest_kv=| pages=|v_pages=|= scan(|"
         "scale=-|scale=x|bias=|sink=|dropout=|softmax=false|= silu(|0.03125|= tanh(|= gather(|new = mul(s|-inf|"
-        "prefix|= trunc_div(|a = remainder(|= logical_not(|= ne(|= sigmoid(|= cast(|= reshape(");
+        "prefix|= trunc_div(|a = remainder(|= logical_not(|= ne(|= sigmoid(|= cast(|= reshape(|"
+        "attention_backward(|score_gradient(|tanh_backward(|silu_backward(| lse=|delta=|dlse=|half_sums=|,1024]");
 }
 END_TEST
 

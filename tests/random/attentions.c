@@ -1,5 +1,5 @@
-/* Attention as models use it: its sizes, layouts, masks, forms of sequences, and what comes after. Verification puts
- * NaN in the padding, because q, k and v come from inputs through views alone. */
+/* Attention and its gradients as models use them: sizes, layouts, masks, forms of sequences, and what comes after.
+ * Verification puts NaN in the padding, because q, k and v come from inputs through views alone. */
 #include "base/integer.h"
 #include "tests/random/generator.h"
 
@@ -14,11 +14,16 @@ enum { MOST_WORK = 30000000 };
 
 typedef enum { FULL, PADDED, PACKED, PAGED } form;
 
+/* A backward node that is alone reads o and lse from inputs. */
+typedef enum { FORWARD, BOTH, BACKWARD } direction;
+
 typedef struct {
+    direction direction;
     value scores;
     value q, k, v; /* their shapes, and then the tensors */
     form queries, keys;
-    bool has_softmax;
+    bool has_softmax, has_bias, has_sink;
+    const char *score_gradient; /* the region; empty if there is none */
     fw_text arguments;
 } attention;
 
@@ -48,7 +53,8 @@ static const char *table(generator *g, value shape, fw_dtype type) {
 
 /* Sizes */
 
-static int64_t some_head_size(generator *g) {
+static int64_t some_head_size(generator *g, bool is_large) {
+    if (is_large) return one_in(g, 2) ? 8 * between(g, 33, 128) : number_among(g, "264|300|320|384|512|512|576|1024");
     if (one_in(g, 12)) return between(g, 1, 100);
     return one_in(g, 3) ? 8 * between(g, 1, 32) : number_among(g, "32|64|64|64|96|128|128|128|192|256");
 }
@@ -60,17 +66,21 @@ static int64_t some_length(generator *g, int64_t most) {
 }
 
 static void choose_sizes(generator *g, attention *a) {
-    int64_t rows = one_in(g, 3) ? number_among(g, "1|1|1|1|2|3|4|8|17") : some_length(g, 300);
+    fw_dtype type = type_among(g, "bf16|bf16|bf16|bf16|bf16|f16|f16|f16|f16|f8e4m3|f8e4m3|f8e5m2|f32");
+    if (!fw_is_storage_type(type) && one_in(g, 2)) a->direction = one_in(g, 2) ? BOTH : BACKWARD;
+    bool has_large_heads = one_in(g, 8);
+    int64_t rows = one_in(g, a->direction == FORWARD ? 3 : 8) ? number_among(g, "1|1|1|1|2|3|4|8|17")
+                                                              : some_length(g, has_large_heads ? 140 : 300);
     bool is_square = rows > 1 && one_in(g, 3);
-    int64_t keys = is_square ? rows : some_length(g, 700);
-    int64_t features = some_head_size(g);
-    int64_t value_features = one_in(g, 5) ? some_head_size(g) : features;
+    int64_t keys = is_square ? rows : some_length(g, has_large_heads ? 200 : a->direction == FORWARD ? 700 : 400);
+    int64_t features = some_head_size(g, has_large_heads);
+    int64_t value_features = one_in(g, 5) ? some_head_size(g, has_large_heads && one_in(g, 2)) : features;
     /* A tile of rows costs the same however few it holds. */
-    int64_t heads_left = fw_greater(1, MOST_WORK / (fw_greater(rows, 16) * keys * (features + value_features + 32)));
+    int64_t work = a->direction == FORWARD ? MOST_WORK : MOST_WORK / 2;
+    int64_t heads_left = fw_greater(1, work / (fw_greater(rows, 16) * keys * (features + value_features + 32)));
     int64_t batch = fw_lesser(number_among(g, "1|2|2|3|3|5"), heads_left);
     int64_t group = fw_lesser(number_among(g, "1|1|1|2|2|3|4|4|7|8|16"), heads_left / batch);
     int64_t shared_heads = fw_lesser(between(g, 1, 3), heads_left / batch / group);
-    fw_dtype type = type_among(g, "bf16|bf16|bf16|bf16|bf16|f16|f16|f16|f16|f8e4m3|f8e4m3|f8e5m2|f32");
     a->scores = (value){NULL, type, RANK, {maybe_named(g, batch), number(g, shared_heads * group)}};
     a->scores.dims[ROWS] = maybe_named(g, rows);
     a->scores.dims[KEYS] = is_square ? a->scores.dims[ROWS] : maybe_named(g, keys);
@@ -289,31 +299,54 @@ static const char *some_mask_statements(generator *g, const attention *a) {
 
 /* Scores and weights */
 
-static const char *some_score_statements(generator *g, const attention *a) {
-    if (!a->has_softmax) return "t = silu(s) new = mul(t, 0.125)";
-    switch (below(g, 5)) {
-    case 0: /* ALiBi */
-        return fw_format(g->arena, "d = sub(col, row) b = mul(%s, d) c = mul(b, 0.03125) new = add(s, c)",
-                         table_along(g, a, HEADS, FW_F32));
-    case 1: { /* a soft cap */
+/* Statements that make `new` of s, and others that make `dx` of ds and s. */
+typedef struct {
+    const char *forward, *backward;
+} score_statements;
+
+static score_statements some_score_statements(generator *g, const attention *a) {
+    static const char *const unchanged = "dx = cast(ds)";
+    if (!a->has_softmax)
+        return (score_statements){"t = silu(s) new = mul(t, 0.125)", "t = mul(ds, 0.125) dx = silu_backward(t, s)"};
+    /* The last two make scores far above an lse that is seeded. */
+    switch (below(g, a->direction == BACKWARD ? 3 : 5)) {
+    case 0: { /* a soft cap */
         const char *cap = one_of(g, "2.0|30.0|50.0");
-        return fw_format(g->arena, "a = div(s, %s) b = tanh(a) new = mul(b, %s)", cap, cap);
+        return (score_statements){fw_format(g->arena, "a = div(s, %s) b = tanh(a) new = mul(b, %s)", cap, cap),
+                                  fw_format(g->arena, "a = div(s, %s) dx = tanh_backward(ds, a)", cap)};
     }
-    case 2: { /* a bias for each distance */
+    case 1: { /* a bias for each distance */
         value biases = {.rank = 4, .dims = {number(g, 1), a->scores.dims[HEADS], number(g, 1), number(g, 32)}};
-        return fw_format(g->arena,
-                         "d = sub(row, col) e = abs(d) i = min(e, 31) b = gather(%s, i, axis=3) new = add(s, b)",
-                         table(g, biases, type_among(g, "f32|bf16")));
+        return (score_statements){
+            fw_format(g->arena, "d = sub(row, col) e = abs(d) i = min(e, 31) b = gather(%s, i, axis=3) new = add(s, b)",
+                      table(g, biases, type_among(g, "f32|bf16"))),
+            unchanged};
     }
-    case 3: return fw_format(g->arena, "new = mul(s, %s)", table_along(g, a, one_in(g, 2) ? ROWS : KEYS, FW_F32));
-    default: return "d = sub(col, row) far = gt(d, 40) new = select(far, -inf, s)";
+    case 2:
+        return (score_statements){"d = sub(col, row) far = gt(d, 40) new = select(far, -inf, s)",
+                                  "d = sub(col, row) far = gt(d, 40) dx = select(far, 0.0, ds)"};
+    case 3: /* ALiBi */
+        return (score_statements){fw_format(g->arena,
+                                            "d = sub(col, row) b = mul(%s, d) c = mul(b, 0.03125) new = add(s, c)",
+                                            table_along(g, a, HEADS, FW_F32)),
+                                  unchanged};
+    default: {
+        const char *factors = table_along(g, a, one_in(g, 2) ? ROWS : KEYS, FW_F32);
+        return (score_statements){fw_format(g->arena, "new = mul(s, %s)", factors),
+                                  fw_format(g->arena, "dx = mul(ds, %s)", factors)};
+    }
     }
 }
 
-static const char *some_regions(generator *g, const attention *a) {
+static const char *some_regions(generator *g, attention *a) {
     fw_text text = {.arena = g->arena};
-    if (one_in(g, a->has_softmax ? 4 : 2))
-        fw_text_printf(&text, "\n    score(s, batch, head, row, col) { %s yield new }", some_score_statements(g, a));
+    a->score_gradient = "";
+    if (one_in(g, a->has_softmax ? 4 : 2)) {
+        const score_statements score = some_score_statements(g, a);
+        fw_text_printf(&text, "\n    score(s, batch, head, row, col) { %s yield new }", score.forward);
+        a->score_gradient =
+            fw_format(g->arena, "\n    score_gradient(ds, s, batch, head, row, col) { %s yield dx }", score.backward);
+    }
     if (one_in(g, 6))
         fw_text_printf(&text, "\n    mask(batch, head, row, col) { %s yield seen }", some_mask_statements(g, a));
     return fw_text_string(&text);
@@ -328,12 +361,17 @@ static const char *some_scalar(generator *g, fw_dtype type, const char *literals
 static void choose_weights(generator *g, attention *a) {
     a->has_softmax = !one_in(g, 12);
     if (!a->has_softmax) give(g, a, "softmax=false");
-    if (one_in(g, 2)) give(g, a, "scale=%s", some_scalar(g, FW_F32, "0.125|0.125|0.0883883|0.3|1.0|-0.125|-0.2|0.0"));
-    if (one_in(g, 6)) {
+    const char *scales =
+        a->direction == BACKWARD ? "0.0625|0.0441942|-0.05|0.0" : "0.125|0.125|0.0883883|0.3|1.0|-0.125|-0.2|0.0";
+    if (one_in(g, 2)) give(g, a, "scale=%s", some_scalar(g, FW_F32, scales));
+    if (a->q.type == FW_F16 && one_in(g, 4)) give(g, a, "half_sums=%s", one_of(g, "scores|values|both"));
+    a->has_bias = one_in(g, a->direction == FORWARD ? 6 : 4);
+    a->has_sink = a->has_softmax && one_in(g, 7);
+    if (a->has_bias) {
         value shape = shared(g, a->scores);
         give(g, a, "bias=%s", table(g, shape, type_among(g, "f32|bf16|f16")));
     }
-    if (a->has_softmax && one_in(g, 7))
+    if (a->has_sink)
         give(g, a, "sink=%s",
              one_in(g, 4) ? one_of(g, "0.0|4.5") : table_along(g, a, one_in(g, 4) ? ROWS : HEADS, FW_F32));
     if (!one_in(g, 8)) return;
@@ -359,6 +397,46 @@ static void append_what_follows(generator *g, value o) {
            o.dims[HEADS].text, o.dims[FEATURES].text);
 }
 
+/* The names of o and lse, with a comma before each. */
+static const char *append_forward(generator *g, const attention *a, const char *regions) {
+    const char *call = fw_format(g->arena, "attention(%s, %s, %s%s)%s", a->q.name, a->k.name, a->v.name,
+                                 fw_text_string(&a->arguments), regions);
+    fw_dtype type = fw_is_storage_type(a->q.type) ? type_among(g, "bf16|bf16|f16|f32") : a->q.type;
+    if (one_in(g, 16)) type = FW_F32;
+    bool has_lse = a->has_softmax && (a->direction == BOTH || one_in(g, 2));
+    append_many(g, (fw_dtype[]){type, FW_F32}, 1 + has_lse, call);
+    if (g->is_pattern_refused) return "";
+    const value o = g->values.items[g->values.count - 1 - has_lse];
+    const char *saved = has_lse ? fw_format(g->arena, ", %s, %s", o.name, FW_LAST(g->values).name) : "";
+    append_what_follows(g, o);
+    return saved;
+}
+
+/* Without `saved`, what the forward would have given comes from inputs. */
+static void append_backward(generator *g, attention *a, const char *regions, const char *saved) {
+    value o = a->q;
+    o.dims[FEATURES] = a->v.dims[FEATURES];
+    value lse = o;
+    lse.dims[FEATURES] = number(g, 1);
+    const char *d_o = some_tensor(g, o, false).name;
+    bool has_delta = a->has_softmax && !saved && one_in(g, 3);
+    if (a->has_softmax && !saved) {
+        give(g, a, "lse=%s", table(g, lse, FW_F32));
+        if (has_delta)
+            give(g, a, "delta=%s", table(g, lse, FW_F32));
+        else
+            give(g, a, "o=%s", some_tensor(g, o, false).name);
+    }
+    if (a->has_softmax && !has_delta && one_in(g, 5)) give(g, a, "dlse=%s", table(g, lse, FW_F32));
+    fw_dtype types[MAX_RESULTS] = {0};
+    size_t count = 3 + (one_in(g, 4) ? 0 : (size_t)a->has_bias + a->has_sink);
+    for (size_t i = 0; i < count; i++) types[i] = one_in(g, 12) ? FW_F32 : FW_NO_TYPE;
+    append_many(g, types, count,
+                fw_format(g->arena, "attention_backward(%s, %s, %s, %s%s%s)%s%s", a->q.name, a->k.name, a->v.name, d_o,
+                          saved ? saved : "", fw_text_string(&a->arguments), regions, a->score_gradient));
+    if (!g->is_pattern_refused) append_what_follows(g, g->values.items[g->values.count - count + (size_t)below(g, 3)]);
+}
+
 void append_attention(generator *g) {
     attention a = {.arguments = {.arena = g->arena}};
     choose_sizes(g, &a);
@@ -368,14 +446,6 @@ void append_attention(generator *g) {
     choose_mask_tensors(g, &a);
     choose_weights(g, &a);
     const char *regions = some_regions(g, &a);
-    const char *call = fw_format(g->arena, "attention(%s, %s, %s%s)%s", a.q.name, a.k.name, a.v.name,
-                                 fw_text_string(&a.arguments), regions);
-    fw_dtype type = fw_is_storage_type(a.q.type) ? type_among(g, "bf16|bf16|f16|f32") : a.q.type;
-    if (one_in(g, 16)) type = FW_F32;
-    bool has_lse = a.has_softmax && one_in(g, 2);
-    if (has_lse)
-        append_pair(g, type, FW_F32, call);
-    else
-        append(g, type, "%s", call);
-    if (!g->is_pattern_refused) append_what_follows(g, g->values.items[g->values.count - 1 - has_lse]);
+    const char *saved = a.direction == BACKWARD ? NULL : append_forward(g, &a, regions);
+    if (a.direction != FORWARD) append_backward(g, &a, regions, saved);
 }

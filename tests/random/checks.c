@@ -1,12 +1,15 @@
 #include "tests/random/checks.h"
 
 #include "base/random.h"
+#include "ir/attention.h"
+#include "lower/compile.h"
 #include "lower/verify/seed.h"
 #include "lower/verify/sizes.h"
 #include "runtime/device.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 size_t check_count(void) {
@@ -109,7 +112,70 @@ static fw_status open_device(fw_arena *arena, const recipe *test, const char *na
     return FW_OK;
 }
 
-static fw_status check_backend(fw_arena *arena, const recipe *test, const fw_graph *graph, const char *device_name) {
+typedef FW_VEC(const char *) pin_list;
+
+/* A knob with many values, such as a count of splits or stages, takes one of its first. */
+static int draw_setting(fw_random *random, const fw_knob *knob) {
+    enum { FEW = 4 };
+    int count = 0;
+    for (int value = knob->least; value <= knob->most; value += knob->step ? knob->step : value) count++;
+    int number = (int)fw_random_below(random, knob->step == 1 && count > FEW ? FEW : count);
+    return knob->step ? knob->least + number * knob->step : knob->least << number;
+}
+
+static bool attends(const fw_unit *unit) {
+    FW_EACH_NODE (node, unit->body)
+        if (fw_is_attention(fw_node_op(unit->body, node))) return true;
+    return false;
+}
+
+static pin_list draw_pins(fw_arena *arena, fw_random *random, const fw_job *job) {
+    pin_list pins = {0};
+    FW_EACH (unit, job->units) {
+        if (!attends(*unit)) continue;
+        FW_EACH (value, (*unit)->knobs->values)
+            if (fw_random_below(random, 4))
+                FW_PUSH(
+                    arena, pins,
+                    fw_format(arena, "%s.%s=%d", (*unit)->name, value->knob->name, draw_setting(random, value->knob)));
+    }
+    return pins;
+}
+
+/* For a graph that compiles without pins. Some knobs exist only under certain values of others. */
+static bool is_misfit(fw_status status) {
+    if (fw_status_code(status) == FW_UNSUPPORTED) return true;
+    return fw_status_code(status) == FW_INVALID && (strstr(fw_status_message(status), "with these knobs") ||
+                                                    strstr(fw_status_message(status), "has a knob named"));
+}
+
+/* Compiles with random pins, of which it drops some for as long as they do not fit. */
+static fw_status compile_with_pins(fw_arena *arena, const recipe *test, const fw_graph *graph,
+                                   fw_compile_options options, pinned_knobs *pinned, fw_plan **out) {
+    fw_request request;
+    fw_choice unpinned;
+    FW_TRY(fw_request_start(arena, graph, &options, FW_REQUIRE_TARGET, &request));
+    FW_TRY(fw_request_choose(&request, &unpinned));
+    fw_random random = {test->seed};
+    for (pin_list pins = draw_pins(arena, &random, unpinned.job); pins.count;) {
+        fw_text setting = {.arena = arena};
+        FW_EACH (pin, pins) fw_text_printf(&setting, "%s%s", setting.size ? "," : "", *pin);
+        options.knobs = fw_text_string(&setting);
+        (void)snprintf(pinned->text, sizeof pinned->text, "%s", options.knobs);
+        fw_status status = fw_compile(graph, &options, out);
+        if (!is_misfit(status)) return status;
+        fw_status_free(status);
+        for (size_t dropped = (pins.count + 4) / 5; dropped; dropped--) {
+            int64_t position = fw_random_below(&random, (int64_t)pins.count);
+            pins.items[position] = pins.items[--pins.count];
+        }
+    }
+    *pinned = (pinned_knobs){0};
+    return fw_job_plan(unpinned.job, out);
+}
+
+static fw_status check_backend(fw_arena *arena, const recipe *test, const fw_graph *graph, const char *device_name,
+                               pinned_knobs *pinned) {
     fw_device *device = NULL;
     const fw_target *target = NULL;
     FW_TRY(open_device(arena, test, device_name, &device));
@@ -120,19 +186,21 @@ static fw_status check_backend(fw_arena *arena, const recipe *test, const fw_gra
     fw_compile_options options = {sizeof options, device->target ? "ptx" : "reference", target->name,
                                   test->compile_flags | FW_CHECK_PASSES | (needs_cubin ? 0 : FW_NO_ASSEMBLY)};
     fw_plan *plan = NULL;
-    FW_TRY(fw_compile(graph, &options, &plan));
+    FW_TRY(test->pins_knobs ? compile_with_pins(arena, test, graph, options, pinned, &plan)
+                            : fw_compile(graph, &options, &plan));
     fw_arena_defer(arena, free_plan, plan);
     return verify_runs(arena, test, graph, NULL, plan, device);
 }
 
-static fw_status check_graph(fw_arena *arena, const recipe *test, size_t check, const char *device) {
+static fw_status check_graph(fw_arena *arena, const recipe *test, size_t check, const char *device,
+                             pinned_knobs *pinned) {
     fw_graph *graph = NULL;
     FW_TRY(recipe_graph(arena, test, &graph));
     if (!check) return check_sampling(arena, test, graph);
     const fw_pass *pass = fw_pass_at(check - 1);
-    return pass ? check_pass(arena, test, graph, pass->name) : check_backend(arena, test, graph, device);
+    return pass ? check_pass(arena, test, graph, pass->name) : check_backend(arena, test, graph, device, pinned);
 }
 
-fw_status run_check(const recipe *test, size_t check, const char *device) {
-    FW_RETURN_GUARDED(scratch, check_graph(scratch, test, check, device));
+fw_status run_check(const recipe *test, size_t check, const char *device, pinned_knobs *pinned) {
+    FW_RETURN_GUARDED(scratch, check_graph(scratch, test, check, device, pinned));
 }

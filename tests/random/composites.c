@@ -4,6 +4,7 @@
 #include "tests/random/generator.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 static bool has_operand(const generator *g, const char *name) {
     return fw_find_port(fw_op_info_of(g->op)->operands, name) >= 0;
@@ -209,6 +210,19 @@ static void propose_attention_options(generator *g, value scores) {
     if (one_in(g, 6)) argument(g, "dropout=0.25, seed=%" PRId64 ", offset=1", below(g, 100));
 }
 
+static void propose_saved_results(generator *g, value o, extent features) {
+    o.dims[3] = features;
+    const value lse = with_unit_axes(g, o, 1U << 3);
+    operand(g, new_input(g, o));
+    named_operand(g, "lse", lse, FW_F32);
+    if (one_in(g, 3)) {
+        named_operand(g, "delta", lse, FW_F32);
+        return;
+    }
+    named_operand(g, "o", o, o.type);
+    if (one_in(g, 4)) named_operand(g, "dlse", lse, FW_F32);
+}
+
 static void propose_attention(generator *g) {
     value q = {.type = (fw_dtype)between(g, FW_F32, FW_BF16), .rank = 4};
     int64_t shared_heads = between(g, 1, 2);
@@ -223,6 +237,8 @@ static void propose_attention(generator *g) {
     operand(g, new_input(g, memory));
     if (one_in(g, 3)) memory.dims[3] = some_extent(g, 32);
     operand(g, new_input(g, memory));
+    bool is_backward = g->op == FW_OP_ATTENTION_BACKWARD;
+    if (is_backward) propose_saved_results(g, q, memory.dims[3]);
     value scores = q;
     scores.dims[3] = memory.dims[2];
     if (one_in(g, 6)) { /* the batch items are the pages */
@@ -237,6 +253,8 @@ static void propose_attention(generator *g) {
     g->regions =
         one_of(g, "||| score(s, batch, head, row, col) { d = sub(col, row) b = mul(d, 0.1) t = add(s, b) yield t }|"
                   " mask(batch, head, row, col) { d = sub(row, col) m = lt(d, 5) yield m }");
+    if (is_backward && strstr(g->regions, "score("))
+        g->regions = fw_format(g->arena, "%s score_gradient(ds, s, batch, head, row, col) { yield ds }", g->regions);
     some_results(g, MAX_RESULTS);
 }
 
@@ -273,7 +291,8 @@ proposal composite_proposal(fw_op op) {
     case FW_OP_TAKE: return propose_take;
     case FW_OP_SEGMENT_BROADCAST: return propose_segment_broadcast;
     case FW_OP_CLAMP: return propose_clamp;
-    case FW_OP_ATTENTION: return propose_attention;
+    case FW_OP_ATTENTION:
+    case FW_OP_ATTENTION_BACKWARD: return propose_attention;
     default: return NULL;
     }
 }

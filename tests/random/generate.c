@@ -101,11 +101,15 @@ value append(generator *g, fw_dtype type, const char *format, ...) {
     return g->is_pattern_refused ? (value){"refused", FW_F32, 1, {number(g, 1)}} : FW_LAST(g->values);
 }
 
-void append_pair(generator *g, fw_dtype first, fw_dtype second, const char *call) {
-    g->statement = (recipe_statement){.result_count = 2};
-    write_result_type(g, 0, first);
-    write_result_type(g, 1, second);
+void append_many(generator *g, const fw_dtype *types, size_t count, const char *call) {
+    g->statement = (recipe_statement){.result_count = count};
+    for (size_t i = 0; i < count; i++)
+        if (types[i]) write_result_type(g, i, types[i]);
     append_statement(g, call);
+}
+
+void append_pair(generator *g, fw_dtype first, fw_dtype second, const char *call) {
+    append_many(g, (fw_dtype[]){first, second}, 2, call);
 }
 
 value append_epilogue(generator *g, value y, value bias) {
@@ -245,5 +249,6 @@ recipe generate_recipe(fw_arena *arena, uint64_t seed, recipe_focus focus) {
     if (one_in(&g, 8)) g.recipe.compile_flags |= FW_DETERMINISTIC;
     /* One NaN among its keys leaves nothing of a head to check. */
     if (one_in(&g, focus == FOCUS_ATTENTION ? 8 : 3)) g.recipe.verify_flags |= FW_VERIFY_SPECIAL_VALUES;
+    g.recipe.pins_knobs = focus == FOCUS_ATTENTION && !one_in(&g, 3);
     return g.recipe;
 }

@@ -109,6 +109,8 @@ void append_attention(generator *g);
 
 /* Adds a statement to the pattern and returns its result, which has `type` written unless that is FW_NO_TYPE. */
 FW_PRINTF(3, 4) value append(generator *g, fw_dtype type, const char *format, ...);
+/* The same for `count` results, which are then the last of `g->values` unless the pattern is refused. */
+void append_many(generator *g, const fw_dtype *types, size_t count, const char *call);
 void append_pair(generator *g, fw_dtype first, fw_dtype second, const char *call);
 /* A bias of that shape, perhaps a residual, and an activation. */
 value append_epilogue(generator *g, value y, value bias);

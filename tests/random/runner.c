@@ -33,6 +33,7 @@ typedef struct {
     fw_code code; /* FW_SUCCESS if it was killed */
     int signal;
     char message[2000];
+    pinned_knobs knobs;
 } progress;
 
 typedef struct {
@@ -50,7 +51,7 @@ static void *shared_memory(size_t size) {
 static bool passes(const worker *self, const recipe *test, size_t check, int seconds) {
     *self->child = (progress){test->seed, check, .is_checking = true};
     alarm((unsigned)seconds);
-    fw_status status = run_check(test, check, self->batch->device);
+    fw_status status = run_check(test, check, self->batch->device, &self->child->knobs);
     self->child->code = fw_status_code(status);
     self->child->is_checking = status;
     (void)snprintf(self->child->message, sizeof self->child->message, "%s", status ? fw_status_message(status) : "");
@@ -108,6 +109,7 @@ static const char *describe_failure(fw_arena *arena, const worker *self, const r
                    test->verify_flags ? ", with special values" : "");
     for (char *rest = fw_copy_string(arena, self->failure.message); rest;)
         fw_text_printf(&text, "# %s\n", strsep(&rest, "\n"));
+    if (*self->failure.knobs.text) fw_text_printf(&text, "# With --knobs %s\n", self->failure.knobs.text);
     for (const recipe_size *size = test->sizes; size < test->sizes + MAX_SIZES; size++)
         if (size->name)
             fw_text_printf(&text, "# %s is %" PRId64 ", then %" PRId64 ".\n", size->name, size->values[0],
