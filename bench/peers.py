@@ -11,7 +11,10 @@ from bench.timing import Rival
 from bench.workloads import Problem
 
 _AUTOTUNE = "max-autotune-no-cudagraphs"
-_COMPILE_MODES = {"compile": "default", "compile_tuned": _AUTOTUNE, "compile_shifted": _AUTOTUNE, "flex": _AUTOTUNE}
+_COMPILE_MODES = {
+    "compile": "default",
+    **dict.fromkeys(("compile_tuned", "compile_shifted", "flex", "unfused_compile"), _AUTOTUNE),
+}
 
 
 def choose(row: Row, problem: Problem, wanted: Sequence[str]) -> list[str]:
@@ -39,6 +42,8 @@ def make_rival(peer: str, row: Row, problem: Problem, cache: Path) -> Rival:
     function = problem.forms.get(peer, problem.function)
     if peer in _COMPILE_MODES:
         function = torch.compile(function, mode=_COMPILE_MODES[peer], dynamic=False)
+    if problem.around_forms:
+        function = partial(problem.around_forms, function)
     run = partial(function, *problem.inputs.values())
     run()
     return Rival(run)

@@ -79,8 +79,12 @@ SCOREBOARD = (
     _D128,
     _PREFILL,
     Row("attn_d256", "attention", dict(B=2, H=8, G=1, T=8192, D=256), "cudnn", 0.95),
+    Row("attn_d512", "attention", dict(B=1, H=32, G=1, T=8192, D=512), "unfused_compile", 1.25),
+    Row("attn_d1024", "attention", dict(B=1, H=16, G=1, T=8192, D=1024), "unfused_compile", 1.00),
     Row("attn_softcap_window", "attention_softcap_window", dict(_D128.sizes, W=4096), "cudnn_graph", 1.05, True),
     _DECODE,
+    Row("attn_train", "attention_causal_train", _PREFILL.sizes, "cudnn", 0.95),
+    Row("attn_train_d512", "attention_train", dict(B=1, H=16, G=1, T=8192, D=512), "unfused_compile", 1.00),
 )
 
 # Rows of the scoreboard written in another way. They run only when asked for, so that no workload counts twice.
@@ -191,6 +195,10 @@ _ATTENTION = (
     Row("ragged_causal", "attention_ragged", dict(_PREFILL.sizes, B=16, T=32768), "flash2"),
     *(Row(f"decode_1x{t}", "attention_decode", dict(_DECODE.sizes, B=1, T=t), "cudnn") for t in (32768, 131072)),
     *(Row(f"d{d}", "attention", dict(_D128.sizes, D=d), "cudnn", kind="head_size") for d in (72, 96, 192)),
+    Row("d320", "attention", dict(_D128.sizes, D=320), "unfused_compile", kind="head_size"),
+    Row("causal_d512", "attention_causal", dict(_D128.sizes, D=512), "unfused_compile", kind="head_size"),
+    Row("train_d64", "attention_train", dict(B=4, H=32, G=1, T=4096, D=64), "cudnn", kind="train"),
+    Row("train_d256", "attention_train", dict(B=2, H=8, G=1, T=8192, D=256), "cudnn", kind="train"),
     *(
         Row(f"sm_80_{name}", row.workload, row.sizes, "flash2", kind="sm_80", architecture="sm_80")
         for name, row in (("full", _D128), ("causal", _PREFILL), ("decode", _DECODE))

@@ -33,6 +33,7 @@ SDPA_BACKENDS = {
     "flash2": SDPBackend.FLASH_ATTENTION,
     "efficient": SDPBackend.EFFICIENT_ATTENTION,
 }
+LARGEST_FLASH_HEAD = 256  # above which PyTorch is fastest with the scores in memory
 
 # The floor's rates, an H100's, for each microsecond.
 FLOPS_16_BIT = 800e6
@@ -55,6 +56,8 @@ class Problem:
     narrowest_types: Sequence[torch.dtype] = ()
     # Other ways to write `function` that make peers of their own.
     forms: Mapping[str, Function] = field(default_factory=dict)
+    # If set, it is what runs, given a form, compiled if the peer is, and then the inputs.
+    around_forms: Function | None = None
     is_peer: bool = True  # whether `function` itself is worth timing, as it is and compiled
 
     @property
@@ -562,6 +565,18 @@ def _attention(source: Source, b: int, h: int, g: int, rows: int, t: int, d: int
         with sdpa_kernel(backend):
             return functional.scaled_dot_product_attention(q, k, v, is_causal=causal, enable_gqa=g > 1)
 
+    def unfused(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        if g > 1:
+            k, v = k.repeat_interleave(g, 1), v.repeat_interleave(g, 1)
+        scores = (q * d**-0.5) @ k.mT
+        if causal:
+            positions = torch.arange(t, device=q.device)
+            scores = scores.masked_fill(positions[:, None] < positions, -math.inf)
+        return scores.softmax(-1) @ v
+
+    forms: dict[str, Function] = {name: partial(on, backend) for name, backend in SDPA_BACKENDS.items()}
+    if d > LARGEST_FLASH_HEAD:
+        forms |= dict(unfused=unfused, unfused_compile=unfused)
     inputs = dict(q=source.normal(b, h * g, rows, d), k=source.normal(b, h, t, d), v=source.normal(b, h, t, d))
     return Problem(
         partial(_attend, window=t if causal else None),
@@ -569,7 +584,7 @@ def _attention(source: Source, b: int, h: int, g: int, rows: int, t: int, d: int
         2 * b * h * d * (g * rows + t),
         (2 if causal else 4) * b * h * g * rows * t * d,
         batched=list(inputs),
-        forms={name: partial(on, backend) for name, backend in SDPA_BACKENDS.items()},
+        forms=forms,
         is_peer=False,
     )
 
@@ -587,6 +602,48 @@ def attention_causal(source: Source, t: int, **sizes: int) -> Problem:
 @_workload
 def attention_decode(source: Source, **sizes: int) -> Problem:
     return _attention(source, rows=1, causal=False, **sizes)
+
+
+def _with_gradients(forward: Function, *tensors: Tensor) -> tuple[Tensor, ...]:
+    """The result for all but the last of the tensors, and their gradients if the last is that for the result."""
+    operands = [tensor.detach().requires_grad_() for tensor in tensors[:-1]]
+    with torch.enable_grad():
+        result = forward(*operands)
+    return result.detach(), *torch.autograd.grad(result, operands, tensors[-1])
+
+
+def _training(source: Source, forward: Problem) -> Problem:
+    def function(q: Tensor, k: Tensor, v: Tensor, do: Tensor) -> tuple[Tensor, ...]:
+        """A head at a time, since autograd holds on to the scores."""
+        o, dq, dk, dv = map(torch.zeros_like, (q, q, k, v))
+        for sequence, head in itertools.product(range(len(q)), range(q.shape[1])):
+            own = sequence, head, None, None
+            shared = sequence, head * k.shape[1] // q.shape[1], None, None
+            parts = _with_gradients(forward.function, q[own], k[shared], v[shared], do[own])
+            for total, part in zip((o[own], dq[own], dk[shared], dv[shared]), parts, strict=True):
+                total.add_(part)
+        return o, dq, dk, dv
+
+    inputs = dict(forward.inputs, do=source.normal(*forward.inputs["q"].shape))
+    return replace(
+        forward,
+        function=function,
+        inputs=inputs,
+        elements_moved=2 * forward.elements_moved,
+        flops=3.5 * forward.flops,  # five products to the forward's two
+        batched=list(inputs),
+        around_forms=_with_gradients,
+    )
+
+
+@_workload
+def attention_train(source: Source, **sizes: int) -> Problem:
+    return _training(source, attention(source, **sizes))
+
+
+@_workload
+def attention_causal_train(source: Source, **sizes: int) -> Problem:
+    return _training(source, attention_causal(source, **sizes))
 
 
 @_workload

@@ -132,6 +132,16 @@ class AgainstPyTorch(unittest.TestCase):
     def test_the_attention_sweep_agrees_with_its_definitions(self) -> None:
         self.assert_rows_agree(len(SWEEPS["attention"].rows), "--sweep=attention", "--size=B=3,H=2,G=2,T=70")
 
+    def test_the_unfused_peer_trains_as_the_definition_does(self) -> None:
+        import torch  # noqa: PLC0415
+
+        from bench import agreement, peers, workloads  # noqa: PLC0415
+
+        source = workloads.Source(torch.device("cpu"), torch.float32)
+        row = Row("train", "attention_causal_train", dict(B=2, H=2, G=2, T=9, D=264), "unfused")
+        problem = workloads.make_problem(row.workload, row.sizes, source)
+        agreement.check(problem, peers.make_rival("unfused", row, problem, Path()).run())
+
     def test_wrong_results_are_caught(self) -> None:
         import torch  # noqa: PLC0415
 
