@@ -101,8 +101,9 @@ typedef struct {
     bool mixes_scores;
 } gradients;
 
+/* A tensor without features has no values. */
 static fw_scalar *row_at(const fw_array *x, int64_t row) {
-    return row < 0 ? NULL : x->values + row * x->dims[FW_FEATURE_AXIS];
+    return row < 0 || !x->values ? NULL : x->values + row * x->dims[FW_FEATURE_AXIS];
 }
 
 /* These three give NULL for what is padding or not wanted. */
@@ -136,7 +137,7 @@ static double delta_of(const gradients *self, int64_t row) {
     const fw_scalar *d_o = row_at(self->d_o, row);
     const fw_scalar *o = row_at(self->o, row);
     double delta = 0;
-    for (int64_t i = 0; i < self->o->dims[FW_FEATURE_AXIS]; i++)
+    for (int64_t i = 0; o && d_o && i < self->o->dims[FW_FEATURE_AXIS]; i++)
         if (o[i].real != 0) delta += d_o[i].real * o[i].real;
     return delta - real_or(self->dlse, row, 0);
 }
@@ -157,7 +158,7 @@ static double pass_values(const gradients *self, const fw_score_place *p, int64_
                  rounded_to(forward->weights.type, weight) * forward->dropout_factor, d_o, features);
     const fw_scalar *value = fw_key_values(forward, forward->v, forward->v_pages, p);
     double product = 0;
-    for (int64_t i = 0; value && i < features; i++) product += d_o[i].real * value[i].real;
+    for (int64_t i = 0; value && d_o && i < features; i++) product += d_o[i].real * value[i].real;
     return product * forward->dropout_factor;
 }
 

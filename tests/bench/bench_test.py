@@ -140,7 +140,9 @@ class AgainstPyTorch(unittest.TestCase):
         source = workloads.Source(torch.device("cpu"), torch.float32)
         row = Row("train", "attention_causal_train", dict(B=2, H=2, G=2, T=9, D=264), "unfused")
         problem = workloads.make_problem(row.workload, row.sizes, source)
-        agreement.check(problem, peers.make_rival("unfused", row, problem, Path()).run())
+        outputs = peers.make_rival("unfused", row, problem, Path()).run()
+        assert isinstance(outputs, tuple)
+        agreement.check(problem, outputs)
 
     def test_wrong_results_are_caught(self) -> None:
         import torch  # noqa: PLC0415

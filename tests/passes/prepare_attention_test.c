@@ -95,7 +95,7 @@ static const struct {
 START_TEST(cuts_large_heads_to_bound_the_workspace) {
     const char *text = gradients(cuts[_i].type, cuts[_i].q, cuts[_i].kv, cuts[_i].head_size, cuts[_i].arguments);
     const fw_graph *graph = prepared(text);
-    ck_assert_int_eq(count_nodes(graph, FW_OP_MATMUL, NULL), 5 * cuts[_i].chunks);
+    ck_assert_int_eq(count_nodes(graph, FW_OP_MATMUL, NULL), INT64_C(5) * cuts[_i].chunks);
     ck_assert_int_eq(count_nodes(graph, FW_OP_ATTENTION_BACKWARD, NULL), !cuts[_i].chunks);
     ck_assert_int_eq(
         count_nodes(prepared_as(text, (fw_pass_context){.is_strict = true}), FW_OP_ATTENTION_BACKWARD, NULL), 1);
@@ -112,7 +112,7 @@ START_TEST(the_chunks_agree_with_the_whole) {
     const char *text = gradients("bf16", small_cuts[_i].q, small_cuts[_i].kv, 264, ", causal=bottom_right");
     const fw_graph *graph = prepared_as(
         text, (fw_pass_context){.attention_workspace = (int64_t)small_cuts[_i].groups_at_once * 2 * 70 * 90 * 4});
-    ck_assert_int_eq(count_nodes(graph, FW_OP_MATMUL, NULL), 5 * small_cuts[_i].chunks);
+    ck_assert_int_eq(count_nodes(graph, FW_OP_MATMUL, NULL), INT64_C(5) * small_cuts[_i].chunks);
     ASSERT_OK(fw_verify_rewrite(test_graph(text), graph, NULL, NULL));
 }
 END_TEST

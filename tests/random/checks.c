@@ -117,8 +117,8 @@ typedef FW_VEC(const char *) pin_list;
 /* A knob with many values, such as a count of splits or stages, takes one of its first. */
 static int draw_setting(fw_random *random, const fw_knob *knob) {
     enum { FEW = 4 };
-    int count = 0;
-    for (int value = knob->least; value <= knob->most; value += knob->step ? knob->step : value) count++;
+    int count = 1;
+    for (int value = knob->least; (value += knob->step ? knob->step : value) <= knob->most;) count++;
     int number = (int)fw_random_below(random, knob->step == 1 && count > FEW ? FEW : count);
     return knob->step ? knob->least + number * knob->step : knob->least << number;
 }
@@ -165,7 +165,7 @@ static fw_status compile_with_pins(fw_arena *arena, const recipe *test, const fw
         fw_status status = fw_compile(graph, &options, out);
         if (!is_misfit(status)) return status;
         fw_status_free(status);
-        for (size_t dropped = (pins.count + 4) / 5; dropped; dropped--) {
+        for (size_t dropped = (pins.count + 4) / 5; dropped && pins.count; dropped--) {
             int64_t position = fw_random_below(&random, (int64_t)pins.count);
             pins.items[position] = pins.items[--pins.count];
         }
