@@ -52,8 +52,9 @@ static const struct {
     uint64_t flags;
 } settings[] = {
     {"sm_90"},
-    {"sm_90", "dq_tile_m=128,dq_tile_n=64,dq_queue=1,dk_tile_m=128,dk_tile_n=32,dk_queue=1"},
-    {"sm_90", "dq_wide=1,dq_tile_m=128,dq_tile_n=96,dk_wide=1,dk_tile_m=128,dk_tile_n=64,dk_queue=1", FW_STRICT},
+    {"sm_90", "dq_tile_m=128,dq_tile_n=64,dq_queue=1,dq_splits=1,dk_tile_m=128,dk_tile_n=32,dk_queue=1,dk_splits=1"},
+    {"sm_90", "dq_wide=1,dq_tile_m=128,dq_tile_n=96,dk_wide=1,dk_tile_m=128,dk_tile_n=64,dk_queue=1,dk_splits=2",
+     FW_STRICT},
     {"sm_80"},
     {"sm_86", "dq_wide=1,dk_wide=1"},
 };
@@ -112,7 +113,8 @@ START_TEST(weights_without_a_softmax_have_gradients) {
                            " score(s, b, h, r, c) { y = silu(s) yield y } score_gradient(d, s, b, h, r, c) { y = "
                            "silu_backward(d, s) yield y }"
                            " return dq, dk, dv }",
-                  .target = _i ? "sm_80" : "sm_90", .method = "flash attention backward", .launches = 2);
+                  .target = _i ? "sm_80" : "sm_90", .method = "flash attention backward", .launches = 2,
+                  .knobs = "dq_splits=1,dk_splits=1");
 }
 END_TEST
 
@@ -122,7 +124,7 @@ START_TEST(views_of_the_gradients_join_the_kernels) {
                 "graph f(" USUAL
                 ", l: f32[2,4,100,1], d: f32[2,4,100,1]) { dq, dk, dv = attention_backward(q, k, v, do, lse=l, delta=d)"
                 " x = transpose(dq, order=[0,2,1,3]) y: f32 = mul(dk, 2.0) return x, y, dv }",
-            .launches = 2);
+            .launches = 2, .knobs = "dq_splits=1,dk_splits=1");
 }
 END_TEST
 

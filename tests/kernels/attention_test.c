@@ -74,6 +74,8 @@ static const attention_case cases[] = {
     {POOL("bf16", "16"), ", pages=t, kv_lengths=n)", "K by paged TMA, V by paged TMA"},
     {POOL("f16", "256") ", u: i64[3,9]", ", pages=t, v_pages=u, kv_lengths=n, causal=bottom_right, keys_before=300)",
      "paged TMA"},
+    {"q: f16[2,4,1,576], k: f16[9,1,64,576], v: f16[9,1,64,512], t: i32[2,4], n: i32[2]", ", pages=t, kv_lengths=n)",
+     "V by paged TMA; features in chunks"},
     {POOL("f16", "7"), ", pages=t, kv_lengths=n)", "K by cp.async"},
     /* Types */
     {FP8, ", causal=bottom_right)", "transposed in shared memory"},
@@ -81,6 +83,7 @@ static const attention_case cases[] = {
     {POOL("f8e4m3", "32"), ", pages=t, kv_lengths=n)", "V by paged TMA and transposed"},
     {QKV_OF("f8e4m3", "70", "100", "40"), ")", "V by computing"},
     {QKV_OF("f8e4m3", "9", "N", "128"), ")", "added in f32", "size N in 1..99999", "N=300"},
+    {QKV_OF("f8e4m3", "9", "N", "160"), ")", "V by TMA and converted", "size N in 1..99999", "N=200"},
     {QKV_OF("f32", "70", "130", "40") ", n: i32[2]", ", kv_lengths=n, causal=top_left)", "plain arithmetic"},
     /* Named and empty sizes */
     {"q: f16[B,4,M,64], k: f16[B,2,N,64], v: f16[B,2,N,64]", ", causal=bottom_right)", "as the sizes call for",
@@ -187,6 +190,59 @@ START_TEST(what_the_kernel_cannot_take_is_decomposed) {
 }
 END_TEST
 
+static const char *const quantized_caches[] = {
+    "graph f(q: bf16[3,8,1,128], k: f8e4m3[27,2,16,128], v: f8e5m2[27,2,16,128], a: f32[], b: f32[2,1,1], t: i32[3,9], "
+    "n: i32[3]) {"
+    " x: bf16 = mul(k, a) y: bf16 = mul(b, v) o = attention(q, x, y, pages=t, kv_lengths=n) return o }",
+    "graph f(q: f16[2,4,3,80], k: i8[2,2,333,80], v: f8e4m3[2,2,333,80], a: f16[2,2,1,80]) {"
+    " s: f32 = mul(k, a) x: f16 = mul(s, 0.01) y: f16 = cast(v) o = attention(q, x, y, causal=bottom_right) return o }",
+};
+
+START_TEST(a_quantized_cache_is_converted_on_chip) {
+    ASSERT_AGREES(.graph = quantized_caches[_i / 2], .knobs = _i % 2 ? "tile_m=128,cluster_m=2,queue=1" : NULL,
+                  .method = "TMA and converted in shared memory, V by");
+}
+END_TEST
+
+/* The product is far too large for its rounding error to be let into an exponent. */
+START_TEST(a_scaled_huge_score_cancels_against_its_peak) {
+    static const char *const types[] = {"bf16", "f32"};
+    const char *type = types[_i % 2];
+    const char *region = " score(s, a, h, r, c) { x = mul(s, 0.7) yield x }";
+    const char *graph =
+        fw_format(test_arena(),
+                  "graph f(q: %s[1,1,1,1], k: %s[1,1,2,1], v: %s[1,1,2,1], do: %s[1,1,1,1], b: f32[2], x: f32[2]) {"
+                  " o, l = attention(q, k, v, bias=b)%s\n dq, dk, dv = attention_backward(q, k, v, do, o, l, bias=b)%s"
+                  " score_gradient(d, s, a, h, r, c) { x = mul(d, 0.7) yield x }\n y = mul(x, 0.7) p = softmax(y) "
+                  "return o, dv, p }",
+                  type, type, type, type, region, region);
+    ASSERT_COMPUTES(.graph = graph, .flags = _i / 2 ? FW_STRICT : 0,
+                    .inputs = TENSORS({"q", VALUES(0)}, {"k", VALUES(0, 0)}, {"v", VALUES(3, 5)}, {"do", VALUES(1)},
+                                      {"b", VALUES(-1e10, -3e38)}, {"x", VALUES(-1e10, -1e10)}),
+                    .outputs = TENSORS({"o", VALUES(3)}, {"dv", VALUES(1, 0)}, {"p", VALUES(0.5, 0.5)}));
+}
+END_TEST
+
+/* The later keys outweigh the earlier ones by just less than would make a lazy row take a new peak. */
+START_TEST(sums_in_halves_never_meet_weights_above_one) {
+    ASSERT_COMPUTES(
+            .graph =
+                "graph f(z: f16[]) { q = broadcast(z, shape=[1,1,1,8]) k = broadcast(z, shape=[1,1,1536,8])"
+                " i = iota(shape=[1536]) late = ge(i, 768) b: f32 = mul(late, 5.5) c = add(z, 20.0)"
+                " v = broadcast(c, shape=[1,1,1536,1]) o = attention(q, k, v, bias=b, half_sums=values) return o }",
+            .target = "sm_89", .knobs = "tile_n=128,splits=1", .inputs = TENSORS({"z", VALUES(0)}),
+            .outputs = TENSORS({"o", VALUES(20)}), .tolerance = 8e-3);
+}
+END_TEST
+
+/* Only a GPU has the short accumulator, and only values of one sign show what it drops. */
+START_TEST(long_fp8_sums_lose_nothing) {
+    ASSERT_AGREES(.graph = "graph f(q: f8e4m3[1,2,128,64], k: f8e4m3[1,2,16384,64], x: f32[1,2,16384,64]) {"
+                           " y = abs(x) v: f8e4m3 = cast(y) o = attention(q, k, v, scale=0.01) return o, v }",
+                  .knobs = "tile_n=128,splits=1", .method = "added in f32", .needs_gpu = true);
+}
+END_TEST
+
 START_TEST(results_may_overwrite_the_queries) {
     ASSERT_AGREES(.graph = "graph f(" SQUARE ") { o: bf16 over q = attention(q, k, v) return o }",
                   .method = "flash attention");
@@ -198,5 +254,9 @@ TEST_SUITE(attention, tests) {
     tcase_add_loop_test(tests, each_pipeline_agrees, 0, FW_COUNT(pipelines));
     tcase_add_loop_test(tests, views_and_epilogues_join_the_kernel, 0, 2 * FW_COUNT(fusions));
     tcase_add_loop_test(tests, what_the_kernel_cannot_take_is_decomposed, 0, FW_COUNT(unfused));
+    tcase_add_loop_test(tests, a_quantized_cache_is_converted_on_chip, 0, 2 * FW_COUNT(quantized_caches));
+    tcase_add_loop_test(tests, a_scaled_huge_score_cancels_against_its_peak, 0, 4);
+    tcase_add_test(tests, sums_in_halves_never_meet_weights_above_one);
+    tcase_add_test(tests, long_fp8_sums_lose_nothing);
     tcase_add_test(tests, results_may_overwrite_the_queries);
 }

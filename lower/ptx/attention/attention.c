@@ -17,6 +17,11 @@ static fw_dim count_rows(const fw_task *task, const fw_attention *a) {
     return fw_size_ceil_div(task->sizes, fw_own_dims(a)[FW_ROW_AXIS], sequences);
 }
 
+static int64_t planned_rows(const fw_task *task, const fw_attention *a) {
+    return fw_divide_up(fw_planned(task, fw_own_dims(a)[FW_ROW_AXIS]),
+                        a->offsets[FW_OWN].id ? fw_planned_sequences(task, a) : 1);
+}
+
 static fw_status plan_kernels(fw_task *task, const fw_attention_graph *g, const unsigned *gradients, int count) {
     flash_plan *plan = task->analysis = FW_NEW(task->arena, flash_plan, 1);
     plan->count = count;
@@ -24,7 +29,7 @@ static fw_status plan_kernels(fw_task *task, const fw_attention_graph *g, const 
     FW_TRY(fw_check_attention_outputs(task, plan->kernels, count));
     for (int i = 0; i < count; i++) {
         fw_attention *a = &plan->kernels[i];
-        FW_TRY(fw_choose_flash_shape(task, a, fw_planned(task, count_rows(task, a)), &plan->shapes[i]));
+        FW_TRY(fw_choose_flash_shape(task, a, planned_rows(task, a), &plan->shapes[i]));
         task->microseconds += plan->shapes[i].microseconds;
     }
     return FW_OK;
@@ -56,7 +61,7 @@ static fw_status emit_forward(fw_task *task) {
     if (fw_dim_is_number(has_many) || fw_has_pinned_knob(task->unit->knobs))
         return fw_emit_attention(task, typical->kernels, typical->shapes, NULL);
 
-    bool typically_many = fw_planned(task, has_many);
+    bool typically_many = planned_rows(task, typical->kernels) > few;
     flash_plan *other = FW_COPY(task->arena, flash_plan, typical, 1);
     fw_task trial = *task;
     trial.unit = NULL;

@@ -39,7 +39,7 @@ static const fw_knob plain_knobs[KNOBS] = {
     [OVERLAP] = {"overlap", "Whether a step's softmax runs beside the step before's second product.", 0, 1, 1},
     [PINGPONG] = {"pingpong", "Whether warpgroups launch their products in turn.", 0, 1, 1},
     [CLUSTER] = {"cluster_m", "Blocks along the rows that share the loads of the other side.", 1, 2, 0},
-    [SPLITS] = {"splits", "Blocks that share a tile's keys; 0 decides by the sizes.", 0, 1024, 1},
+    [SPLITS] = {"splits", "Blocks that share a tile's walk; 0 decides by the sizes.", 0, 1024, 1},
     [QUEUE] = {"queue", "Whether tiles go to the first block that is free.", 0, 1, 1},
     [SECTION] = {"section", "Heads whose tiles are taken together, longest first.", 1, 65536, 1},
 };
@@ -76,12 +76,13 @@ static bool applies(const fw_attention *a, knob_number knob) {
     switch (knob) {
     case PACK: return fw_most_packed_heads(a) > 1;
     case SLICE: return a->is_wide;
-    case LAZY: return fw_normalises(a) && !a->is_exact && fw_dtype_bits(a->weights.type) == 16;
+    case LAZY:
+        return fw_normalises(a) && !a->is_exact && fw_dtype_bits(a->weights.type) == 16 &&
+               !fw_sums_in_halves(a, "values");
     case HOLDS_Q: return !a->gradients && !a->is_wide && a->engine != FW_MMA_SCALAR;
     case OVERLAP: return uses_wgmma && !a->gradients && !a->is_wide;
     case PINGPONG: return uses_wgmma && !a->is_wide;
     case CLUSTER: return uses_wgmma;
-    case SPLITS: return !a->gradients;
     default: return true;
     }
 }
@@ -129,10 +130,9 @@ static void consider(chooser *c, fw_flash_shape shape) {
         return;
     shape.cluster = default_cluster(c, shape.tile_m);
     shape.holds_q = pin_of(c, HOLDS_Q) == 1;
-    shape.splits = !applies(c->a, SPLITS);
     shape.stages = (int)fw_greater(pin_of(c, STAGES), 0);
     const char *misfit = fw_derive_flash_shape(c->task, c->a, &shape);
-    if (!c->misfit) c->misfit = misfit;
+    if (!c->misfit || (shape.tile_n == 32 && shape.tile_m == FW_WARPGROUP_ROWS)) c->misfit = misfit;
     if (misfit) return;
     int spilled = fw_tile_registers(c->a, &shape) + wanted_spare_registers(c->a, &shape) - shape.consumer_registers;
     shape.microseconds = fw_model_attention(c->task, c->a, &shape, c->rows) * (spilled > 0 ? 1.2 + spilled / 64.0 : 1);

@@ -36,7 +36,7 @@ fw_mma_operand fw_await_source(const fw_consumer *c, int source, fw_mma_operand 
 }
 
 void fw_release_source(const fw_consumer *c, int source) {
-    int blocks = c->a->sources[source].is_turned_over ? 1 : c->m->loaders[source].sharers;
+    int blocks = c->a->sources[source].preparation ? 1 : c->m->loaders[source].sharers;
     fw_release_stage(c->m, &c->cursors[source], blocks,
                      !fw_uses_wgmma(c) || (source == FW_QUERIES && c->shape->holds_q));
 }
@@ -148,8 +148,7 @@ void fw_rescale_sums(const fw_consumer *c, const kb_value *rescales) {
 static fw_mma start_product(const fw_consumer *c, fw_dtype left, fw_dtype right, int columns, const char *sums) {
     const fw_attention *a = c->a;
     fw_mma mma = fw_mma_plan_by_rows(a->engine, (fw_dtype[]){left, right}, (int[]){FW_WARPGROUP_ROWS, columns});
-    mma.may_sum_in_halves =
-        fw_node_chose(a->graph, a->node, "half_sums", sums) || fw_node_chose(a->graph, a->node, "half_sums", "both");
+    mma.may_sum_in_halves = fw_sums_in_halves(a, sums);
     fw_mma_start(c->kernel, &mma, &c->team);
     return mma;
 }
@@ -188,7 +187,7 @@ void fw_run_consumer(const fw_flash_kernel *m, fw_consumer *c,
     c->team.barrier = fw_index(kernel, fw_size_add(sizes, FIRST_TEAM_BARRIER, c->team.number), KB_I32);
     for (int source = 0; source < FW_SOURCES; source++)
         c->cursors[source] =
-            fw_cursor_new(kernel, c->a->sources[source].is_turned_over ? &m->turned : &m->rings[source]);
+            fw_cursor_new(kernel, c->a->sources[source].preparation ? &m->prepared[source] : &m->rings[source]);
     c->statistics = fw_cursor_new(kernel, &m->statistics);
     c->chunks = fw_cursor_new(kernel, &m->chunks);
     start_products(c);

@@ -53,7 +53,7 @@ static const fw_row_statistics *statistics_of_scores(const fw_gradients *g) {
 /* The difference comes first, since an lse may be too large to take to another base. */
 static kb_value probability(const fw_gradients *g, kb_value score, kb_value lse) {
     kb *k = g->rows.c->kernel->k;
-    kb_value exponent = kb_sub(k, score, lse);
+    kb_value exponent = ptx_subtract_rounded(k, score, lse);
     return g->rows.c->a->is_exact ? fw_accurate_exponential(k, exponent)
                                   : fw_power_of_two(k, kb_mul(k, exponent, kb_f32(k, M_LOG2E)));
 }

@@ -114,17 +114,16 @@ static void make_source_rings(fw_flash_kernel *m) {
         const fw_attention_source *s = &a->sources[source];
         if (!s->is_used) continue;
         const fw_feed_loader *loader = &m->loaders[source];
-        m->loaders[source] = start_loader(m->kernel, m->f, source, fw_scoring_tile(a, shape, source));
+        m->loaders[source] = start_loader(m->kernel, m->f, source, fw_landing_tile(a, shape, source));
         m->rings[source] =
             fw_ring_new(m->kernel, s->side == FW_OWN ? shape->own_stages : shape->stages,
                         fw_shared_tile_bytes(&loader->tile) * (s->side == FW_OWN ? shape->consumers : 1),
                         fw_count_arrivals(1U << s->feed.loader),
-                        (s->is_turned_over ? FW_HELPING_WARPS : count_consumer_warps(m->f)) * loader->sharers);
+                        (s->preparation ? FW_HELPING_WARPS : count_consumer_warps(m->f)) * loader->sharers);
+        if (s->preparation)
+            m->prepared[source] = fw_ring_new(m->kernel, FW_PREPARED_STAGES, fw_prepared_bytes(a, shape, source),
+                                              FW_HELPING_WARPS * PTX_WARP, count_consumer_warps(m->f));
     }
-    if (!a->sources[FW_VALUES].is_turned_over) return;
-    const fw_shared_tile tile = fw_summed_tile(a, shape, FW_VALUES).tile;
-    m->turned = fw_ring_new(m->kernel, FW_TURNED_STAGES, fw_shared_tile_bytes(&tile), FW_HELPING_WARPS * PTX_WARP,
-                            count_consumer_warps(m->f));
 }
 
 static void make_chunk_ring(fw_flash_kernel *m) {

@@ -6,6 +6,8 @@
 static const char *describe(const fw_flash *f) {
     static const char *const engines[] = {"wgmma", "mma.sync", "plain arithmetic, the general way for f32"};
     static const char *const loaders[] = {"TMA", "cp.async", "cp.async", "computing each element (the general way)"};
+    static const char *const preparations[] = {"", " and transposed in shared memory",
+                                               " and converted in shared memory"};
     static const char *const names[FW_SOURCES] = {"Q", "K", "V", "dO"};
     const fw_attention *a = f->a;
     fw_text text = {.arena = f->task->job->arena};
@@ -15,16 +17,16 @@ static const char *describe(const fw_flash *f) {
         const fw_attention_source *s = &a->sources[source];
         if (s->is_used)
             fw_text_printf(&text, "%s %s by %s%s%s", source ? "," : ";", names[source], s->page_size ? "paged " : "",
-                           loaders[s->feed.loader], s->is_turned_over ? " and transposed in shared memory" : "");
+                           loaders[s->feed.loader], preparations[s->preparation]);
     }
     if (a->is_wide) fw_text_add(&text, "; features in chunks, and weights through the workspace");
     if (a->pack > 1) fw_text_printf(&text, "; %d heads share each tile", a->pack);
     if (a->mask) fw_text_add(&text, "; a survey of the mask lists the tiles to walk");
     if (a->promotes) fw_text_add(&text, "; each step's sums are added in f32");
     if (!fw_dim_is_number(f->grid.splits))
-        fw_text_add(&text, "; keys split as the sizes call for");
+        fw_text_add(&text, "; split as the sizes call for");
     else if (f->grid.splits > 1)
-        fw_text_printf(&text, "; keys split %d ways and merged by a second launch", (int)f->grid.splits);
+        fw_text_printf(&text, "; split %d ways and merged by a second launch", (int)f->grid.splits);
     return fw_text_string(&text);
 }
 

@@ -7,6 +7,7 @@
 static const double clocks_per_microsecond = 1650;
 static const double l2_bytes_per_clock = 40;    /* for each multiprocessor */
 static const double softmax_instructions = 8;   /* for each score; the exponential counts for four */
+static const double converting_clocks = 0.1;    /* that the helpers take for each element */
 static const double step_clocks = 400;          /* of latency, which other warpgroups hide */
 static const double item_clocks = 2500;         /* the first load, the ends of the pipeline, and the results */
 static const double load_latency_clocks = 1200; /* that a computing loader waits in each of its trips */
@@ -40,7 +41,8 @@ static double tensor_clocks(const fw_task *task, const fw_attention *a, const fw
 static double loading_clocks(const fw_attention *a, const fw_flash_shape *shape, int source) {
     const fw_attention_source *s = &a->sources[source];
     double elements = (double)(s->side == FW_OWN ? shape->tile_m : shape->tile_n) * fw_padded_features(a, source);
-    double clocks = elements * fw_dtype_bits(fw_source_type(a, source)) / 8 / l2_bytes_per_clock;
+    double clocks = elements * fw_dtype_bits(s->feed.value->type) / 8 / l2_bytes_per_clock;
+    if (s->preparation == FW_CONVERTED) return elements * converting_clocks;
     if (s->feed.loader == FW_LOAD_BY_TMA) return clocks / (s->side == FW_OWN ? 1 : shape->cluster);
     if (s->feed.loader == FW_LOAD_BY_COPY) return clocks * FW_VECTOR_BYTES / s->feed.copy_bytes;
     return elements / PTX_WARPGROUP * (load_latency_clocks / 32 + 2 * s->operand.weight);
@@ -105,13 +107,23 @@ static double rounding_of_blocks(const fw_attention *a, const fw_flash_shape *sh
     return growth;
 }
 
+int64_t fw_planned_sequences(const fw_task *task, const fw_attention *a) {
+    enum { LONG = 1024 };
+    fw_dim count = a->scores.dims[FW_BATCH_AXIS];
+    int64_t sequences = fw_planned(task, count);
+    for (int side = FW_OWN; side <= FW_WALKED; side++)
+        if (a->offsets[side].id)
+            sequences = fw_lesser(sequences,
+                                  fw_planned(task, fw_source_shape(a, a->products[0][side])->dims[FW_ROW_AXIS]) / LONG);
+    return fw_greater(sequences, fw_greater(fw_size_least(task->sizes, count), 1));
+}
+
 double fw_model_attention(const fw_task *task, const fw_attention *a, const fw_flash_shape *shape, int64_t rows) {
     const fw_flash_grid grid = fw_flash_grid_of(task, a, shape);
-    double sequences = (double)fw_planned(task, a->scores.dims[FW_BATCH_AXIS]);
+    double sequences = (double)fw_planned_sequences(task, a);
     double keys = (double)fw_planned(task, a->scores.dims[FW_KEY_AXIS]);
     if (a->offsets[FW_WALKED].id)
-        keys = fmin(keys,
-                    (double)fw_planned(task, fw_source_shape(a, a->walked[0])->dims[FW_ROW_AXIS]) / fmax(sequences, 1));
+        keys = fmin(keys, (double)fw_planned(task, fw_source_shape(a, a->walked[0])->dims[FW_ROW_AXIS]) / sequences);
     double splits = (double)fw_planned(task, grid.splits);
     double items = sequences * (double)fw_planned(task, grid.head_groups) * splits *
                    (double)fw_divide_up(rows, fw_cluster_rows(a, shape));

@@ -32,6 +32,13 @@ typedef struct {
     fw_tensor scale, modified, biased_gradients, mask, kept, dropout_factor;
 } fw_attention_graph;
 
+/* What the producer does to a tile once it has landed. */
+typedef enum {
+    FW_AS_LANDED,
+    FW_TURNED_OVER, /* FP8 values, which wgmma takes only with their keys side by side */
+    FW_CONVERTED,   /* the feed is a load, which casts and factors make into the operand */
+} fw_preparation;
+
 /* On its way to shared memory. */
 typedef struct {
     bool is_used;
@@ -40,10 +47,10 @@ typedef struct {
     fw_feed feed;
     int row_axis; /* of its set; the other matrix axis holds the features */
     fw_dim features;
-    fw_dim group;        /* the query heads that share each of its heads */
-    int64_t page_size;   /* if TMA reads it page by page; the set's batch axis then counts pages */
-    fw_expr *page;       /* and this gives each key's, in the `lookups` set */
-    bool is_turned_over; /* FP8 values, which the producer transposes once they have landed */
+    fw_dim group;      /* the query heads that share each of its heads */
+    int64_t page_size; /* if TMA reads it page by page; the set's batch axis then counts pages */
+    fw_expr *page;     /* and this gives each key's, in the `lookups` set */
+    fw_preparation preparation;
 } fw_attention_source;
 
 typedef struct {
@@ -110,6 +117,11 @@ static inline const fw_dim *fw_own_dims(const fw_attention *a) { return a->resul
 static inline bool fw_is_ragged(const fw_attention *a, int side) { return a->lengths[side] || a->offsets[side].id; }
 /* Whether a kernel takes the softmax itself. */
 static inline bool fw_normalises(const fw_attention *a) { return a->has_softmax && !a->gradients; }
+/* Whether the graph lets the products named "scores" or "values" be summed in f16. */
+static inline bool fw_sums_in_halves(const fw_attention *a, const char *products) {
+    return fw_node_chose(a->graph, a->node, "half_sums", products) ||
+           fw_node_chose(a->graph, a->node, "half_sums", "both");
+}
 /* A set with the axes of `type`, and the subscript that they make. */
 fw_expressions *fw_set_over(fw_task *task, fw_graph *graph, const fw_type *type, fw_subscript *index);
 
@@ -125,6 +137,12 @@ static inline fw_dtype fw_source_type(const fw_attention *a, int source) {
 }
 static inline bool fw_is_loaded_by_tma(const fw_attention *a, int source) {
     return a->sources[source].is_used && a->sources[source].feed.loader == FW_LOAD_BY_TMA;
+}
+static inline bool fw_is_turned_over(const fw_attention *a, int source) {
+    return a->sources[source].preparation == FW_TURNED_OVER;
+}
+static inline bool fw_prepares_tiles(const fw_attention *a) {
+    return a->sources[FW_KEYS].preparation || a->sources[FW_VALUES].preparation;
 }
 /* A bit for each loader that the producer runs. Only in a wide kernel does it run any but TMA for the own side. */
 unsigned fw_producer_loaders(const fw_attention *a);

@@ -1,5 +1,4 @@
-#include "base/integer.h"
-#include "lower/ptx/attention/gradients.h"
+#include "lower/ptx/attention/pages.h"
 
 /* With TMA, one thread streams the own sources and the first walked one, and another the second, so that neither ring
  * waits for the other. Otherwise the whole warpgroup does it all. */
@@ -12,104 +11,16 @@ typedef struct {
     fw_cursor cursors[FW_SOURCES], statistics;
 } producer;
 
-static bool has_helpers(const fw_attention *a) {
-    return fw_streams_by_tma(a) && (a->sources[FW_VALUES].is_turned_over || fw_streams_statistics(a));
-}
-
 int fw_count_flash_producers(const fw_attention *a) {
     if (!fw_streams_by_tma(a)) return FW_WARPGROUP_WARPS;
-    return (a->is_wide ? 1 : STREAMING_WARPS) + has_helpers(a) * FW_HELPING_WARPS;
-}
-
-int fw_count_statisticians(const fw_attention *a) {
-    return has_helpers(a) ? FW_HELPING_WARPS * PTX_WARP : PTX_WARPGROUP;
-}
-
-/* The loads go before the wait, which then hides them. */
-void fw_load_statistics(const fw_flash_kernel *m, const fw_cursor *cursor, const fw_flash_work *work, fw_dim tile) {
-    fw_kernel *kernel = m->kernel;
-    kb *k = kernel->k;
-    fw_sizes *sizes = kernel->sizes;
-    int threads = fw_count_statisticians(m->f->a);
-    int width = m->f->shape->tile_n;
-    int64_t count = fw_divide_up(width, threads);
-    fw_dim first = fw_size_mod(sizes, kernel->thread, threads);
-    kb_value *words = FW_NEW(kernel->arena, kb_value, 2 * count);
-    for (int64_t i = 0; i < count; i++) {
-        fw_dim query = fw_size_mul_add(sizes, tile, width, fw_size_add(sizes, first, i * threads));
-        const fw_row_statistics row = fw_read_statistics(kernel, m->f->a, work, work->head, query);
-        fw_pack(kernel, FW_F32, (kb_value[]){row.lse, row.delta}, 2, false, &words[2 * i]);
-    }
-    fw_wait_empty(kernel, cursor);
-    for (int64_t i = 0; i < count; i++) {
-        fw_dim column = fw_size_add(sizes, first, i * threads);
-        ptx_address place =
-            fw_shared_address(kernel, fw_stage_buffer(kernel, cursor), fw_size_mul(sizes, column, FW_STATISTICS_BYTES));
-        ptx_store(k, place, FW_STATISTICS_BYTES, fw_index(kernel, fw_size_less(sizes, column, width), KB_PRED),
-                  &words[2 * i]);
-    }
-    ptx_mbarrier_arrive(k, ptx_shared(fw_full_barrier(kernel, cursor), 0), kb_true(k));
-    fw_advance(kernel, cursor);
-}
-
-/* A box for each page, or each part of one, in this block's slice of a tile. */
-typedef struct {
-    int count;
-    fw_dim *rows; /* within the tile */
-    fw_dim *pages;
-} paged_boxes;
-
-/* Pages that do not exist, or hold no live key, get a number outside the map: they cost no traffic and read as zeros.
- */
-static paged_boxes find_pages(const producer *p, const fw_flash_work *work, int source, fw_dim first_key) {
-    fw_kernel *kernel = p->m->kernel;
-    kb *k = kernel->k;
-    fw_sizes *sizes = kernel->sizes;
-    const fw_attention_source *s = &p->m->f->a->sources[source];
-    const fw_feed_loader *loader = &p->m->loaders[source];
-    int slice = loader->tile.rows / loader->sharers;
-    int height = (int)fw_gcd(slice, s->page_size);
-    paged_boxes boxes = {slice / height, FW_NEW(kernel->arena, fw_dim, slice), FW_NEW(kernel->arena, fw_dim, slice)};
-    fw_point *points = FW_NEW(kernel->arena, fw_point, boxes.count);
-    for (int i = 0; i < boxes.count; i++) {
-        boxes.rows[i] = fw_size_mul_add(sizes, loader->slice, slice, (int64_t)i * height);
-        points[i] =
-            (fw_point){{[FW_BATCH_AXIS] = work->batch, [FW_KEY_AXIS] = fw_size_add(sizes, first_key, boxes.rows[i])}};
-    }
-    fw_batch *batch = fw_batch_new(kernel, p->m->f->a->lookups, points, boxes.count);
-    const kb_value *pages = fw_batch_values(batch, s->page);
-    fw_dim pool = s->operand.set->extents[FW_SOURCE_BATCH];
-    for (int i = 0; i < boxes.count; i++) {
-        kb_value exists = kb_lt_unsigned(k, pages[i], fw_index(kernel, pool, KB_I64));
-        exists =
-            kb_and(k, exists,
-                   fw_index(kernel, fw_size_less(sizes, points[i].at[FW_KEY_AXIS], work->lengths[FW_WALKED]), KB_PRED));
-        kb_value page = kb_convert(k, pages[i], KB_I32);
-        boxes.pages[i] = fw_bind_index(kernel, kb_select(k, exists, page, fw_index(kernel, pool, KB_I32)),
-                                       fw_size_most(sizes, pool));
-    }
-    return boxes;
-}
-
-static void load_pages(const producer *p, int source, fw_site site, const paged_boxes *boxes) {
-    fw_kernel *kernel = p->m->kernel;
-    const fw_attention_source *s = &p->m->f->a->sources[source];
-    fw_dim first_key = site.origin.at[s->row_axis];
-    for (int i = 0; i < boxes->count; i++) {
-        site.origin.at[s->row_axis] =
-            fw_size_mod(kernel->sizes, fw_size_add(kernel->sizes, first_key, boxes->rows[i]), s->page_size);
-        site.origin.at[FW_SOURCE_BATCH] = boxes->pages[i];
-        kb_value buffer = fw_stage_buffer(kernel, &p->cursors[source]);
-        fw_load_box_rows(&p->m->loaders[source], &site, boxes->rows[i], buffer,
-                         fw_full_barrier(kernel, &p->cursors[source]));
-    }
+    return (a->is_wide ? 1 : STREAMING_WARPS) + fw_has_helpers(a) * FW_HELPING_WARPS;
 }
 
 typedef struct {
     const producer *p;
     int source;
     fw_site site;
-    paged_boxes boxes;
+    fw_paged_boxes boxes;
 } filling;
 
 static void load_tile(const void *context, unsigned kind) {
@@ -118,10 +29,8 @@ static void load_tile(const void *context, unsigned kind) {
     fw_kernel *kernel = f->p->m->kernel;
     const fw_cursor *cursor = &f->p->cursors[f->source];
     kb_value buffer = fw_stage_buffer(kernel, cursor);
-    if (f->boxes.count)
-        load_pages(f->p, f->source, f->site, &f->boxes);
-    else
-        fw_load_feed(&f->p->m->loaders[f->source], &f->site, buffer, fw_full_barrier(kernel, cursor));
+    fw_load_boxes(f->p->m, &f->p->m->loaders[f->source], f->source, f->site, &f->boxes, buffer,
+                  fw_full_barrier(kernel, cursor));
 }
 
 /* Only the threads that fill a stage wait for it: another could fall two phases behind. */
@@ -133,7 +42,7 @@ static void load_walked(const producer *p, const fw_flash_work *work, int source
     fw_dim first_key = fw_size_mul(kernel->sizes, tile, p->m->f->shape->tile_n);
     KB_IF (k, fw_is_loaded_by_tma(a, source) ? p->is_leader : kb_true(k)) {
         filling f = {p, source, fw_source_site(p->m, work, source, first_key, 0)};
-        if (a->sources[source].page_size) f.boxes = find_pages(p, work, source, first_key);
+        f.boxes = fw_find_pages(p->m, &p->m->loaders[source], source, work, first_key);
         fw_wait_empty(kernel, cursor);
         fw_fill_stage(kernel, &(fw_stage_fill){1U << a->sources[source].feed.loader, cursor->ring->stage_bytes,
                                                a->engine == FW_MMA_WARPGROUP, fw_full_barrier(kernel, cursor),
@@ -173,7 +82,7 @@ static void load_step(void *context, const fw_flash_work *member, const fw_flash
         }
     }
     if (p->takes[1]) load_walked(p, member, a->walked[1], step->tile);
-    if (fw_streams_statistics(a) && !has_helpers(a)) fw_load_statistics(p->m, &p->statistics, member, step->tile);
+    if (fw_streams_statistics(a) && !fw_has_helpers(a)) fw_load_statistics(p->m, &p->statistics, member, step->tile);
 }
 
 static void produce(void *context, const fw_flash_work *work) {
@@ -195,34 +104,6 @@ static void run_loader(const fw_flash_kernel *m, bool takes_first, bool takes_se
             fw_drain(m->kernel, &p.cursors[a->walked[i]]);
 }
 
-typedef struct {
-    const fw_flash_kernel *m;
-    fw_cursor landed, filled;
-} helper;
-
-static void help_with_step(void *context, const fw_flash_work *member, const fw_flash_step *step) {
-    const helper *h = context;
-    fw_kernel *kernel = h->m->kernel;
-    kb *k = kernel->k;
-    if (fw_streams_statistics(h->m->f->a)) {
-        fw_load_statistics(h->m, &h->filled, member, step->tile);
-        return;
-    }
-    fw_wait_full(kernel, &h->landed);
-    fw_wait_empty(kernel, &h->filled);
-    kb_value from = fw_stage_buffer(kernel, &h->landed);
-    fw_turn_values_over(h->m, fw_size_mod(kernel->sizes, h->m->warp, FW_HELPING_WARPS), from,
-                        fw_stage_buffer(kernel, &h->filled));
-    ptx_fence_proxy(k);
-    ptx_mbarrier_arrive(k, ptx_shared(fw_full_barrier(kernel, &h->filled), 0), kb_true(k));
-    fw_advance(kernel, &h->filled);
-    fw_release_stage(h->m, &h->landed, h->m->f->shape->cluster, true);
-}
-
-static void help(void *context, const fw_flash_work *work) {
-    fw_walk_steps(((const helper *)context)->m, work, help_with_step, context);
-}
-
 void fw_run_flash_producers(const fw_flash_kernel *m) {
     fw_kernel *kernel = m->kernel;
     kb *k = kernel->k;
@@ -237,10 +118,8 @@ void fw_run_flash_producers(const fw_flash_kernel *m) {
             run_loader(m, warp == 0, warp == 1, kb_true(k));
         }
     }
-    if (!has_helpers(a)) return;
+    if (!fw_has_helpers(a)) return;
     KB_IF (k, fw_index(kernel, fw_size_at_least(kernel->sizes, m->warp, STREAMING_WARPS), KB_PRED)) {
-        helper h = {m, fw_cursor_new(kernel, &m->rings[FW_VALUES])};
-        h.filled = fw_cursor_new(kernel, fw_streams_statistics(a) ? &m->statistics : &m->turned);
-        fw_walk_work(m, &(fw_walker){true, .visit = help, &h});
+        fw_run_helpers(m);
     }
 }

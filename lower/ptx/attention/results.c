@@ -107,6 +107,8 @@ static void store_parts(const finisher *t, fw_dim split) {
     const fw_flash *f = t->f;
     fw_place *places = FW_NEW(kernel->arena, fw_place, t->count);
     kb_value *values = FW_NEW(kernel->arena, kb_value, t->count);
+    ptrdiff_t number = t->result - f->a->results;
+    int features = fw_padded_features(f->a, t->result->source);
     fw_place parts[FW_THREAD_ROWS];
     for (int row = 0; row < FW_THREAD_ROWS; row++) {
         const fw_dim *at = t->points[2 * (ptrdiff_t)row].at;
@@ -117,20 +119,18 @@ static void store_parts(const finisher *t, fw_dim split) {
         fw_dim is_writer = fw_size_mul(sizes, parts[row].guard, fw_size_less(sizes, at[FW_FEATURE_AXIS], 1));
         for (int i = 0; i < FW_PART_STATISTICS; i++)
             places[i] = (fw_place){fw_size_mul_add(sizes, parts[row].offset, FW_PART_STATISTICS, i), is_writer};
-        fw_store_elements(kernel, &f->partial_statistics, places, FW_PART_STATISTICS,
+        fw_store_elements(kernel, &f->partial_statistics[number], places, FW_PART_STATISTICS,
                           (kb_value[]){[FW_PART_PEAK] = t->totals[row].peak, [FW_PART_TOTAL] = t->totals[row].total},
                           false);
     }
     for (int r = 0; r < t->count; r++) {
         places[r] = parts[fw_row_of_register(r)];
-        places[r].offset = fw_size_mul_add(sizes, places[r].offset, fw_padded_features(f->a, FW_VALUES),
-                                           t->points[r].at[FW_FEATURE_AXIS]);
+        places[r].offset = fw_size_mul_add(sizes, places[r].offset, features, t->points[r].at[FW_FEATURE_AXIS]);
         places[r].guard =
-            fw_size_mul(sizes, places[r].guard,
-                        fw_size_less(sizes, t->points[r].at[FW_FEATURE_AXIS], fw_padded_features(f->a, FW_VALUES)));
+            fw_size_mul(sizes, places[r].guard, fw_size_less(sizes, t->points[r].at[FW_FEATURE_AXIS], features));
         values[r] = kb_mul(kernel->k, t->sums[r], t->totals[fw_row_of_register(r)].factor);
     }
-    fw_store_elements(kernel, &f->partial_sums, places, t->count, values, false);
+    fw_store_elements(kernel, &f->partial_sums[number], places, t->count, values, false);
 }
 
 /* Rows of padding have been computed like any other, from whatever their source holds there. */
@@ -186,7 +186,7 @@ void fw_finish_rows(const fw_thread_rows *rows, int result, fw_dim feature, cons
     if (fw_is_ragged(c->a, FW_OWN)) clear_dead_rows(&t, rows);
     fw_dim is_split = fw_are_keys_split(kernel->sizes, c->m->splits);
     KB_IF (k, fw_index(kernel, is_split, KB_PRED)) {
-        if (t.f->partial_sums.type) store_parts(&t, rows->work.split);
+        if (t.f->partial_sums->type) store_parts(&t, rows->work.split);
         kb_else(k);
         if (is_split != 1) store_results(&t);
     }

@@ -7,7 +7,7 @@
 #include "lower/ptx/matmul/loader.h"
 #include "lower/ptx/tile/queue.h"
 
-/* Where TMA does the loading, the producer's last two warps transpose FP8 values or bring the statistics. */
+/* Where TMA does the loading, the producer's last two warps are its helpers. */
 enum { FW_WARPGROUP_WARPS = PTX_WARPGROUP / PTX_WARP, FW_HELPING_WARPS = 2 };
 
 typedef struct {
@@ -16,8 +16,8 @@ typedef struct {
     fw_dim warp, lane;
     fw_dim splits, pieces;
     fw_feed_loader loaders[FW_SOURCES];
-    fw_ring rings[FW_SOURCES]; /* one for a source that the consumers load themselves has no barriers in use */
-    fw_ring turned;            /* FP8 values, transposed */
+    fw_ring rings[FW_SOURCES];    /* one for a source that the consumers load themselves has no barriers in use */
+    fw_ring prepared[FW_SOURCES]; /* for the sources that helpers prepare */
     fw_ring statistics;
     fw_queue queue; /* without stages if clusters stride over the work */
 
@@ -58,10 +58,14 @@ void fw_walk_steps(const fw_flash_kernel *m, const fw_flash_work *work, fw_step_
 /* producer.c */
 /* Those who take numbers from the queue. */
 int fw_count_flash_producers(const fw_attention *a);
+void fw_run_flash_producers(const fw_flash_kernel *m);
+
+/* helpers.c */
+bool fw_has_helpers(const fw_attention *a);
 /* The threads that bring the statistics. */
 int fw_count_statisticians(const fw_attention *a);
 void fw_load_statistics(const fw_flash_kernel *m, const fw_cursor *cursor, const fw_flash_work *work, fw_dim tile);
-void fw_run_flash_producers(const fw_flash_kernel *m);
+void fw_run_helpers(const fw_flash_kernel *m);
 
 /* wide_producer.c */
 void fw_stream_chunks(const fw_flash_kernel *m, kb_value is_leader);
@@ -70,7 +74,9 @@ fw_dim fw_count_chunks(const fw_flash *f, int source);
 fw_dim fw_count_slices(const fw_flash *f, const fw_attention_result *result);
 
 /* values.c */
-/* FW_HELPING_WARPS warps transpose a tile of FP8 values, and order its keys as the weights' fragments have them. */
-void fw_turn_values_over(const fw_flash_kernel *m, fw_dim warp, kb_value from, kb_value to);
+/* The helpers transpose a tile of FP8 values, and order its keys as the weights' fragments have them. */
+void fw_turn_values_over(const fw_flash_kernel *m, kb_value from, kb_value to);
+/* They evaluate a source's expression on a tile of its load. */
+void fw_convert_tile(const fw_flash_kernel *m, const fw_flash_work *work, int source, kb_value from, kb_value to);
 
 #endif

@@ -28,15 +28,8 @@ fw_batch *fw_batch_of_rows(const fw_thread_rows *rows, const fw_expressions *set
     return batch_at(rows->c->kernel, set, rows->points, FW_THREAD_ROWS);
 }
 
-static void issue_loads(fw_batch *batch, fw_axes except_along) {
-    FW_EACH (entry, batch->set->exprs) {
-        const fw_expr *expr = *entry;
-        if (expr->kind == FW_EXPR_LOAD && !expr->anchors && !(expr->axes & except_along)) fw_batch_values(batch, expr);
-    }
-}
-
 void fw_preload_rows(const fw_thread_rows *rows) {
-    issue_loads(fw_batch_of_rows(rows, rows->c->a->scoring), 1U << FW_KEY_AXIS);
+    fw_issue_loads(fw_batch_of_rows(rows, rows->c->a->scoring), 1U << FW_KEY_AXIS);
 }
 
 fw_batch *fw_open_scores(const fw_thread_rows *rows, const fw_flash_step *step) {
@@ -49,7 +42,7 @@ fw_batch *fw_open_scores(const fw_thread_rows *rows, const fw_flash_step *step) 
         points[r].at[FW_KEY_AXIS] = key;
     }
     fw_batch *batch = batch_at(kernel, c->a->scoring, points, fw_count_values(c->products));
-    issue_loads(batch, 0);
+    fw_issue_loads(batch, 0);
     return batch;
 }
 

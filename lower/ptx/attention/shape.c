@@ -34,7 +34,7 @@ fw_mma_operand fw_scoring_tile(const fw_attention *a, const fw_flash_shape *shap
 }
 
 fw_mma_operand fw_summed_tile(const fw_attention *a, const fw_flash_shape *shape, int source) {
-    bool by_rows = lands_by_rows(a, source) && !a->sources[source].is_turned_over;
+    bool by_rows = lands_by_rows(a, source) && !fw_is_turned_over(a, source);
     int rows = shape->tile_n;
     int features = fw_padded_features(a, source);
     if (a->is_wide) {
@@ -44,10 +44,21 @@ fw_mma_operand fw_summed_tile(const fw_attention *a, const fw_flash_shape *shape
     return (fw_mma_operand){tile_of(a, source, by_rows, rows, features), by_rows};
 }
 
+fw_mma_operand fw_landing_tile(const fw_attention *a, const fw_flash_shape *shape, int source) {
+    fw_mma_operand landing = fw_scoring_tile(a, shape, source);
+    landing.tile.type = a->sources[source].feed.value->type;
+    return landing;
+}
+
+int fw_prepared_bytes(const fw_attention *a, const fw_flash_shape *shape, int source) {
+    const fw_mma_operand prepared = fw_summed_tile(a, shape, source);
+    return fw_shared_tile_bytes(&prepared.tile);
+}
+
 fw_shared_tile fw_weight_tile(const fw_attention *a, const fw_flash_shape *shape) {
     int source = a->results->source;
     const fw_mma_operand summed = fw_summed_tile(a, shape, source);
-    return (fw_shared_tile){.type = a->sources[source].is_turned_over ? a->weights.type : summed.tile.type,
+    return (fw_shared_tile){.type = fw_is_turned_over(a, source) ? a->weights.type : summed.tile.type,
                             .rows = FW_WARPGROUP_ROWS,
                             .columns = fw_tile_rows(&summed),
                             .swizzle = FW_WIDEST_SWIZZLE};
@@ -76,7 +87,8 @@ int fw_tile_registers(const fw_attention *a, const fw_flash_shape *shape) {
 static int producer_registers(const fw_attention *a, const fw_flash_shape *shape) {
     if (fw_producer_loaders(a) >> FW_LOAD_BY_COMPUTING & 1) return 104;
     if (!fw_streams_by_tma(a)) return 88;
-    if (a->sources[FW_KEYS].page_size || a->sources[FW_VALUES].is_turned_over) return shape->consumers > 2 ? 56 : 40;
+    if (a->sources[FW_KEYS].preparation == FW_CONVERTED || a->sources[FW_VALUES].preparation == FW_CONVERTED) return 56;
+    if (a->sources[FW_KEYS].page_size || fw_prepares_tiles(a)) return shape->consumers > 2 ? 56 : 40;
     bool is_plain = !fw_is_ragged(a, FW_OWN) && !fw_is_ragged(a, FW_WALKED) && !a->mask && !a->is_wide &&
                     !a->gradients &&
                     fw_dim_is_number(fw_size_product(a->lookups->sizes, a->scores.dims, FW_ATTENTION_RANK));
@@ -100,8 +112,8 @@ static int tile_bytes(fw_mma_operand operand) { return fw_shared_tile_bytes(&ope
 /* What is left for the sources. */
 static int find_room(const fw_task *task, const fw_attention *a, const fw_flash_shape *shape) {
     int room = task->target->shared_bytes - BARRIER_ROOM;
-    if (a->sources[FW_VALUES].is_turned_over)
-        room -= FW_TURNED_STAGES * tile_bytes(fw_summed_tile(a, shape, FW_VALUES));
+    for (int source = 0; source < FW_SOURCES; source++)
+        if (a->sources[source].preparation) room -= FW_PREPARED_STAGES * fw_prepared_bytes(a, shape, source);
     if (a->engine == FW_MMA_SCALAR) room -= shape->consumers * tile_bytes((fw_mma_operand){fw_weight_tile(a, shape)});
     if (fw_streams_statistics(a))
         room -=
@@ -130,7 +142,7 @@ static bool share_among_rings(const fw_attention *a, fw_flash_shape *shape, int 
         can_prefetch &= fw_is_loaded_by_tma(a, a->products[i][FW_OWN]);
     }
     int step =
-        tile_bytes(fw_scoring_tile(a, shape, a->walked[0])) + tile_bytes(fw_scoring_tile(a, shape, a->walked[1]));
+        tile_bytes(fw_landing_tile(a, shape, a->walked[0])) + tile_bytes(fw_landing_tile(a, shape, a->walked[1]));
     room -= own;
     if (!shape->stages) {
         int spared = can_prefetch && shape->consumers > 1 && room - own >= (a->gradients ? 3 : 2) * step ? own : 0;
@@ -144,7 +156,7 @@ static bool share_among_rings(const fw_attention *a, fw_flash_shape *shape, int 
 const char *fw_derive_flash_shape(const fw_task *task, const fw_attention *a, fw_flash_shape *shape) {
     shape->consumers = shape->tile_m / FW_WARPGROUP_ROWS;
     share_registers(a, shape);
-    if ((a->mask || a->kept || a->is_wide || a->sources[FW_VALUES].is_turned_over) && shape->tile_n % 32)
+    if ((a->mask || a->kept || a->is_wide || fw_is_turned_over(a, FW_VALUES)) && shape->tile_n % 32)
         return "tile_n must be a multiple of 32";
     if (shape->cluster > 1 && !fw_streams_by_tma(a)) return "a cluster needs its sources loaded by TMA";
     for (int source = 0; source < FW_SOURCES; source++)

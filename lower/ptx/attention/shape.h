@@ -5,7 +5,7 @@
 #include "lower/ptx/attention/problem.h"
 
 enum {
-    FW_TURNED_STAGES = 2,     /* of FP8 values, once they are transposed */
+    FW_PREPARED_STAGES = 2,   /* of a source that the producer prepares */
     FW_STATISTICS_STAGES = 2, /* of the walked rows' lse and delta */
     FW_STATISTICS_BYTES = 8,  /* for each of those rows */
     FW_SPLIT_WAVES = 4        /* that splitting the keys makes at most */
@@ -54,6 +54,9 @@ int fw_padded_features(const fw_attention *a, int source);
 fw_mma_operand fw_scoring_tile(const fw_attention *a, const fw_flash_shape *shape, int source);
 /* As what weights multiply. Unless the kernel is wide, both lie in the same bytes. */
 fw_mma_operand fw_summed_tile(const fw_attention *a, const fw_flash_shape *shape, int source);
+/* A source's tile as it is loaded, and its bytes once it is prepared. Neither is for wide kernels. */
+fw_mma_operand fw_landing_tile(const fw_attention *a, const fw_flash_shape *shape, int source);
+int fw_prepared_bytes(const fw_attention *a, const fw_flash_shape *shape, int source);
 static inline int fw_tile_rows(const fw_mma_operand *summed) {
     return summed->is_transposed ? summed->tile.rows : summed->tile.columns;
 }
@@ -76,7 +79,10 @@ typedef struct {
 
 fw_flash_grid fw_flash_grid_of(const fw_task *task, const fw_attention *a, const fw_flash_shape *shape);
 
-/* model.c: the time if sequences have that many own rows. */
+/* model.c */
+/* The sequences to plan for. Packed ones whose number is named are taken to be long, where speed matters most. */
+int64_t fw_planned_sequences(const fw_task *task, const fw_attention *a);
+/* The time if sequences have that many own rows. */
 double fw_model_attention(const fw_task *task, const fw_attention *a, const fw_flash_shape *shape, int64_t rows);
 
 /* choice.c: picks the knobs for sequences of that many own rows, and feeds the sources. */

@@ -117,7 +117,8 @@ static void exponentiate_quickly(const fw_softmax *s, const kb_value peaks[FW_TH
     KB_IF (k, ptx_any_lane(k, kb_or(k, is_large[0], is_large[1]))) {
         for (int r = 0; r < count_scores(s); r++) {
             int row = fw_row_of_register(r);
-            kb_set(k, held[r], kb_sub(k, values[r], kb_select(k, is_large[row], peaks[row], kb_f32(k, 0))));
+            kb_set(k, held[r],
+                   ptx_subtract_rounded(k, values[r], kb_select(k, is_large[row], peaks[row], kb_f32(k, 0))));
         }
     }
     for (int r = 0; r < count_scores(s); r++)
@@ -132,7 +133,8 @@ static void take_softmax(const fw_softmax *s, fw_weights *weights) {
     raise_peaks(s, weights, peaks);
     if (!a->is_exact) exponentiate_quickly(s, peaks, weights->values);
     for (int r = 0; r < count_scores(s) && a->is_exact; r++) {
-        kb_value weight = fw_accurate_exponential(k, kb_sub(k, weights->values[r], peaks[fw_row_of_register(r)]));
+        kb_value weight =
+            fw_accurate_exponential(k, ptx_subtract_rounded(k, weights->values[r], peaks[fw_row_of_register(r)]));
         weights->values[r] = kb_mul(k, weight, kb_f32(k, a->weights.scale));
     }
     const fw_partial sums = fold_rows(s, FW_OP_REDUCE_SUM, weights->values);
@@ -154,8 +156,8 @@ fw_weights fw_weigh(const fw_softmax *s, const fw_flash_step *step, fw_batch *ba
 static void add_sink(kb *k, fw_row_totals *row, kb_value sink) {
     kb_value peak = kb_max(k, row->peak, sink);
     kb_value base = fw_finite_peak(k, peak);
-    kb_value share = fw_accurate_exponential(k, kb_sub(k, row->peak, base));
-    row->total = kb_mul_add(k, row->total, share, fw_accurate_exponential(k, kb_sub(k, sink, base)));
+    kb_value share = fw_accurate_exponential(k, ptx_subtract_rounded(k, row->peak, base));
+    row->total = kb_mul_add(k, row->total, share, fw_accurate_exponential(k, ptx_subtract_rounded(k, sink, base)));
     row->factor = kb_mul(k, row->factor, share);
     row->peak = peak;
 }

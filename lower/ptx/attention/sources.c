@@ -3,8 +3,8 @@
 #include "lower/ptx/attention/problem.h"
 #include "lower/ptx/expression/space.h"
 
-/* Each addition to FP8's accumulator drops up to 2^-13 of it, which must not go on for more keys than this. */
-enum { LONGEST_SHORT_SUM = 16384, MOST_PROMOTED_FEATURES = 128, MOST_TURNED_FEATURES = 256 };
+/* FP8's accumulator cuts each product at 2^-13 of the sum so far, which loses about a percent over this many keys. */
+enum { LONGEST_SHORT_SUM = 1024, MOST_PROMOTED_FEATURES = 128, MOST_TURNED_FEATURES = 256 };
 
 typedef struct {
     fw_task *task;
@@ -94,15 +94,31 @@ static bool may_be_empty(const reader *r) {
     return fw_size_least(r->task->sizes, fw_size_product(r->task->sizes, shape->dims, FW_ATTENTION_RANK)) < 1;
 }
 
+/* The load that casts and factors make into `value`, if that is all they do: zeros then stay zeros. No factor may vary
+ * along the `fixed` axes. */
+static const fw_expr *load_under(const fw_expressions *set, const fw_expr *value, fw_axes fixed) {
+    if (value->kind == FW_EXPR_CAST)
+        return value->type == FW_F8E8M0 ? NULL : load_under(set, value->operands[0], fixed);
+    if (value->kind != FW_EXPR_POINTWISE || fw_node_op(set->body, value->node) != FW_OP_MUL) {
+        int bits = fw_dtype_bits(value->type);
+        return value->kind == FW_EXPR_LOAD && (bits == 8 || bits == 16) && value->type != FW_F8E8M0 ? value : NULL;
+    }
+    int factor = value->operands[0]->axes & fixed ? 1 : 0;
+    return value->operands[factor]->axes & fixed ? NULL : load_under(set, value->operands[1 - factor], fixed);
+}
+
 /* Feeds the source by TMA, whatever its type, if its features lie side by side and its pages are whole boxes. */
-static bool feed_rows_by_tma(const reader *r, fw_dtype type) {
+static bool feed_rows_by_tma(const reader *r, fw_dtype type, bool may_convert) {
     enum { LEAST_BOX_ROWS = 8 };
     fw_attention_source *source = r->source;
     fw_dim page_size = r->pages.id ? fw_source_shape(r->a, r->which)->dims[FW_ROW_AXIS] : 0;
     if (may_be_empty(r) || !fw_dim_is_number(page_size) || page_size % LEAST_BOX_ROWS) return false;
     read_directly(r, type);
     const fw_expr *load = source->operand.value;
-    if (load->kind != FW_EXPR_LOAD || !load->is_certain) return false;
+    if (may_convert)
+        load =
+            load_under(source->operand.set, load, 1U << source->row_axis | (fw_axes)(page_size > 0) << FW_SOURCE_BATCH);
+    if (!load || load->kind != FW_EXPR_LOAD || !load->is_certain) return false;
     const fw_strided strided = fw_find_strided(r->task, source->operand.set, load->source, load->index);
     if (!strided.source || strided.axes[0] == source->row_axis) return false;
     /* A page that does not exist must fall outside the map. */
@@ -110,6 +126,7 @@ static bool feed_rows_by_tma(const reader *r, fw_dtype type) {
     source->feed = (fw_feed){&source->operand, load, FW_LOAD_BY_TMA, .is_transposed = source->row_axis == FW_DEPTH,
                              .strided = strided};
     source->page_size = page_size;
+    source->preparation = load == source->operand.value ? FW_AS_LANDED : FW_CONVERTED;
     if (!r->pages.id) return true;
     fw_expressions *lookups = r->a->lookups;
     const fw_dim at[] = {[FW_BATCH_AXIS] = lookups->coordinates[FW_BATCH_AXIS],
@@ -129,29 +146,35 @@ static void feed_any_way(const reader *r, fw_dtype type) {
     fw_feeds feeds = {0};
     fw_feed_operand(&how, &source->operand, &feeds);
     source->feed = feeds.items[0];
+    source->page_size = 0;
+    source->preparation = FW_AS_LANDED;
+}
+
+static bool turn_over(const reader *r, fw_dtype type) {
+    fw_attention *a = r->a;
+    bool is_long = fw_size_most(r->task->sizes, a->scores.dims[FW_KEY_AXIS]) > LONGEST_SHORT_SUM;
+    if (fw_size_most(r->task->sizes, r->source->features) > (is_long ? MOST_PROMOTED_FEATURES : MOST_TURNED_FEATURES) ||
+        !feed_rows_by_tma(r, type, false))
+        return false;
+    r->source->preparation = FW_TURNED_OVER;
+    a->promotes = is_long;
+    return true;
 }
 
 /* FP8 meets the tensor cores as it is only under wgmma, and its values only if the producer can turn them over. */
-static void feed_source(const reader *r) {
+static void feed_source(const reader *r, bool may_prepare) {
     fw_attention *a = r->a;
     fw_dtype type = fw_tensor_type(a->graph, r->tensor);
-    bool is_narrow_wgmma = a->engine == FW_MMA_WARPGROUP && !a->is_wide;
-    if (fw_dtype_bits(type) == 8 && (!is_narrow_wgmma || r->task->is_strict)) type = FW_F16;
-    if (r->which == FW_VALUES && fw_dtype_bits(type) == 8) {
-        bool is_long = fw_size_most(r->task->sizes, a->scores.dims[FW_KEY_AXIS]) > LONGEST_SHORT_SUM;
-        bool can_sum = fw_size_most(r->task->sizes, r->source->features) <=
-                       (is_long ? MOST_PROMOTED_FEATURES : MOST_TURNED_FEATURES);
-        r->source->is_turned_over = can_sum && fw_is_loaded_by_tma(a, FW_KEYS) && feed_rows_by_tma(r, type);
-        a->promotes = is_long && r->source->is_turned_over;
-        if (!r->source->is_turned_over) feed_any_way(r, FW_F16);
-    } else if (!r->pages.id || !is_narrow_wgmma || !feed_rows_by_tma(r, type)) {
-        feed_any_way(r, type);
-    }
+    bool has_tma = a->engine == FW_MMA_WARPGROUP;
+    bool keeps_fp8 = has_tma && !a->is_wide && !r->task->is_strict;
+    may_prepare &= has_tma && !a->is_wide && !a->gradients && r->source->side == FW_WALKED;
+    if (fw_dtype_bits(type) == 8 && r->which == FW_VALUES && keeps_fp8 && may_prepare && turn_over(r, type)) return;
+    if (fw_dtype_bits(type) == 8 && (r->which == FW_VALUES || !keeps_fp8)) type = FW_F16;
+    bool may_convert = may_prepare && fw_dtype_bits(type) == 16;
+    if (!has_tma || (!r->pages.id && !may_convert) || !feed_rows_by_tma(r, type, may_convert)) feed_any_way(r, type);
 }
 
-fw_status fw_feed_attention(fw_task *task, fw_attention *a, int pack, bool is_wide) {
-    a->pack = pack;
-    a->is_wide = is_wide;
+static fw_status feed_sources(fw_task *task, fw_attention *a, bool may_prepare) {
     a->promotes = false;
     for (int which = 0; which < FW_SOURCES; which++) {
         fw_attention_source *source = &a->sources[which];
@@ -161,14 +184,24 @@ fw_status fw_feed_attention(fw_task *task, fw_attention *a, int pack, bool is_wi
         if (!source->is_used) continue;
         source->row_axis = which == FW_VALUES && !a->gradients ? FW_DEPTH : FW_OUTER;
         source->features = fw_source_shape(a, which)->dims[FW_FEATURE_AXIS];
-        source->group = which == FW_QUERIES ? pack : fw_group_of_source(a, which);
+        source->group = which == FW_QUERIES ? a->pack : fw_group_of_source(a, which);
         fw_tensor pages = which == FW_KEYS || which == FW_VALUES
                               ? fw_pages_of(a->graph, a->node, which == FW_KEYS ? "k" : "v")
                               : FW_NO_TENSOR;
-        feed_source(&(reader){task, a, which, source, fw_node_input(a->graph, a->node, (size_t)which), pages});
+        feed_source(&(reader){task, a, which, source, fw_node_input(a->graph, a->node, (size_t)which), pages},
+                    may_prepare);
         FW_TRY(fw_refusal_of(source->operand.set));
     }
     return fw_refusal_of(a->lookups);
+}
+
+/* Tiles can be prepared only if TMA leaves the producer's warps free for it. */
+fw_status fw_feed_attention(fw_task *task, fw_attention *a, int pack, bool is_wide) {
+    a->pack = pack;
+    a->is_wide = is_wide;
+    FW_TRY(feed_sources(task, a, true));
+    bool has_free_warps = fw_producer_loaders(a) == 1U << FW_LOAD_BY_TMA;
+    return fw_prepares_tiles(a) && !has_free_warps ? feed_sources(task, a, false) : FW_OK;
 }
 
 unsigned fw_producer_loaders(const fw_attention *a) {

@@ -1,5 +1,5 @@
 /* The producer of a wide kernel, which sends everything through one ring in the order that wide.c takes it. */
-#include "lower/ptx/attention/roles.h"
+#include "lower/ptx/attention/pages.h"
 
 enum { MOST_PARTS = 4 }; /* of a stage: one for each consumer, and the walked side's */
 
@@ -16,7 +16,9 @@ typedef struct {
     int count;
     struct {
         const fw_feed_loader *loader;
+        int source;
         fw_site site;
+        fw_paged_boxes boxes;
     } parts[MOST_PARTS];
 } filling;
 
@@ -46,14 +48,17 @@ static void load_parts(const void *context, unsigned kind) {
         const fw_feed_loader *loader = stage->parts[i].loader;
         kb_value buffer = kb_with(kernel->k, kb_add, fw_stage_buffer(kernel, &stage->p->cursor), offset);
         if (kind >> loader->feed->loader & 1)
-            fw_load_feed(loader, &stage->parts[i].site, buffer, fw_full_barrier(kernel, &stage->p->cursor));
+            fw_load_boxes(stage->p->m, loader, stage->parts[i].source, stage->parts[i].site, &stage->parts[i].boxes,
+                          buffer, fw_full_barrier(kernel, &stage->p->cursor));
         offset += fw_shared_tile_bytes(&loader->tile);
     }
 }
 
-static void add_part(filling *stage, const fw_feed_loader *loader, fw_site site) {
+static void add_part(filling *stage, const fw_feed_loader *loader, int source, fw_site site, fw_paged_boxes boxes) {
     stage->parts[stage->count].loader = loader;
-    stage->parts[stage->count++].site = site;
+    stage->parts[stage->count].source = source;
+    stage->parts[stage->count].site = site;
+    stage->parts[stage->count++].boxes = boxes;
 }
 
 static void fill(const filling *stage) {
@@ -84,13 +89,15 @@ static void load_chunks(void *context, const fw_flash_work *member, const fw_fla
         int own = a->products[i][FW_OWN];
         int walked = a->products[i][FW_WALKED];
         fw_dim chunks = fw_count_chunks(m->f, own);
+        const fw_paged_boxes boxes = fw_find_pages(m, &m->loaders[walked], walked, member, first_key);
         FW_COUNT_TO(chunk, kernel, 0, chunks) {
             fw_dim feature =
                 fw_size_mul(kernel->sizes, fw_bind_below(kernel, chunk, chunks), chunk_features(m->f, own));
             filling stage = {p};
             for (int consumer = 0; consumer < m->f->shape->consumers; consumer++)
-                add_part(&stage, &m->loaders[own], fw_own_site(m, member, own, consumer, feature));
-            add_part(&stage, &m->loaders[walked], fw_source_site(m, member, walked, first_key, feature));
+                add_part(&stage, &m->loaders[own], own, fw_own_site(m, member, own, consumer, feature),
+                         (fw_paged_boxes){0});
+            add_part(&stage, &m->loaders[walked], walked, fw_source_site(m, member, walked, first_key, feature), boxes);
             fill(&stage);
         }
     }
@@ -106,9 +113,10 @@ static void load_slice(void *context, const fw_flash_work *member, const fw_flas
     FW_COUNT_TO(part, kernel, 0, parts) {
         fw_dim within = fw_size_mul(kernel->sizes, fw_bind_below(kernel, part, parts), fw_tile_rows(&summed));
         filling stage = {p};
-        add_part(&stage, &p->m->slice_loaders[p->result],
-                 fw_source_site(p->m, member, source,
-                                fw_size_mul_add(kernel->sizes, step->tile, f->shape->tile_n, within), p->feature));
+        const fw_feed_loader *loader = &p->m->slice_loaders[p->result];
+        fw_dim first_key = fw_size_mul_add(kernel->sizes, step->tile, f->shape->tile_n, within);
+        const fw_paged_boxes boxes = fw_find_pages(p->m, loader, source, member, first_key);
+        add_part(&stage, loader, source, fw_source_site(p->m, member, source, first_key, p->feature), boxes);
         fill(&stage);
     }
 }

@@ -136,15 +136,8 @@ static void consult_survey(fw_kernel *kernel, const fw_flash *f, fw_flash_work *
                                 fw_size_most(sizes, f->grid.key_tiles));
 }
 
-fw_flash_work fw_work_of_member(fw_kernel *kernel, const fw_flash *f, const fw_flash_work *work, kb_value member) {
-    fw_flash_work own = *work;
-    if (f->a->members == 1) return own;
-    own.head = fw_size_add(kernel->sizes, own.head, fw_bind_below(kernel, member, f->a->members));
-    consult_survey(kernel, f, &own);
-    return own;
-}
-
-static void take_share(fw_kernel *kernel, fw_flash_work *work, fw_dim splits) {
+static void take_share(fw_kernel *kernel, fw_flash_work *work) {
+    fw_dim splits = work->splits;
     fw_sizes *sizes = kernel->sizes;
     if (splits == 1) return;
     int64_t most = fw_size_most(sizes, work->steps);
@@ -152,6 +145,15 @@ static void take_share(fw_kernel *kernel, fw_flash_work *work, fw_dim splits) {
     fw_dim end = fw_size_div(sizes, fw_size_add(sizes, first, work->steps), splits);
     work->first_step = settle_below(kernel, fw_size_div(sizes, first, splits), most);
     work->steps = settle_below(kernel, fw_size_sub(sizes, end, work->first_step), most);
+}
+
+fw_flash_work fw_work_of_member(fw_kernel *kernel, const fw_flash *f, const fw_flash_work *work, kb_value member) {
+    fw_flash_work own = *work;
+    if (f->a->members == 1) return own;
+    own.head = fw_size_add(kernel->sizes, own.head, fw_bind_below(kernel, member, f->a->members));
+    consult_survey(kernel, f, &own);
+    take_share(kernel, &own);
+    return own;
 }
 
 /* A section's heads advance together from their last rows to their first, which under a causal mask is from the longest
@@ -176,9 +178,11 @@ fw_flash_work fw_locate_flash_work(fw_kernel *kernel, const fw_flash *f, fw_dim 
 
     fw_flash_work work = fw_work_of_rows(kernel, f, batch, fw_size_mul(sizes, head, f->a->members), digits[TILE]);
     work.result_head = fw_size_mul(sizes, head, f->a->pack);
-    if (f->a->members == 1) consult_survey(kernel, f, &work);
     work.split = digits[SPLIT];
-    take_share(kernel, &work, splits);
+    work.splits = splits;
+    if (f->a->members != 1) return work;
+    consult_survey(kernel, f, &work);
+    take_share(kernel, &work);
     return work;
 }
 

@@ -25,9 +25,9 @@ typedef struct {
     fw_flash_grid grid;
     fw_group_table sequences[2]; /* if packed: the tiles of the queries, and the spans of the keys */
     fw_survey survey;
-    fw_array partial_sums, partial_statistics; /* if the keys may be split */
-    fw_buffer weights;                         /* of a wide kernel */
-    fw_array bias_gradient;                    /* in f32, row-major */
+    fw_array partial_sums[2], partial_statistics[2]; /* of each result, if the keys may be split */
+    fw_buffer weights;                               /* of a wide kernel */
+    fw_array bias_gradient;                          /* in f32, row-major */
     bool has_queue;
     fw_buffer counter; /* of the queue */
 } fw_flash;
@@ -38,7 +38,7 @@ int64_t fw_most_pieces(const fw_flash *f);
 typedef struct {
     fw_dim batch, head; /* the sequence, and the first of the packed heads */
     fw_dim result_head;
-    fw_dim split, survey_row;
+    fw_dim split, splits, survey_row;
     fw_dim first_row;         /* of the cluster, counted within the sequence as the following are */
     fw_dim own_row;           /* of this block */
     fw_dim room;              /* the rows of o that the sequence owns */

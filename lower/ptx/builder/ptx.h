@@ -30,6 +30,8 @@ void ptx_follow_previous_grid(kb *k);
 
 /* A one-operand f32 instruction such as "ex2.approx.f32". */
 kb_value ptx_approximate(kb *k, const char *instruction, kb_value x);
+/* a - b in f32, which is never contracted with a product before it. */
+kb_value ptx_subtract_rounded(kb *k, kb_value a, kb_value b);
 /* Within two units in the last place, over the whole range. */
 kb_value ptx_divide_full(kb *k, kb_value a, kb_value b);
 /* Two f32 values as one "f16x2", "bf16x2", "e4m3x2" or "e5m2x2", in the low end of 32 bits. FP8 saturates. */

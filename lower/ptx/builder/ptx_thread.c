@@ -59,6 +59,10 @@ kb_value ptx_approximate(kb *k, const char *instruction, kb_value x) {
     return kb_asm_value(k, (kb_statement){KB_PURE, KB_F32, KB_OPERANDS(x)}, "%s $0, $1;", instruction);
 }
 
+kb_value ptx_subtract_rounded(kb *k, kb_value a, kb_value b) {
+    return kb_asm_value(k, (kb_statement){KB_PURE, KB_F32, KB_OPERANDS(a, b)}, "sub.rn.f32 $0, $1, $2;");
+}
+
 kb_value ptx_divide_full(kb *k, kb_value a, kb_value b) {
     return kb_asm_value(k, (kb_statement){KB_PURE, KB_F32, KB_OPERANDS(a, b)}, "div.full.f32 $0, $1, $2;");
 }

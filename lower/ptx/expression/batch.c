@@ -151,6 +151,13 @@ const kb_value *fw_batch_values(fw_batch *batch, const fw_expr *expr) {
     return batch->values[expr->id] = values;
 }
 
+void fw_issue_loads(fw_batch *batch, fw_axes except_along) {
+    FW_EACH (entry, batch->set->exprs) {
+        const fw_expr *expr = *entry;
+        if (expr->kind == FW_EXPR_LOAD && !expr->anchors && !(expr->axes & except_along)) fw_batch_values(batch, expr);
+    }
+}
+
 void fw_batch_bind(fw_batch *batch, const fw_expr *expr, const kb_value *values) {
     batch->values[expr->id] = FW_COPY(batch->kernel->arena, kb_value, values, batch->count);
 }

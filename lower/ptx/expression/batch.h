@@ -26,6 +26,8 @@ typedef struct fw_batch {
 fw_batch *fw_batch_new(fw_kernel *kernel, const fw_expressions *set, const fw_point *points, int count);
 /* A value for each point. */
 const kb_value *fw_batch_values(fw_batch *batch, const fw_expr *expr);
+/* Loads now what does not depend on an anchor, or on those axes. Later batches find it in the kernel's registers. */
+void fw_issue_loads(fw_batch *batch, fw_axes except_along);
 void fw_batch_bind(fw_batch *batch, const fw_expr *expr, const kb_value *values);
 
 fw_dim fw_batch_index(fw_batch *batch, fw_dim index, int point);

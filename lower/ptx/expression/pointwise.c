@@ -204,6 +204,15 @@ static kb_value clamp_to_32_bits(kb *k, kb_value value, const fw_expr *expr) {
     return kb_convert(k, value, KB_I32);
 }
 
+/* A product less its row's maximum must be 0 there. Contracted, it would be the product's rounding error, which an
+ * exponential blows up once the product is large. */
+static bool may_cancel_exactly(const fw_graph *graph, const fw_expr *difference) {
+    const fw_expr *left = difference->operands[0];
+    const fw_expr *right = difference->operands[1];
+    return left->type == FW_F32 && left->kind == FW_EXPR_POINTWISE && fw_node_op(graph, left->node) == FW_OP_MUL &&
+           right->kind != FW_EXPR_CONSTANT && (right->anchors || left->axes & ~right->axes);
+}
+
 kb_value fw_emit_pointwise(kb *k, const fw_graph *graph, const fw_expr *expr, kb_value a, kb_value b) {
     if (a.type == KB_I64 && fw_op_has(fw_node_op(graph, expr->node), FW_COMPARES) &&
         (is_widened_index(expr->operands[0]) || is_widened_index(expr->operands[1]))) {
@@ -246,7 +255,7 @@ kb_value fw_emit_pointwise(kb *k, const fw_graph *graph, const fw_expr *expr, kb
     case FW_OP_BITWISE_NOT: return kb_not(k, a);
 
     case FW_OP_ADD: return kb_add(k, a, b);
-    case FW_OP_SUB: return kb_sub(k, a, b);
+    case FW_OP_SUB: return may_cancel_exactly(graph, expr) ? ptx_subtract_rounded(k, a, b) : kb_sub(k, a, b);
     case FW_OP_MUL: return kb_mul(k, a, b);
     case FW_OP_DIV: return divide(s, a, b);
     case FW_OP_FLOOR_DIV: return floored_quotient(s, a, b);
