@@ -139,11 +139,14 @@ START_TEST(only_a_bias_that_broadcasts_is_summed_in_no_fixed_order) {
 }
 END_TEST
 
+/* Splitting, which shorter sequences may do, would only make their part of it smaller. */
 START_TEST(the_workspace_grows_no_faster_than_the_length) {
     static const char *const inputs[] = {LARGE("128"), LARGE("512"), LARGE("1024")};
     const char *graph = graph_of(&(backward_case){inputs[_i], ", causal=top_left)", .sizes = "size S in 1..65536"});
-    const fw_plan *plan = test_plan(test_graph(graph),
-                                    (fw_compile_options){.backend = "ptx", .target = "sm_90", .flags = FW_NO_ASSEMBLY});
+    const fw_plan *plan = test_plan(
+        test_graph(graph),
+        (fw_compile_options){
+            .backend = "ptx", .target = "sm_90", .flags = FW_NO_ASSEMBLY, .knobs = "splits=1,dq_splits=1,dk_splits=1"});
     fw_program *program = NULL;
     ASSERT_OK(fw_program_load(plan, test_device("emulator"), &program));
     size_t half = 0;

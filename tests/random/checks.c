@@ -144,7 +144,6 @@ static pin_list draw_pins(fw_arena *arena, fw_random *random, const fw_job *job)
 
 /* For a graph that compiles without pins. Some knobs exist only under certain values of others. */
 static bool is_misfit(fw_status status) {
-    if (fw_status_code(status) == FW_UNSUPPORTED) return true;
     return fw_status_code(status) == FW_INVALID && (strstr(fw_status_message(status), "with these knobs") ||
                                                     strstr(fw_status_message(status), "has a knob named"));
 }

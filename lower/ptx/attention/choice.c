@@ -99,6 +99,13 @@ static bool defies(const chooser *c, knob_number knob, int value) {
     return pin_of(c, knob) >= 0 && pin_of(c, knob) != value;
 }
 
+/* A graph that got this far under the heuristic's knobs is not at fault. */
+static fw_status refuse(const chooser *c, const char *misfit) {
+    for (knob_number knob = PACK; knob < KNOBS; knob++)
+        if (pin_of(c, knob) >= 0) return FW_FAIL(FW_INVALID, "%s: with these knobs, %s", c->task->unit->name, misfit);
+    return FW_FAIL(FW_UNSUPPORTED, "%s", misfit);
+}
+
 /* Ranking the tiles */
 
 /* Beside the tiles, a thread holds addresses, and what the regions load for each score. */
@@ -181,7 +188,7 @@ static fw_status choose_form(chooser *c, int pack) {
     }
     FW_TRY(choose(c, WIDE, &is_wide));
     if (is_wide != c->a->is_wide) FW_TRY(rank_tiles(c, pack, is_wide));
-    return c->shapes.count ? FW_OK : FW_FAIL(FW_UNSUPPORTED, "%s", c->misfit ? c->misfit : "no such tile can be built");
+    return c->shapes.count ? FW_OK : refuse(c, c->misfit ? c->misfit : "no such tile can be built");
 }
 
 /* The other knobs */
@@ -197,7 +204,7 @@ static fw_status choose_pipeline(const chooser *c, fw_flash_shape *shape) {
     for (knob_number knob = TILE_M; knob <= SPLITS; knob++) FW_TRY(choose(c, knob, values[knob]));
     shape->pingpong &= shape->consumers > 1;
     const char *misfit = fw_derive_flash_shape(c->task, a, shape);
-    return misfit ? FW_FAIL(FW_UNSUPPORTED, "%s", misfit) : FW_OK;
+    return misfit ? refuse(c, misfit) : FW_OK;
 }
 
 /* As many of the heads as keep what they walk in L2. Where all tiles are equally long, one at a time shares the most.
@@ -223,8 +230,7 @@ static fw_status choose_schedule(const chooser *c, fw_flash_shape *shape) {
     shape->section = default_section(task, c->a, heads);
     FW_TRY(choose(c, QUEUE, &shape->queue));
     FW_TRY(choose(c, SECTION, &shape->section));
-    return heads % shape->section ? FW_FAIL(FW_UNSUPPORTED, "section must divide the number of heads in the batch")
-                                  : FW_OK;
+    return heads % shape->section ? refuse(c, "section must divide the number of heads in the batch") : FW_OK;
 }
 
 static void suggest(const chooser *c, knob_number knob, int64_t value) {
