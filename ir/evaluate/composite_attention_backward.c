@@ -127,8 +127,9 @@ static fw_scalar *broadcast_element(const fw_array *x, const fw_score_place *p) 
     return &x->values[offset];
 }
 
+/* A missing page is zeros, which a factor that is not finite turns into NaN as it would any others. */
 static void add_multiple(fw_scalar *sums, double factor, const fw_scalar *terms, int64_t count) {
-    for (int64_t i = 0; sums && terms && i < count; i++) sums[i].real += factor * terms[i].real;
+    for (int64_t i = 0; sums && i < count; i++) sums[i].real += factor * (terms ? terms[i].real : 0);
 }
 
 /* A row that sees no key has zeros in o, which hide what it has in do. */
