@@ -135,6 +135,7 @@ static fw_status merge_result(const fw_flash *f, int result) {
 }
 
 fw_status fw_merge_parts(const fw_flash *f) {
-    for (int i = 0; i < f->a->result_count && f->partial_sums->type; i++) FW_TRY(merge_result(f, i));
-    return FW_OK;
+    if (!f->partial_sums->type) return FW_OK;
+    FW_TRY(merge_result(f, 0));
+    return f->a->result_count > 1 ? merge_result(f, 1) : FW_OK;
 }
