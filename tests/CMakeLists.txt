@@ -29,6 +29,15 @@ foreach(source IN LISTS sources)
   add_test(NAME ${suite} COMMAND fusewright_tests ${suite} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
 
+# The sanitizers make the emulator three times slower, so under them the longest suites run a sample. Seven shares no
+# factor with the number of settings that each case is tried under, so the sample has nearly every case and every setting.
+if(FW_SANITIZE)
+  set_tests_properties(attention attention_backward PROPERTIES ENVIRONMENT FW_TEST_SHARD=0/7)
+  set_tests_properties(attention_edges attention_backward_edges PROPERTIES ENVIRONMENT FW_TEST_SHARD=0/3)
+  set_tests_properties(attention_random PROPERTIES ENVIRONMENT FW_RANDOM_COUNT=16)
+  set_tests_properties(random PROPERTIES ENVIRONMENT FW_RANDOM_COUNT=150)
+endif()
+
 function(fw_structure_test name)
   add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/structure/${name}.sh ${ARGN}
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
