@@ -145,9 +145,7 @@ static void set_up(fw_flash_kernel *m) {
     kb *k = kernel->k;
     fw_sizes *sizes = kernel->sizes;
     const fw_flash *f = m->f;
-    /* The shuffle shows ptxas that the whole warp takes one branch, and holds one descriptor. */
-    kb_value warp = ptx_shuffle(k, "idx", fw_index(kernel, fw_size_div(sizes, kernel->thread, PTX_WARP), KB_I32), 0);
-    m->warp = fw_bind_below(kernel, warp, kernel->launch.threads / PTX_WARP);
+    m->warp = fw_uniform_warp(kernel);
     m->lane = fw_size_mod(sizes, kernel->thread, PTX_WARP);
     m->splits = fw_settle_index(kernel, f->grid.splits);
     m->pieces = fw_size_mul(sizes, f->grid.items, m->splits);

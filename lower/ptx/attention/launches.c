@@ -5,7 +5,6 @@
 
 static const char *describe(const fw_flash *f) {
     static const char *const engines[] = {"wgmma", "mma.sync", "plain arithmetic, the general way for f32"};
-    static const char *const loaders[] = {"TMA", "cp.async", "cp.async", "computing each element (the general way)"};
     static const char *const preparations[] = {"", " and transposed in shared memory",
                                                " and converted in shared memory"};
     static const char *const names[FW_SOURCES] = {"Q", "K", "V", "dO"};
@@ -17,7 +16,7 @@ static const char *describe(const fw_flash *f) {
         const fw_attention_source *s = &a->sources[source];
         if (s->is_used)
             fw_text_printf(&text, "%s %s by %s%s%s", source ? "," : ";", names[source], s->page_size ? "paged " : "",
-                           loaders[s->feed.loader], preparations[s->preparation]);
+                           fw_loader_name(s->feed.loader), preparations[s->preparation]);
     }
     if (a->is_wide) fw_text_add(&text, "; features in chunks, and weights through the workspace");
     if (a->pack > 1) fw_text_printf(&text, "; %d heads share each tile", a->pack);

@@ -146,6 +146,8 @@ static inline bool fw_prepares_tiles(const fw_attention *a) {
 }
 /* A bit for each loader that the producer runs. Only in a wide kernel does it run any but TMA for the own side. */
 unsigned fw_producer_loaders(const fw_attention *a);
+/* Whether a few threads do all of the producer's loading. */
+static inline bool fw_streams_by_tma(const fw_attention *a) { return fw_producer_loaders(a) == 1 << FW_LOAD_BY_TMA; }
 
 /* outputs.c */
 FW_MUST_USE fw_status fw_find_attention_outputs(fw_task *task, fw_attention *a);

@@ -37,8 +37,6 @@ static inline int fw_block_rows(const fw_attention *a, const fw_flash_shape *sha
 static inline int fw_cluster_rows(const fw_attention *a, const fw_flash_shape *shape) {
     return fw_block_rows(a, shape) * shape->cluster;
 }
-/* Whether a few threads do all of the producer's loading. */
-static inline bool fw_streams_by_tma(const fw_attention *a) { return fw_producer_loaders(a) == 1 << FW_LOAD_BY_TMA; }
 /* Whether lse and delta belong to the walked rows, and so come through shared memory. */
 static inline bool fw_streams_statistics(const fw_attention *a) { return a->is_transposed && a->lse; }
 

@@ -200,8 +200,7 @@ fw_status fw_feed_attention(fw_task *task, fw_attention *a, int pack, bool is_wi
     a->pack = pack;
     a->is_wide = is_wide;
     FW_TRY(feed_sources(task, a, true));
-    bool has_free_warps = fw_producer_loaders(a) == 1U << FW_LOAD_BY_TMA;
-    return fw_prepares_tiles(a) && !has_free_warps ? feed_sources(task, a, false) : FW_OK;
+    return fw_prepares_tiles(a) && !fw_streams_by_tma(a) ? feed_sources(task, a, false) : FW_OK;
 }
 
 unsigned fw_producer_loaders(const fw_attention *a) {

@@ -169,3 +169,8 @@ kb_value *fw_values_to_multiply(fw_batch *batch, const fw_expr *value, bool *rou
                               values[p], kb_number(kernel->k, values[p].type, 0));
     return values;
 }
+
+const char *fw_loader_name(fw_loader loader) {
+    static const char *const names[] = {"TMA", "cp.async", "cp.async", "computing each element (the general way)"};
+    return names[loader];
+}

@@ -28,6 +28,8 @@ typedef enum {
     FW_LOAD_BY_COMPUTING, /* the fused-expression emitter, through registers: any strides, types and prologue */
 } fw_loader;
 
+const char *fw_loader_name(fw_loader loader);
+
 typedef struct {
     const fw_operand *operand;
     const fw_expr *value;

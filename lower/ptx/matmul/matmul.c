@@ -14,9 +14,7 @@ static void set_up(fw_matmul_kernel *m) {
     fw_sizes *sizes = kernel->sizes;
     const fw_matmul_shape *shape = m->shape;
     fw_start_schedule(kernel, &m->schedule);
-    /* The shuffle shows ptxas that the whole warp takes one branch, and holds one descriptor. */
-    kb_value warp = ptx_shuffle(k, "idx", fw_index(kernel, fw_size_div(sizes, kernel->thread, PTX_WARP), KB_I32), 0);
-    m->warp = fw_bind_below(kernel, warp, kernel->launch.threads / PTX_WARP);
+    m->warp = fw_uniform_warp(kernel);
     m->lane = fw_size_mod(sizes, kernel->thread, PTX_WARP);
     m->ring = fw_ring_new(kernel, shape->stages, shape->stage_bytes, fw_count_arrivals(fw_loaders_of(m->product)),
                           fw_count_release_arrivals(shape));
@@ -90,11 +88,10 @@ fw_status fw_emit_matmul(fw_task *task, fw_matmul_plan *matmul) {
 }
 
 static void describe_operand(fw_text *text, const fw_term *term, const fw_operand *operand) {
-    static const char *const loaders[] = {"TMA", "cp.async", "cp.async", "computing each element (the general way)"};
-    const char *way = loaders[FW_LOAD_BY_WORDS];
+    const char *way = fw_loader_name(FW_LOAD_BY_WORDS);
     FW_EACH (feed, term->feeds)
         if (feed->operand == operand && feed->loader != FW_LOAD_BY_WORDS)
-            way = feed->windowed ? "im2col TMA" : loaders[feed->loader];
+            way = feed->windowed ? "im2col TMA" : fw_loader_name(feed->loader);
     fw_text_printf(text, "%s by %s", operand->side ? ", B" : "; A", way);
     if (operand->is_evaluated)
         fw_text_printf(text, " and %s in registers", fw_gathers_statistics(term) ? "normalised" : "computed");

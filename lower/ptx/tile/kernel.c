@@ -142,6 +142,11 @@ kb_value fw_map_argument(fw_kernel *kernel, fw_buffer buffer, const fw_tensor_ma
     return add_argument(kernel, (fw_argument){FW_ARGUMENT_TENSOR_MAP, buffer, .map = *map});
 }
 
+fw_dim fw_uniform_warp(fw_kernel *kernel) {
+    kb_value warp = fw_index(kernel, fw_size_div(kernel->sizes, kernel->thread, PTX_WARP), KB_I32);
+    return fw_bind_below(kernel, ptx_shuffle(kernel->k, "idx", warp, 0), kernel->launch.threads / PTX_WARP);
+}
+
 fw_team fw_whole_block(fw_kernel *kernel) {
     return (fw_team){kernel->thread, fw_size_mod(kernel->sizes, kernel->block, kernel->launch.cluster),
                      kernel->launch.threads, kb_i32(kernel->k, 0)};

@@ -57,6 +57,8 @@ typedef struct {
 } fw_team;
 
 fw_team fw_whole_block(fw_kernel *kernel);
+/* The warp's number in its block, in a form that shows ptxas that all lanes take one branch and hold one descriptor. */
+fw_dim fw_uniform_warp(fw_kernel *kernel);
 void fw_sync_team(fw_kernel *kernel, const fw_team *team);
 /* Thread 0 initialises that many barriers in shared memory; the block must synchronise before it uses them. */
 kb_value fw_make_barriers(fw_kernel *kernel, int count, int arrivals);
