@@ -109,7 +109,7 @@ void fw_cudnn_bind_buffer(fw_cudnn_writer *writer, fw_buffer buffer, const char 
 }
 
 void fw_cudnn_bind_scalar(fw_cudnn_writer *writer, fw_buffer buffer, fw_dtype type, const char *label) {
-    bind(writer, FW_CUDNN_BIND_SCALAR, buffer, type, label);
+    bind(writer, FW_CUDNN_BIND_REAL, buffer, type, label);
 }
 
 void fw_cudnn_bind_literal(fw_cudnn_writer *writer, float value) {

@@ -116,29 +116,28 @@ static void free_plans(void *resource) {
 typedef struct {
     int64_t uids[FW_CUDNN_MAX_BINDINGS];
     void *pointers[FW_CUDNN_MAX_BINDINGS];
-    float values[FW_CUDNN_MAX_BINDINGS];
+    uint64_t values[FW_CUDNN_MAX_BINDINGS];
     int64_t count;
     void *workspace;
     CUstream stream;
 } operands;
 
-static float value_of(const fw_cudnn_row *row, void *const *buffers) {
-    if (row->kind == FW_CUDNN_BIND_LITERAL) return (float)fw_decode(FW_F32, (uint32_t)row->value).real;
+static uint64_t bits_of(const fw_cudnn_row *row, const int64_t *sizes, void *const *buffers) {
     fw_dtype type = (fw_dtype)row->type;
-    return (float)fw_convert(fw_load_element(type, buffers[row->value], 0), type, FW_F32).real;
+    if (row->kind == FW_CUDNN_BIND_LITERAL) return (uint64_t)row->value;
+    if (row->kind == FW_CUDNN_BIND_SIZE)
+        return fw_encode(type, fw_convert((fw_scalar){.integer = sizes[row->value]}, FW_I64, type));
+    fw_dtype passed = row->kind == FW_CUDNN_BIND_REAL ? FW_F32 : FW_I64;
+    return fw_encode(passed, fw_convert(fw_load_element(type, buffers[row->value], 0), type, passed));
 }
 
-static void bind(const fw_cudnn_script *script, void *const *buffers, operands *bound) {
+static void bind(const fw_cudnn_script *script, const int64_t *sizes, void *const *buffers, operands *bound) {
     bound->count = 0;
     FW_EACH (row, script->rows) {
-        if (row->kind == FW_CUDNN_BIND_BUFFER) {
-            bound->pointers[bound->count] = buffers[row->value];
-        } else if (row->kind == FW_CUDNN_BIND_SCALAR || row->kind == FW_CUDNN_BIND_LITERAL) {
-            bound->values[bound->count] = value_of(row, buffers);
-            bound->pointers[bound->count] = &bound->values[bound->count];
-        } else {
-            continue;
-        }
+        if (!fw_cudnn_binds(row)) continue;
+        bool is_by_value = row->kind != FW_CUDNN_BIND_BUFFER;
+        if (is_by_value) bound->values[bound->count] = bits_of(row, sizes, buffers);
+        bound->pointers[bound->count] = is_by_value ? &bound->values[bound->count] : buffers[row->value];
         bound->uids[bound->count++] = row->key;
     }
 }
@@ -186,7 +185,7 @@ static fw_status run(void *state, const int64_t *sizes, void *const *buffers, vo
     operands bound; /* too large to clear on every run */
     bound.workspace = workspace;
     bound.stream = stream;
-    bind(&call->script, buffers, &bound);
+    bind(&call->script, sizes, buffers, &bound);
     size_t bytes = 0;
     return use_plan(call, sizes, &bound, &bytes);
 }

@@ -25,7 +25,9 @@ static bool is_valid(const reader *r, const fw_cudnn_row *row) {
     case FW_CUDNN_SIZE_ELEMENT:
         return r->attribute && r->attribute->type == CUDNN_TYPE_INT64 && is_position(row->value, r->call->sizes.count);
     case FW_CUDNN_BIND_BUFFER: return is_position(row->value, r->call->buffers.count);
-    case FW_CUDNN_BIND_SCALAR: return is_position(row->value, r->call->buffers.count) && fw_is_dtype(row->type);
+    case FW_CUDNN_BIND_REAL:
+    case FW_CUDNN_BIND_INTEGER: return is_position(row->value, r->call->buffers.count) && fw_is_dtype(row->type);
+    case FW_CUDNN_BIND_SIZE: return is_position(row->value, r->call->sizes.count) && fw_is_dtype(row->type);
     case FW_CUDNN_AVOID_NOTE: return is_position(row->key, CHAR_BIT * sizeof(unsigned));
     case FW_CUDNN_START_AT: return row->value >= 0;
     default: return false;
@@ -35,14 +37,12 @@ static bool is_valid(const reader *r, const fw_cudnn_row *row) {
 static void take_row(reader *r, const fw_cudnn_row *row, fw_cudnn_script *script) {
     if (row->kind == FW_CUDNN_ELEMENT || row->kind == FW_CUDNN_SIZE_ELEMENT) return;
     r->attribute = row->kind == FW_CUDNN_ATTRIBUTE ? row : NULL;
+    r->binding_count += fw_cudnn_binds(row);
     switch (row->kind) {
     case FW_CUDNN_DESCRIPTOR:
         r->descriptor = row;
         r->descriptor_count++;
         break;
-    case FW_CUDNN_BIND_BUFFER:
-    case FW_CUDNN_BIND_SCALAR:
-    case FW_CUDNN_BIND_LITERAL: r->binding_count++; break;
     case FW_CUDNN_AVOID_NOTE: script->avoided_notes |= 1U << row->key; break;
     case FW_CUDNN_START_AT: script->first_configuration = (size_t)row->value; break;
     default: break;

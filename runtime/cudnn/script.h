@@ -13,10 +13,12 @@ typedef enum {
     FW_CUDNN_ATTRIBUTE,
     FW_CUDNN_ELEMENT,      /* the bits `value`, or an earlier descriptor's number */
     FW_CUDNN_SIZE_ELEMENT, /* the call's size at position `value` */
-    /* These give the tensor with UID `key` its data. Values are passed as f32. */
+    /* These give the tensor with UID `key` its data. The low half of an i64 serves a tensor of i32. */
     FW_CUDNN_BIND_BUFFER,  /* the call's buffer at position `value` */
-    FW_CUDNN_BIND_SCALAR,  /* the same for a by-value scalar, whose fw_dtype is `type` */
-    FW_CUDNN_BIND_LITERAL, /* the f32 whose bits are `value` */
+    FW_CUDNN_BIND_REAL,    /* the same for a by-value scalar whose fw_dtype is `type`, passed as f32 */
+    FW_CUDNN_BIND_INTEGER, /* likewise, passed as i64 */
+    FW_CUDNN_BIND_LITERAL, /* the bits `value` */
+    FW_CUDNN_BIND_SIZE,    /* the call's size at position `value`, passed as the fw_dtype `type` */
     /* Passes over engines with the numerical note `key`. */
     FW_CUDNN_AVOID_NOTE,
     /* Tries the configurations that are left from number `value` on, going round at the end. */
@@ -33,6 +35,10 @@ typedef struct {
 _Static_assert(sizeof(fw_cudnn_row) == 16 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "plan files hold rows so");
 
 enum { FW_CUDNN_MAX_BINDINGS = 256 };
+
+static inline bool fw_cudnn_binds(const fw_cudnn_row *row) {
+    return row->kind >= FW_CUDNN_BIND_BUFFER && row->kind <= FW_CUDNN_BIND_SIZE;
+}
 
 typedef struct {
     FW_VEC(const fw_cudnn_row) rows;
