@@ -58,25 +58,47 @@ cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t opaque) {
 }
 
 const attribute *find_attribute(const descriptor *d, cudnnBackendAttributeName_t name) {
-    static const attribute unset;
+    static attribute_element zero;
+    static const attribute unset = {.elements = &zero};
     for (int i = 0; i < MOST_ATTRIBUTES && d->attributes[i]; i++)
         if (d->attributes[i]->name == name) return d->attributes[i];
     return &unset;
+}
+
+static size_t size_of(cudnnBackendAttributeType_t type) {
+    switch (type) {
+    case CUDNN_TYPE_BOOLEAN:
+    case CUDNN_TYPE_CHAR: return 1;
+    case CUDNN_TYPE_INT64:
+    case CUDNN_TYPE_DOUBLE:
+    case CUDNN_TYPE_HANDLE:
+    case CUDNN_TYPE_VOID_PTR:
+    case CUDNN_TYPE_BACKEND_DESCRIPTOR: return sizeof(int64_t);
+    case CUDNN_TYPE_FRACTION: return sizeof(cudnnFraction_t);
+    default: return sizeof(int32_t); /* FLOAT, INT32 and the enums */
+    }
+}
+
+static attribute_element read_element(cudnnBackendAttributeType_t type, const void *bytes) {
+    attribute_element element = {.fraction = {0, 0}};
+    memcpy(&element, bytes, size_of(type));
+    if (type == CUDNN_TYPE_FLOAT) element.real = *(const float *)bytes;
+    if (type == CUDNN_TYPE_INT32) element.integer = *(const int32_t *)bytes;
+    return element;
 }
 
 cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t opaque, cudnnBackendAttributeName_t name,
                                        cudnnBackendAttributeType_t type, int64_t count, const void *elements) {
     descriptor *d = opaque;
     int slot = 0;
-    while (slot < MOST_ATTRIBUTES && d->attributes[slot]) slot++;
-    if (d->is_final || slot == MOST_ATTRIBUTES || count > MOST_ELEMENTS) return CUDNN_STATUS_BAD_PARAM;
-    bool is_enum = type == CUDNN_TYPE_DATA_TYPE || type == CUDNN_TYPE_POINTWISE_MODE || type == CUDNN_TYPE_HEUR_MODE;
-    size_t size = type == CUDNN_TYPE_BOOLEAN ? sizeof(bool) : is_enum ? sizeof(int) : sizeof(int64_t);
-    attribute *set = d->attributes[slot] = calloc(1, sizeof *set);
+    while (slot < MOST_ATTRIBUTES && d->attributes[slot] && d->attributes[slot]->name != name) slot++;
+    if (d->is_final || slot == MOST_ATTRIBUTES || count < 0) return CUDNN_STATUS_BAD_PARAM;
+    free(d->attributes[slot]);
+    attribute *set = d->attributes[slot] = calloc(1, sizeof *set + (size_t)(count + 1) * sizeof *set->elements);
     assert(set);
-    set->name = name;
-    set->count = count;
-    for (int64_t i = 0; i < count; i++) memcpy(&set->elements[i], (const char *)elements + (size_t)i * size, size);
+    *set = (attribute){name, type, count, (attribute_element *)(set + 1)};
+    for (int64_t i = 0; i < count; i++)
+        set->elements[i] = read_element(type, (const char *)elements + (size_t)i * size_of(type));
     return CUDNN_STATUS_SUCCESS;
 }
 

@@ -9,19 +9,23 @@
 #include <cudnn_graph.h>
 #pragma GCC visibility pop
 
-enum { MOST_ATTRIBUTES = 8, MOST_ELEMENTS = 256 };
+enum { MOST_ATTRIBUTES = 24 };
 
 typedef struct descriptor descriptor;
 
+typedef union {
+    int64_t integer; /* or an enum, a bool or a character */
+    double real;     /* given as a float or as a double */
+    cudnnFraction_t fraction;
+    void *pointer;
+    descriptor *other;
+} attribute_element;
+
 typedef struct {
     cudnnBackendAttributeName_t name;
+    cudnnBackendAttributeType_t type;
     int64_t count;
-    union {
-        int64_t integer; /* or an enum or a bool */
-        double real;
-        void *pointer;
-        descriptor *other;
-    } elements[MOST_ELEMENTS];
+    attribute_element *elements; /* in the attribute's own allocation */
 } attribute;
 
 struct descriptor {
