@@ -51,7 +51,8 @@ endfunction()
 
 fw_component(fw_base base)
 fw_component(fw_runtime runtime runtime/cudnn)
-fw_component(fw_compiler ir ir/* passes passes/* runtime/emulator runtime/emulator/* lower lower/* lower/ptx/* frontend)
+fw_component(fw_compiler ir ir/* passes passes/* runtime/emulator runtime/emulator/* lower lower/* lower/ptx/*
+  frontend frontend/cudnn_json)
 target_link_libraries(fw_runtime PRIVATE fw::nvidia_headers)
 target_link_libraries(fw_compiler PRIVATE fw::nvidia_headers fw::llvm PkgConfig::Jansson)
 target_compile_definitions(fw_compiler PRIVATE FW_BUILD_PTXAS="${FW_PTXAS}" FW_BUILD_LIBDEVICE="${FW_LIBDEVICE}")
