@@ -1,19 +1,10 @@
 /* The cuDNN backend. The fusion pass cuts the graph into units that one engine takes, and each becomes one call. */
 #include "lower/cudnn/emit.h"
+#include "lower/cudnn/engines.h"
 
 #include <math.h>
 
-enum { LAUNCH_MICROSECONDS = 5, SCATTERED_SLOWDOWN = 16, CONFIGURATIONS_TUNED = 8 };
-
-static const fw_knob configuration_knob = {
-    "configuration", "Which of the configurations that cuDNN offers is tried first; 0 is its own choice.", 0, 255, 1};
-
-/* Leaving out the last is what makes every plan repeatable. */
-static const fw_cudnn_constant avoided_notes[] = {
-    FW_CUDNN_ENTRY(NUMERICAL_NOTE, DOWN_CONVERT_INPUTS),
-    FW_CUDNN_ENTRY(NUMERICAL_NOTE, REDUCED_PRECISION_REDUCTION),
-    FW_CUDNN_ENTRY(NUMERICAL_NOTE, NONDETERMINISTIC),
-};
+enum { LAUNCH_MICROSECONDS = 5, SCATTERED_SLOWDOWN = 16 };
 
 static fw_status analyse(const fw_job *job, fw_arena *arena, fw_graph *body, fw_cudnn_fusion *fusion) {
     *fusion = (fw_cudnn_fusion){arena, body, job->target, job->options.flags & FW_STRICT};
@@ -52,18 +43,9 @@ static fw_status lower(fw_job *job, fw_unit *unit) {
     unit->method = describe_method(&fusion);
     FW_EACH (note, fusion.notes) FW_PUSH(job->arena, job->plan.notes, *note);
 
-    int configuration = 0;
-    FW_TRY(fw_choose_knob(unit->knobs, &configuration_knob, &configuration));
-    for (int i = 1; i < CONFIGURATIONS_TUNED; i++) fw_suggest_knobs(unit->knobs, "%s=%d", configuration_knob.name, i);
-
     fw_cudnn_writer writer = {job->arena, unit->body->sizes, .text.arena = job->arena};
     fw_cudnn_emit(job, unit, &fusion, &writer);
-    fw_step *step = fw_unit_add_step(job, unit, FW_STEP_CALL, NULL);
-    step->call = fw_cudnn_finish(&writer, avoided_notes, FW_COUNT(avoided_notes), configuration);
-    step->guard = has_elements(&fusion);
-    if (fw_job_wants(job, "cudnn"))
-        fw_text_printf(&job->listing->text, "call %s%s", unit->name, fw_text_string(&writer.text));
-    return FW_OK;
+    return fw_cudnn_add_call(job, unit, &writer, (fw_cudnn_needs){fusion.product.node}, has_elements(&fusion));
 }
 
 const fw_backend fw_cudnn_backend = {

@@ -16,14 +16,16 @@ static const fw_cudnn_constant types[FW_DTYPE_COUNT] = {
 
 bool fw_cudnn_has_type(fw_dtype type) { return types[type].name; }
 
-static void add_row(fw_cudnn_writer *writer, fw_cudnn_row_kind kind, int type, int32_t key, int64_t value) {
+void fw_cudnn_add_row(fw_cudnn_writer *writer, fw_cudnn_row_kind kind, int type, int32_t key, int64_t value) {
     FW_PUSH(writer->arena, writer->rows, (fw_cudnn_row){(int16_t)kind, (int16_t)type, key, value});
 }
 
-static void add_element(fw_cudnn_writer *writer, int64_t bits) { add_row(writer, FW_CUDNN_ELEMENT, 0, 0, bits); }
+static void add_element(fw_cudnn_writer *writer, int64_t bits) {
+    fw_cudnn_add_row(writer, FW_CUDNN_ELEMENT, 0, 0, bits);
+}
 
 fw_cudnn_id fw_cudnn_begin(fw_cudnn_writer *writer, fw_cudnn_constant kind) {
-    add_row(writer, FW_CUDNN_DESCRIPTOR, 0, kind.value, 0);
+    fw_cudnn_add_row(writer, FW_CUDNN_DESCRIPTOR, 0, kind.value, 0);
     writer->kind = kind.name;
     fw_text_printf(&writer->text, "\n  %%%d = %s", ++writer->descriptor, kind.name);
     return writer->descriptor;
@@ -31,7 +33,7 @@ fw_cudnn_id fw_cudnn_begin(fw_cudnn_writer *writer, fw_cudnn_constant kind) {
 
 /* The text leaves out the descriptor's name, with which an attribute's begins. */
 static void begin_attribute(fw_cudnn_writer *writer, fw_cudnn_constant attribute, cudnnBackendAttributeType_t type) {
-    add_row(writer, FW_CUDNN_ATTRIBUTE, (int)type, attribute.value, 0);
+    fw_cudnn_add_row(writer, FW_CUDNN_ATTRIBUTE, (int)type, attribute.value, 0);
     size_t length = strlen(writer->kind);
     bool repeats_kind = !strncmp(attribute.name, writer->kind, length) && attribute.name[length] == '_';
     fw_text_printf(&writer->text, " %s=", attribute.name + (repeats_kind ? length + 1 : 0));
@@ -51,7 +53,7 @@ static void add_integer(fw_cudnn_writer *writer, fw_dim value) {
     size_t position = 0;
     while (position < writer->call.sizes.count && writer->call.sizes.items[position] != value) position++;
     if (position == writer->call.sizes.count) FW_PUSH(writer->arena, writer->call.sizes, value);
-    add_row(writer, FW_CUDNN_SIZE_ELEMENT, 0, 0, (int64_t)position);
+    fw_cudnn_add_row(writer, FW_CUDNN_SIZE_ELEMENT, 0, 0, (int64_t)position);
 }
 
 void fw_cudnn_set_integer(fw_cudnn_writer *writer, fw_cudnn_constant attribute, fw_dim value) {
@@ -97,7 +99,7 @@ void fw_cudnn_refer(fw_cudnn_writer *writer, fw_cudnn_constant attribute, fw_cud
 }
 
 static void bind(fw_cudnn_writer *writer, fw_cudnn_row_kind kind, fw_buffer buffer, fw_dtype type, const char *label) {
-    add_row(writer, kind, (int)type, writer->descriptor, (int64_t)writer->call.buffers.count);
+    fw_cudnn_add_row(writer, kind, (int)type, writer->descriptor, (int64_t)writer->call.buffers.count);
     FW_PUSH(writer->arena, writer->call.buffers, buffer);
     fw_text_printf(&writer->text, " <- %s", label);
     if (buffer.offset != 0)
@@ -113,21 +115,8 @@ void fw_cudnn_bind_scalar(fw_cudnn_writer *writer, fw_buffer buffer, fw_dtype ty
 }
 
 void fw_cudnn_bind_literal(fw_cudnn_writer *writer, float value) {
-    add_row(writer, FW_CUDNN_BIND_LITERAL, 0, writer->descriptor,
-            (int64_t)fw_encode(FW_F32, (fw_scalar){.real = value}));
+    fw_cudnn_add_row(writer, FW_CUDNN_BIND_LITERAL, 0, writer->descriptor,
+                     (int64_t)fw_encode(FW_F32, (fw_scalar){.real = value}));
     fw_text_add(&writer->text, " <- ");
     fw_print_float(&writer->text, value);
-}
-
-fw_library_call fw_cudnn_finish(fw_cudnn_writer *writer, const fw_cudnn_constant *avoided_notes, size_t note_count,
-                                int first_configuration) {
-    fw_text_add(&writer->text, "\n  avoid");
-    for (size_t i = 0; i < note_count; i++) {
-        add_row(writer, FW_CUDNN_AVOID_NOTE, 0, avoided_notes[i].value, 0);
-        fw_text_printf(&writer->text, " %s", avoided_notes[i].name);
-    }
-    add_row(writer, FW_CUDNN_START_AT, 0, 0, first_configuration);
-    fw_text_printf(&writer->text, "\n  start at configuration %d\n", first_configuration);
-    writer->call.code = (fw_bytes){writer->rows.items, writer->rows.count * sizeof(fw_cudnn_row)};
-    return writer->call;
 }

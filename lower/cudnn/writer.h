@@ -50,9 +50,8 @@ void fw_cudnn_bind_buffer(fw_cudnn_writer *writer, fw_buffer buffer, const char 
 void fw_cudnn_bind_scalar(fw_cudnn_writer *writer, fw_buffer buffer, fw_dtype type, const char *label);
 void fw_cudnn_bind_literal(fw_cudnn_writer *writer, float value);
 
-/* Ends the script, whose last descriptor is the operation graph, with the choice among its engines. */
-fw_library_call fw_cudnn_finish(fw_cudnn_writer *writer, const fw_cudnn_constant *avoided_notes, size_t note_count,
-                                int first_configuration);
+/* Appends a row, and nothing to the text. */
+void fw_cudnn_add_row(fw_cudnn_writer *writer, fw_cudnn_row_kind kind, int type, int32_t key, int64_t value);
 
 bool fw_cudnn_has_type(fw_dtype type);
 

@@ -1,0 +1,36 @@
+/* The versions of cuDNN that are used, and the table of what some of them get wrong. */
+#ifndef FW_RUNTIME_CUDNN_FAULTS_H
+#define FW_RUNTIME_CUDNN_FAULTS_H
+
+#include "base/status.h"
+
+#include <stdbool.h>
+
+/* As cudnnGetVersion gives them. */
+enum { FW_CUDNN_EARLIEST = 90000, FW_CUDNN_LATEST = 99999 };
+
+typedef enum {
+#define FW_CUDNN_FAULT(name, ...) FW_CUDNN_FAULT_##name,
+#include "runtime/cudnn/faults.def"
+#undef FW_CUDNN_FAULT
+    FW_CUDNN_FAULT_COUNT
+} fw_cudnn_fault;
+
+/* A bit for each. */
+typedef uint64_t fw_cudnn_faults;
+_Static_assert(FW_CUDNN_FAULT_COUNT < 64, "a set of faults is one word");
+
+typedef struct {
+    const char *name;
+    int first_version, last_version;
+    const char *reason;
+} fw_cudnn_fault_info;
+
+extern const fw_cudnn_fault_info fw_cudnn_fault_table[FW_CUDNN_FAULT_COUNT];
+
+static inline bool fw_cudnn_always_has(fw_cudnn_fault fault) {
+    const fw_cudnn_fault_info *info = &fw_cudnn_fault_table[fault];
+    return info->first_version <= FW_CUDNN_EARLIEST && info->last_version >= FW_CUDNN_LATEST;
+}
+
+#endif
