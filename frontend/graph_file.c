@@ -1,8 +1,8 @@
-/* Reading graph files, and the safetensors files that they name. */
+/* Reading graph files with the safetensors files that they name, and telling cudnn-frontend's dumps from them. */
 #include "base/file.h"
 #include "base/map.h"
+#include "frontend/cudnn_json/import.h"
 #include "frontend/safetensors.h"
-#include "ir/text/lexer.h"
 #include "ir/text/text.h"
 
 #include <string.h>
@@ -33,31 +33,30 @@ static fw_status load_constant(void *self, const char *name, const char *key, fw
     return FW_OK;
 }
 
-/* No graph file starts with a brace. */
-static bool is_json(fw_bytes source) {
-    fw_lexer lexer = fw_lexer_start(source, NULL);
-    return fw_token_is(fw_next_token(&lexer), "{");
-}
-
-static fw_status parse_graph(fw_arena *scratch, fw_bytes source, const char *path, fw_graph **out) {
+static fw_status parse_graph(fw_arena *scratch, fw_bytes source, const char *path, const char *choice, fw_graph **out) {
     const char *name = path ? path : "<text>";
-    if (is_json(source))
+    if (fw_is_cudnn_dump(source)) return fw_import_cudnn_dump(scratch, source, name, choice, out);
+    if (choice)
         return FW_FAIL_AT(FW_INVALID, (fw_location){name},
-                          "this is JSON, and Fusewright %s reads only its own graph files", fw_version());
+                          "only a log of cudnn-frontend's offers a choice of graphs; a graph file's is its last");
     constant_files constants = {scratch, path};
     return fw_parse_text(scratch, source, name, (fw_constant_loader){load_constant, &constants}, out);
 }
 
-fw_status fw_graph_parse(const char *text, size_t size, const char *path, fw_graph **out) {
+fw_status fw_graph_parse_choice(const char *text, size_t size, const char *path, const char *choice, fw_graph **out) {
     if (out) *out = NULL;
     if (!out || (!text && size)) return FW_FAIL(FW_INVALID, "fw_graph_parse: an argument is NULL");
-    FW_RETURN_GUARDED(scratch, parse_graph(scratch, (fw_bytes){text, size}, path, out));
+    FW_RETURN_GUARDED(scratch, parse_graph(scratch, (fw_bytes){text, size}, path, choice, out));
+}
+
+fw_status fw_graph_parse(const char *text, size_t size, const char *path, fw_graph **out) {
+    return fw_graph_parse_choice(text, size, path, NULL, out);
 }
 
 static fw_status read_graph(fw_arena *scratch, const char *path, fw_graph **out) {
     fw_bytes source;
     FW_TRY(fw_read_file(scratch, path, FW_MAX_TEXT_BYTES, &source));
-    return parse_graph(scratch, source, path, out);
+    return parse_graph(scratch, source, path, NULL, out);
 }
 
 fw_status fw_graph_read(const char *path, fw_graph **out) {

@@ -21,6 +21,7 @@ enum { OPERAND_CODE = 1, FIRST_OPTION_CODE = 256 };
 const char *cli_option_name(cli_option option) { return options[option].name; }
 
 static bool takes(const cli_command *command, cli_option option) {
+    if (option == OPTION_GRAPH) return command->operand;
     return option == OPTION_HELP || (command->options & (1U << option));
 }
 

@@ -19,11 +19,12 @@ fw_status cli_read_graph_or_plan(cli_call *call, fw_graph **graph, fw_plan **pla
     *graph = NULL;
     *plan = NULL;
     if (fw_is_plan(contents.data, contents.size)) {
+        if (call->values[OPTION_GRAPH]) return cli_misuse(call, "--graph does not apply to a compiled plan");
         FW_TRY(fw_status_within(fw_plan_from_bytes(contents.data, contents.size, plan), (fw_location){0}, "%s",
                                 call->path));
         fw_arena_defer(call->arena, free_plan, *plan);
     } else {
-        FW_TRY(fw_graph_parse(contents.data, contents.size, call->path, graph));
+        FW_TRY(fw_graph_parse_choice(contents.data, contents.size, call->path, call->values[OPTION_GRAPH], graph));
         fw_arena_defer(call->arena, free_graph, *graph);
     }
     return FW_OK;

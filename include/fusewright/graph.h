@@ -97,10 +97,14 @@ FW_API FW_MUST_USE fw_status fw_graph_status(const fw_graph *graph);
 /* That error, or else the first broken rule of a whole graph. fw_compile checks the same. */
 FW_API FW_MUST_USE fw_status fw_graph_check(const fw_graph *graph);
 
-/* Reads a graph file. If it holds several graphs, the last is the one returned. */
+/* Reads a graph file, or cudnn-frontend's JSON, log or plan. If it holds several graphs, the last is the one returned.
+ */
 FW_API FW_MUST_USE fw_status fw_graph_read(const char *path, fw_graph **out);
 /* The same from memory. `path` names the text in errors and anchors the files it refers to; it may be NULL. */
 FW_API FW_MUST_USE fw_status fw_graph_parse(const char *text, size_t size, const char *path, fw_graph **out);
+/* The same, with a choice among the graphs of a cudnn-frontend log: a name, or a number from 1. NULL takes the last. */
+FW_API FW_MUST_USE fw_status fw_graph_parse_choice(const char *text, size_t size, const char *path, const char *choice,
+                                                   fw_graph **out);
 /* The text form, for fw_free. */
 FW_API FW_MUST_USE fw_status fw_graph_print(const fw_graph *graph, char **text);
 
