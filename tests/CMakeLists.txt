@@ -16,7 +16,8 @@ target_compile_definitions(fusewright_tests PRIVATE
   FW_TEST_COMMAND="$<TARGET_FILE:fusewright_command>" FW_TEST_EXAMPLE="$<TARGET_FILE:linear_gelu>")
 
 # A stand-in for cuDNN, under the real one's name.
-add_library(fake_cudnn SHARED cudnn/fake/api.c cudnn/fake/evaluate.c)
+file(GLOB fake_sources CONFIGURE_DEPENDS cudnn/fake/*.c)
+add_library(fake_cudnn SHARED ${fake_sources})
 target_link_libraries(fake_cudnn PRIVATE fw_base fw::nvidia_headers)
 set_target_properties(fake_cudnn PROPERTIES OUTPUT_NAME cudnn SOVERSION 9 LIBRARY_OUTPUT_DIRECTORY fake_cudnn)
 add_dependencies(fusewright_tests fake_cudnn)

@@ -35,7 +35,6 @@ struct descriptor {
     descriptor *graph; /* of a configuration */
     int number;        /* of a configuration or its engine */
     atomic_flag is_in_use;
-    double *values; /* of a tensor, during an execution: packed */
 };
 
 /* An attribute that is not set has no elements, and reads as zero. */
