@@ -50,10 +50,21 @@ static bool gives_truth(cudnnPointwiseMode_t mode) {
 }
 
 int operand_count(cudnnPointwiseMode_t mode) {
-    if (mode == CUDNN_POINTWISE_BINARY_SELECT) return 3;
-    bool is_binary = mode <= CUDNN_POINTWISE_SUB || mode == CUDNN_POINTWISE_ATAN2 || is_gradient_mode(mode) ||
-                     (gives_truth(mode) && mode != CUDNN_POINTWISE_LOGICAL_NOT);
-    return is_binary ? 2 : 1;
+    switch (mode) {
+    case CUDNN_POINTWISE_BINARY_SELECT: return 3;
+    case CUDNN_POINTWISE_ADD:
+    case CUDNN_POINTWISE_ADD_SQUARE:
+    case CUDNN_POINTWISE_SUB:
+    case CUDNN_POINTWISE_MUL:
+    case CUDNN_POINTWISE_DIV:
+    case CUDNN_POINTWISE_MOD:
+    case CUDNN_POINTWISE_POW:
+    case CUDNN_POINTWISE_MIN:
+    case CUDNN_POINTWISE_MAX:
+    case CUDNN_POINTWISE_ATAN2: return 2;
+    case CUDNN_POINTWISE_LOGICAL_NOT: return 1;
+    default: return is_gradient_mode(mode) || gives_truth(mode) ? 2 : 1;
+    }
 }
 
 static bool truth_of(cudnnPointwiseMode_t mode, double x, double b) {
