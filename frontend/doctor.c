@@ -1,8 +1,10 @@
 #include "base/target.h"
 #include "frontend/writeup.h"
 #include "lower/ptx/toolkit.h"
-#include "runtime/cudnn/loader.h"
+#include "runtime/cudnn/properties.h"
 #include "runtime/driver.h"
+
+#include <string.h>
 
 typedef struct {
     fw_writeup *out;
@@ -105,4 +107,24 @@ static fw_status doctor(fw_arena *scratch, fw_output_format format, char **repor
 
 fw_status fw_doctor(fw_output_format format, char **report) {
     FW_RETURN_GUARDED(scratch, doctor(scratch, format, report));
+}
+
+static fw_status describe_device(fw_arena *scratch, const fw_device *device, char **out) {
+    const fw_cudnn_library *cudnn = NULL;
+    fw_cudnn_builder builder;
+    const char *json = NULL;
+    FW_TRY(fw_cudnn_open(&cudnn));
+    FW_TRY(fw_cudnn_builder_on(scratch, cudnn->api, device, &builder));
+    FW_TRY(fw_cudnn_describe(&builder, &json));
+    json = fw_format(scratch, "%s\n", json);
+    *out = fw_hand_over(json, strlen(json));
+    return FW_OK;
+}
+
+fw_status fw_describe_device(const fw_device *device, char **json) {
+    if (json) *json = NULL;
+    if (!device || !json) return FW_FAIL(FW_INVALID, "fw_describe_device: an argument is NULL");
+    if (device->kind != FW_DEVICE_CUDA)
+        return FW_FAIL(FW_INVALID, "only a real GPU can be described, and the device is %s", device->description);
+    FW_RETURN_GUARDED(scratch, describe_device(scratch, device, json));
 }

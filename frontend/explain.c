@@ -1,5 +1,6 @@
 #include "frontend/explain.h"
 
+#include <limits.h>
 #include <string.h>
 
 typedef struct {
@@ -88,6 +89,7 @@ typedef struct {
 /* Asks a backend that the choice did not need to. The user's pins and passes were not meant for it. */
 static verdict ask_as_well(fw_request request, const fw_backend *backend) {
     request.options.knobs = request.options.passes = NULL;
+    request.circumstances.purpose = FW_FOR_RUNNING;
     fw_job *job = NULL;
     fw_status status = fw_request_lower(&request, backend, &job);
     if (!status) return (verdict){"accepts"};
@@ -130,14 +132,14 @@ static fw_status explain_backends(explainer *e, const fw_request *request, const
 static const char *const step_kinds[] = {[FW_STEP_LAUNCH] = "launch", [FW_STEP_FILL] = "fill", [FW_STEP_CALL] = "call"};
 
 static const char *source_of(const fw_knobs *knobs, const fw_knob_value *value) {
-    FW_EACH (pin, *knobs->pins)
-        if (!strcmp(pin->name, value->knob->name) && (!pin->unit || !strcmp(pin->unit, knobs->unit))) return "pinned";
-    FW_EACH (pin, knobs->tuned)
-        if (!strcmp(pin->name, value->knob->name)) return "tuned";
-    return "heuristic";
+    static const char *const sources[] = {
+        [FW_FROM_HEURISTIC] = "heuristic", [FW_FROM_TUNING] = "tuned", [FW_FROM_PIN] = "pinned"};
+    return sources[fw_knob_source_of(knobs, value->knob->name)];
 }
 
 static const char *range_of(fw_arena *arena, const fw_knob *knob) {
+    if (knob->words) return fw_knob_words_text(arena, knob);
+    if (knob->most == INT_MAX) return knob->least < 0 ? "" : fw_format(arena, "from %d", knob->least);
     const char *range = fw_format(arena, "%d..%d", knob->least, knob->most);
     if (!knob->step) return fw_format(arena, "%s, powers of two", range);
     return knob->step > 1 ? fw_format(arena, "%s by %d", range, knob->step) : range;
@@ -195,6 +197,9 @@ static void put_unit(const explainer *e, json_t *kernel, const fw_unit *unit) {
         fw_json_put_integer(knob, "most", value->knob->most);
         fw_json_put_integer(knob, "step", value->knob->step);
         fw_json_put_text(knob, "summary", value->knob->summary);
+        json_t *words = value->knob->words ? fw_json_put_array(knob, "words") : NULL;
+        for (int i = 0; words && i <= value->knob->most - value->knob->least; i++)
+            fw_json_put_text(words, NULL, value->knob->words[i]);
     }
     json_t *candidates = fw_json_put_array(kernel, "candidates");
     FW_EACH (setting, unit->knobs->candidates) fw_json_put_text(candidates, NULL, *setting);
@@ -203,8 +208,11 @@ static void put_unit(const explainer *e, json_t *kernel, const fw_unit *unit) {
 static void put_typical_kernels(const explainer *e, json_t *kernels, const fw_unit *unit) {
     for (size_t i = unit->first_step; i < unit->first_step + unit->step_count; i++) {
         const fw_step *step = step_at(e, i);
-        if (step->kind != FW_STEP_FILL && fw_runs_typically(e->job->plan.sizes, step))
-            put_unit(e, put_kernel(e, kernels, step), unit);
+        if (step->kind == FW_STEP_FILL || !fw_runs_typically(e->job->plan.sizes, step)) continue;
+        json_t *kernel = put_kernel(e, kernels, step);
+        put_unit(e, kernel, unit);
+        FW_EACH (report, unit->reports)
+            if (report->step == i && json_object_update(kernel, report->json) != 0) fw_unwind_out_of_memory();
     }
 }
 
@@ -230,8 +238,8 @@ static void print_knobs(explainer *e, const fw_knobs *knobs) {
     if (!knobs->values.count) return;
     fw_table table = {e->arena, "llll"};
     FW_EACH (value, knobs->values)
-        FW_ROW(&table, fw_format(e->arena, "%s=%d", value->knob->name, value->value), source_of(knobs, value),
-               range_of(e->arena, value->knob), value->knob->summary);
+        FW_ROW(&table, fw_knob_value_text(e->arena, value), source_of(knobs, value), range_of(e->arena, value->knob),
+               value->knob->summary);
     fw_text_add(e->text, "  knobs:\n");
     fw_table_print(e->text, &table, 4);
 }
@@ -250,6 +258,7 @@ static void print_unit(explainer *e, const fw_unit *unit) {
     if (typical.when) fw_text_printf(e->text, "  where: %s\n", typical.when);
     print_variant(e, &typical, "  ");
     print_knobs(e, unit->knobs);
+    FW_EACH (report, unit->reports) fw_text_add(e->text, report->text);
     FW_EACH (variant, unit->variants) {
         if (is_typical(e, variant)) continue;
         fw_text_printf(e->text, "  instead, where %s:\n", variant->when);
@@ -297,6 +306,7 @@ static fw_status explain(fw_arena *scratch, const fw_graph *graph, const fw_comp
     FW_TRY(fw_writeup_start(scratch, format, report, &writeup));
     FW_TRY(fw_request_start(scratch, graph, options, FW_ASSUME_TARGET, &request));
     request.options.flags |= FW_NO_ASSEMBLY;
+    request.circumstances.purpose = FW_FOR_SURVEY;
     FW_TRY(fw_explain_request(&request, &writeup));
     *report = fw_writeup_finish(&writeup);
     return FW_OK;

@@ -90,7 +90,8 @@ static fw_status tune(fw_arena *scratch, const fw_graph *graph, const fw_compile
     if (!path) return FW_FAIL(FW_INVALID, "fw_tune: `tuning` must name the file to write");
     FW_TRY(fw_testbed_start(device, options, &testbed));
     untuned.tuning = NULL;
-    if (!untuned.target) untuned.target = fw_device_target(device);
+    untuned.device = device;
+    untuned.device_properties = NULL;
     fw_request request;
     FW_TRY(fw_request_start(scratch, graph, &untuned, FW_REQUIRE_TARGET, &request));
     return fw_tune_on(&testbed, &request, path, &writeup, report);

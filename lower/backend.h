@@ -20,6 +20,13 @@ typedef struct {
     size_t first_step, step_count; /* of the plan's steps, as the unit's are */
 } fw_unit_variant;
 
+/* What a backend has to say of one step, for `explain`. */
+typedef struct {
+    size_t step;
+    const char *text;    /* whole lines */
+    struct json_t *json; /* members for the step's object */
+} fw_step_report;
+
 /* One top-level node of the graph after the passes, which is usually a fusion, and the steps it became. */
 typedef struct {
     const char *name; /* unique in the plan, and an identifier: what knobs are pinned by and kernels are named after */
@@ -31,6 +38,7 @@ typedef struct {
     size_t first_step, step_count;
     /* Empty if there is only one way. Otherwise `knobs` and `method` are those of the variant for the typical sizes. */
     FW_VEC(fw_unit_variant) variants;
+    FW_VEC(fw_step_report) reports;
 } fw_unit;
 
 /* Any of the functions may refuse, with FW_UNSUPPORTED and a message that names the node, its place and the reason.
@@ -56,12 +64,26 @@ typedef struct {
     fw_text text;
 } fw_listing;
 
+typedef enum {
+    FW_FOR_RUNNING,
+    FW_FOR_SURVEY, /* by `explain` or the tuner, which want the candidates even where finding them takes time */
+    FW_FOR_TRIAL,  /* of one of those candidates */
+} fw_purpose;
+
+/* What a job knows beyond its options. */
+typedef struct {
+    fw_purpose purpose;
+    fw_size_values timed_sizes; /* in the tuner's survey: a value for each named size, in order */
+    fw_bytes device_properties; /* the contents of the options' file */
+} fw_circumstances;
+
 /* One graph on its way through one backend. */
 struct fw_job {
     fw_arena *arena;
     const fw_backend *backend;
     const fw_target *target;
     fw_compile_options options;
+    fw_circumstances circumstances;
     fw_graph *graph; /* the job's own copy; the plan shares its pool of sizes */
     fw_pass_context *passes;
     fw_plan_data plan;
@@ -95,6 +117,8 @@ fw_dim fw_count_bytes(fw_graph *graph);
 fw_dim fw_count_tensor_bytes(fw_sizes *sizes, const fw_tensor_data *tensor);
 /* The value that heuristics plan for when a size is named. */
 int64_t fw_typical(const fw_sizes *sizes, fw_dim dim);
+/* That of each named size, in order. */
+fw_size_values fw_typical_values(fw_arena *arena, const fw_sizes *sizes);
 /* Whether the step does anything at those values. */
 bool fw_runs_typically(const fw_sizes *sizes, const fw_step *step);
 /* Raises the typical value, within its range, for a size whose tensors would otherwise be too small to fill a card. */

@@ -1,29 +1,57 @@
 #include "lower/compile.h"
 
+#include "base/file.h"
+#include "lower/json.h"
+
 #include <inttypes.h>
 #include <string.h>
 
 #define ASSUMED_TARGET "sm_90"
 
 enum { KNOWN_FLAGS = FW_STRICT | FW_DETERMINISTIC | FW_NO_ASSEMBLY | FW_CHECK_PASSES };
+enum { LONGEST_PROPERTIES = 1 << 16 };
 
 /* Resolving the options */
 
-static fw_status target_of_current_device(const fw_target **out) {
-    fw_device *device = NULL;
-    FW_TRY(fw_device_open(NULL, &device));
-    fw_status status = fw_target_find(fw_device_target(device), out);
-    fw_device_close(device);
-    return status;
+static void close_device(void *device) { fw_device_close(device); }
+
+/* The device stays open, so that a backend can ask its library about it. */
+static fw_status take_target_of_device(fw_request *request) {
+    if (!request->options.device) {
+        FW_TRY(fw_device_open(NULL, &request->options.device));
+        fw_arena_defer(request->arena, close_device, request->options.device);
+    }
+    const char *target = fw_device_target(request->options.device);
+    return target ? fw_target_find(target, &request->target)
+                  : FW_FAIL(FW_INVALID, "the device is no GPU, so give a target");
+}
+
+static fw_status take_device_properties(fw_request *request) {
+    fw_bytes *text = &request->circumstances.device_properties;
+    fw_location where = {request->options.device_properties};
+    json_t *json = NULL;
+    FW_TRY(fw_read_file(request->arena, where.file, LONGEST_PROPERTIES, text));
+    FW_TRY(fw_status_within(fw_json_parse(request->arena, *text, &json), where, "device properties"));
+    json_int_t version = json_integer_value(json_object_get(json, "deviceVer")); /* 900 for sm_90 */
+    if (version <= 0 || version > INT16_MAX)
+        return FW_FAIL_AT(FW_INVALID, where,
+                          "these are not device properties, which `fusewright doctor --describe` writes");
+    int architecture = (int)version / 10;
+    if (!request->target) return fw_target_for_card(architecture, &request->target);
+    if (fw_target_runs_on(request->target, architecture)) return FW_OK;
+    return FW_FAIL_AT(FW_INVALID, where, "a plan for %s does not run on this sm_%d GPU", request->target->name,
+                      architecture);
 }
 
 static fw_status resolve_target(fw_request *request, fw_target_policy policy) {
     bool is_needed = request->backends.items[0]->needs_target;
     const fw_target *unused = NULL;
-    if (request->options.target) return fw_target_find(request->options.target, is_needed ? &request->target : &unused);
-    if (!is_needed) return FW_OK;
+    if (request->options.target)
+        FW_TRY(fw_target_find(request->options.target, is_needed ? &request->target : &unused));
+    if (is_needed && request->options.device_properties) return take_device_properties(request);
+    if (!is_needed || request->target) return FW_OK;
 
-    fw_status status = target_of_current_device(&request->target);
+    fw_status status = take_target_of_device(request);
     if (fw_status_code(status) != FW_UNAVAILABLE) return status;
     if (policy == FW_REQUIRE_TARGET)
         return fw_status_within(status, (fw_location){0}, "give a target, such as sm_90, since there is no GPU to ask");
@@ -87,6 +115,7 @@ fw_status fw_request_lower(const fw_request *request, const fw_backend *backend,
     fw_job *job = NULL;
     FW_TRY(fw_job_start(request->arena, request->graph, &request->options, backend, request->target, &job));
     job->listing = request->listing;
+    job->circumstances = request->circumstances;
     if (request->tuning) fw_tuning_settings(request->tuning, request->arena, &job->tuned);
     FW_TRY(fw_job_run_passes(job));
     FW_TRY(fw_job_lower(job));

@@ -15,6 +15,7 @@ typedef struct {
     bool is_target_assumed;
     const fw_tuning *tuning; /* may be NULL */
     fw_listing *listing;     /* may be NULL */
+    fw_circumstances circumstances;
 } fw_request;
 
 /* What to do when there is neither a target nor a GPU. */

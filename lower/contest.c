@@ -30,18 +30,14 @@ void fw_testbed_announce(fw_arena *scratch, const fw_testbed *testbed, const cha
 }
 
 fw_status fw_testbed_sizes(fw_arena *arena, const fw_testbed *testbed, const fw_sizes *declared, fw_size_values *out) {
-    size_t count = fw_size_variable_count(declared);
-    fw_size_value *values = FW_NEW(arena, fw_size_value, count);
-    for (size_t i = 0; i < count; i++) {
-        const fw_size_variable *size = fw_size_variable_at(declared, i);
-        values[i] = (fw_size_value){size->name, fw_typical(declared, size->value)};
-    }
+    fw_size_values typical = fw_typical_values(arena, declared);
+    fw_size_value *values = FW_COPY(arena, fw_size_value, typical.items, typical.count);
     FW_EACH (given, testbed->options.sizes) {
         int number = given->name ? fw_size_find(declared, given->name) : -1;
         if (number < 0) return FW_FAIL(FW_INVALID, "no size is named \"%s\"", given->name ? given->name : "");
         values[number].value = given->value;
     }
-    *out = (fw_size_values){values, count};
+    *out = (fw_size_values){values, typical.count};
     return FW_OK;
 }
 
@@ -95,6 +91,17 @@ static fw_status prepare_buffers(venue *v) {
     return fw_device_allocate_in(v->scratch, v->testbed->device, workspace_size, &v->execution.workspace);
 }
 
+/* A library may fail to run a configuration that it has built. That puts out the one challenger, not all. */
+static void rehearse_challengers(venue *v) {
+    size_t kept = 1;
+    for (size_t i = 1; i < v->entrants.count; i++) {
+        entrant e = v->entrants.items[i];
+        fw_rival_record(v->arena, e.rival, fw_execute(e.program, &v->execution));
+        if (!e.rival->failure) v->entrants.items[kept++] = e;
+    }
+    v->entrants.count = kept;
+}
+
 static fw_status time_entrant(const venue *v, const entrant *e, fw_timing_options options, fw_timing *timing) {
     fw_status status = v->testbed->time(v->scratch, e->program, &v->execution, options, timing);
     return fw_status_within(status, (fw_location){0}, "while timing %s", e->rival->name);
@@ -116,6 +123,7 @@ fw_status fw_hold_contest(fw_arena *arena, fw_arena *scratch, const fw_testbed *
         if (!rival->failure) fw_rival_record(v->arena, rival, enter(v, rival));
     if (!v->entrants.count) return FW_FAIL(rivals.items[0].failure, "%s", rivals.items[0].reason);
     FW_TRY(prepare_buffers(v));
+    if (contest.policy == FW_DROP_LOSERS) rehearse_challengers(v);
 
     fw_standing *standings = FW_NEW(v->scratch, fw_standing, v->entrants.count);
     int rounds = v->testbed->options.rounds ? (int)v->testbed->options.rounds : DEFAULT_ROUNDS;

@@ -50,8 +50,8 @@ typedef struct {
 } fw_contest;
 
 /* Races the rivals that have not failed; the first of them is the incumbent. A plan that cannot be loaded gets that as
- * its failure. Fails if no rival is left, or if one fails while it runs. Reasons live in `arena`; programs, device
- * memory and steps' times in `scratch`. */
+ * its failure, and under FW_DROP_LOSERS so does a challenger that cannot be queued. Fails if no rival is left, or if
+ * one fails while it is timed. Reasons live in `arena`; programs, device memory and steps' times in `scratch`. */
 FW_MUST_USE fw_status fw_hold_contest(fw_arena *arena, fw_arena *scratch, const fw_testbed *testbed, fw_contest contest,
                                       fw_rivals rivals);
 

@@ -20,6 +20,16 @@ int64_t fw_typical(const fw_sizes *sizes, fw_dim dim) {
     return value == FW_NO_SIZE ? INT64_C(1) << 60 : value;
 }
 
+fw_size_values fw_typical_values(fw_arena *arena, const fw_sizes *sizes) {
+    size_t count = fw_size_variable_count(sizes);
+    fw_size_value *values = FW_NEW(arena, fw_size_value, count);
+    for (size_t i = 0; i < count; i++) {
+        const fw_size_variable *size = fw_size_variable_at(sizes, i);
+        values[i] = (fw_size_value){size->name, fw_typical(sizes, size->value)};
+    }
+    return (fw_size_values){values, count};
+}
+
 bool fw_runs_typically(const fw_sizes *sizes, const fw_step *step) {
     return fw_typical(sizes, step->guard) != 0 && fw_typical(sizes, fw_step_extent(step)) != 0;
 }

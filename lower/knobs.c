@@ -11,12 +11,14 @@ static fw_status parse_pin(char *text, fw_pin *pin) {
     char *equals = strchr(text, '=');
     char *end = NULL;
     long value = equals ? strtol(equals + 1, &end, 10) : 0;
-    if (!equals || equals == text || end == equals + 1 || *end || value < 0 || value > INT_MAX)
-        return FW_FAIL(FW_INVALID, "knob setting \"%s\" is not NAME=NUMBER or KERNEL.NAME=NUMBER", text);
+    bool is_word = equals && equals[1] >= 'a' && equals[1] <= 'z';
+    bool is_number = equals && end != equals + 1 && !*end && value >= -INT_MAX && value <= INT_MAX;
+    if (equals == text || !(is_word || is_number))
+        return FW_FAIL(FW_INVALID, "knob setting \"%s\" is not NAME=VALUE or KERNEL.NAME=VALUE", text);
     *equals = 0;
     char *dot = strchr(text, '.');
     if (dot) *dot = 0;
-    *pin = (fw_pin){dot ? text : NULL, dot ? dot + 1 : text, (int)value};
+    *pin = (fw_pin){dot ? text : NULL, dot ? dot + 1 : text, (int)value, is_word ? equals + 1 : NULL};
     return FW_OK;
 }
 
@@ -50,19 +52,36 @@ static const fw_pin *pin_of(const fw_knobs *knobs, const fw_knob *knob, bool use
 
 int fw_pinned_value(const fw_knobs *knobs, const fw_knob *knob) {
     const fw_pin *pin = pin_of(knobs, knob, false);
-    return pin ? pin->value : -1;
+    return pin && !pin->word && pin->value >= 0 ? pin->value : -1;
+}
+
+fw_knob_source fw_knob_source_of(const fw_knobs *knobs, const char *name) {
+    if (find_pin(knobs->pins, knobs->unit, name, false)) return FW_FROM_PIN;
+    return find_pin(&knobs->tuned, knobs->unit, name, false) ? FW_FROM_TUNING : FW_FROM_HEURISTIC;
+}
+
+static fw_status refuse_value(const fw_knobs *knobs, const fw_knob *knob, const fw_pin *pin, const char *rule) {
+    const char *given = pin->word ? pin->word : fw_format(knobs->arena, "%d", pin->value);
+    return FW_FAIL(FW_INVALID, "%s: %s is %s, but must be %s", knobs->unit, knob->name, given, rule);
+}
+
+static fw_status read_word(const fw_knobs *knobs, const fw_knob *knob, const fw_pin *pin, int *value) {
+    for (*value = knob->least; pin->word && *value <= knob->most; ++*value)
+        if (!strcmp(knob->words[*value - knob->least], pin->word)) return FW_OK;
+    return refuse_value(knobs, knob, pin, fw_format(knobs->arena, "one of %s", fw_knob_words_text(knobs->arena, knob)));
+}
+
+static fw_status read_number(const fw_knobs *knobs, const fw_knob *knob, const fw_pin *pin, int *value) {
+    *value = pin->value;
+    bool is_on_step = knob->step ? ((int64_t)*value - knob->least) % knob->step == 0 : fw_is_power_of_two(*value);
+    if (!pin->word && *value >= knob->least && *value <= knob->most && is_on_step) return FW_OK;
+    const char *steps = knob->step ? fw_format(knobs->arena, "in steps of %d", knob->step) : "and a power of two";
+    return refuse_value(knobs, knob, pin, fw_format(knobs->arena, "from %d to %d, %s", knob->least, knob->most, steps));
 }
 
 fw_status fw_choose_knob(fw_knobs *knobs, const fw_knob *knob, int *value) {
     const fw_pin *pin = pin_of(knobs, knob, true);
-    if (pin) {
-        bool is_on_step = knob->step ? (pin->value - knob->least) % knob->step == 0 : fw_is_power_of_two(pin->value);
-        if (pin->value < knob->least || pin->value > knob->most || !is_on_step)
-            return FW_FAIL(FW_INVALID, "%s: %s is %d, but must be from %d to %d, %s", knobs->unit, knob->name,
-                           pin->value, knob->least, knob->most,
-                           knob->step ? fw_format(knobs->arena, "in steps of %d", knob->step) : "and a power of two");
-        *value = pin->value;
-    }
+    if (pin) FW_TRY(knob->words ? read_word(knobs, knob, pin, value) : read_number(knobs, knob, pin, value));
     FW_PUSH(knobs->arena, knobs->values, (fw_knob_value){knob, *value, pin != NULL});
     return FW_OK;
 }
@@ -77,10 +96,22 @@ void fw_suggest_knobs(fw_knobs *knobs, const char *format, ...) {
     FW_PUSH(knobs->arena, knobs->candidates, setting);
 }
 
+const char *fw_knob_value_text(fw_arena *arena, const fw_knob_value *value) {
+    const fw_knob *knob = value->knob;
+    if (knob->words) return fw_format(arena, "%s=%s", knob->name, knob->words[value->value - knob->least]);
+    return fw_format(arena, "%s=%d", knob->name, value->value);
+}
+
+const char *fw_knob_words_text(fw_arena *arena, const fw_knob *knob) {
+    fw_text text = {.arena = arena};
+    for (int i = 0; i <= knob->most - knob->least; i++) fw_text_printf(&text, "%s%s", i ? ", " : "", knob->words[i]);
+    return fw_text_string(&text);
+}
+
 const char *fw_knob_setting(fw_arena *arena, const fw_knobs *knobs) {
     fw_text text = {.arena = arena};
     FW_EACH (entry, knobs->values)
-        fw_text_printf(&text, "%s%s=%d", text.size ? "," : "", entry->knob->name, entry->value);
+        fw_text_printf(&text, "%s%s", text.size ? "," : "", fw_knob_value_text(arena, entry));
     return fw_text_string(&text);
 }
 

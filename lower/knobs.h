@@ -6,7 +6,8 @@
 
 typedef struct {
     const char *name, *summary;
-    int least, most, step; /* a step of 0 allows only powers of two */
+    int least, most, step;    /* a step of 0 allows only powers of two */
+    const char *const *words; /* if not NULL, what the values from `least` on are called */
 } fw_knob;
 
 typedef struct {
@@ -19,6 +20,7 @@ typedef struct {
     const char *unit; /* NULL for all */
     const char *name;
     int value;
+    const char *word; /* in place of `value`, or NULL */
     bool is_used;
 } fw_pin;
 
@@ -40,9 +42,18 @@ FW_MUST_USE fw_status fw_parse_pins(fw_arena *arena, const char *setting, fw_pin
 FW_MUST_USE fw_status fw_choose_knob(fw_knobs *knobs, const fw_knob *knob, int *value);
 /* The value that a knob is pinned or tuned to, or -1. This declares nothing. */
 int fw_pinned_value(const fw_knobs *knobs, const fw_knob *knob);
+
+typedef enum { FW_FROM_HEURISTIC, FW_FROM_TUNING, FW_FROM_PIN } fw_knob_source;
+
+/* Where a knob of that name takes its value from. This declares nothing. */
+fw_knob_source fw_knob_source_of(const fw_knobs *knobs, const char *name);
 bool fw_has_pinned_knob(const fw_knobs *knobs);
 /* A setting that turns out not to fit makes lowering fail with FW_INVALID, and the tuner passes over it. */
 FW_PRINTF(2, 3) void fw_suggest_knobs(fw_knobs *knobs, const char *format, ...);
+/* "stages=4" */
+const char *fw_knob_value_text(fw_arena *arena, const fw_knob_value *value);
+/* "a, b, c" for a knob that has words. */
+const char *fw_knob_words_text(fw_arena *arena, const fw_knob *knob);
 /* The declared knobs' values. */
 const char *fw_knob_setting(fw_arena *arena, const fw_knobs *knobs);
 

@@ -77,7 +77,7 @@ static const char *pinned_setting(fw_arena *arena, const fw_knobs *knobs) {
     fw_text setting = {.arena = arena};
     FW_EACH (value, knobs->values)
         if (value->is_pinned)
-            fw_text_printf(&setting, "%s%s=%d", setting.size ? "," : "", value->knob->name, value->value);
+            fw_text_printf(&setting, "%s%s", setting.size ? "," : "", fw_knob_value_text(arena, value));
     return setting.data;
 }
 
@@ -106,6 +106,7 @@ static unit_batch *start_batch(fw_arena *arena, const tuner *t, const fw_job *jo
                                const fw_graph *alone) {
     unit_batch *batch = FW_COPY(arena, unit_batch, &((unit_batch){t->request, job->backend, unit->key}), 1);
     batch->request.graph = alone;
+    batch->request.circumstances.purpose = FW_FOR_TRIAL;
     batch->request.options.sizes = (fw_size_values){0};
     batch->request.options.passes = "";
     batch->request.options.knobs = pinned_setting(arena, unit->knobs);
@@ -220,6 +221,8 @@ static void free_plan(void *plan) { fw_plan_free(plan); }
 static fw_status tune_backend(tuner *t, const fw_backend *backend, fw_rival *entry) {
     fw_request survey = t->request;
     survey.options.flags |= FW_NO_ASSEMBLY;
+    survey.circumstances.purpose = FW_FOR_SURVEY;
+    survey.circumstances.timed_sizes = t->results->sizes;
     fw_job *job = NULL;
     FW_TRY(fw_request_lower(&survey, backend, &job));
     FW_TRY(tune_units(t, job));
@@ -256,6 +259,7 @@ fw_status fw_run_tuner(const fw_request *request, const fw_testbed *testbed, fw_
     *out = (fw_tuner_results){.tuning = fw_tuning_new(arena)};
     tuner t = {.request = *request, .testbed = testbed, .results = out};
     t.request.tuning = NULL;
+    t.request.options.device = testbed->device;
 
     /* This gives every backend's reason if all refuse. Pins and passes are meant for the one that it picks. */
     fw_request survey = t.request;

@@ -175,6 +175,7 @@ fw_compile_options cli_compile_options(const cli_call *call) {
         .knobs = values[OPTION_KNOBS],
         .tuning = values[OPTION_TUNING],
         .passes = values[OPTION_PASSES],
+        .device_properties = values[OPTION_PROPERTIES],
     };
 }
 

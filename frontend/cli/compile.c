@@ -29,7 +29,7 @@ static fw_status compile(cli_call *call) {
     FW_TRY(cli_read_graph(call, &graph));
     fw_compile_options options = cli_compile_options(call);
     fw_status status = emits_plan ? write_plan(call, graph, &options) : write_listing(call, graph, &options);
-    if (options.target || fw_status_code(status) != FW_UNAVAILABLE) return status;
+    if (options.target || options.device_properties || fw_status_code(status) != FW_UNAVAILABLE) return status;
     return FW_FAIL(FW_UNAVAILABLE, "%s\n  add `--target sm_90`, or another target",
                    fw_keep_message(call->arena, status));
 }
@@ -41,7 +41,7 @@ const cli_command cli_compile = {
     "Compiles the graph whole for one backend. With --target it needs no GPU. A plan goes to the file of -o, and text "
     "to\n"
     "standard output unless -o is given. The plan serves the whole range of each named size that --size does not fix.",
-    GRAPH_OPTIONS | COMPILING_OPTIONS | TAKES(SIZE) | TAKES(EMIT),
+    GRAPH_OPTIONS | COMPILING_OPTIONS | TAKES(PROPERTIES) | TAKES(SIZE) | TAKES(EMIT),
     compile,
 };
 
@@ -93,11 +93,21 @@ const cli_command cli_explain = {
     "say what fused and why, and list the kernels and their knobs",
     "Describes the plan that `compile` would make with the same options: each backend's answer, the kernels and their\n"
     "knobs, what fused, and what did not and why. With no --target and no GPU the target is sm_90.",
-    GRAPH_OPTIONS | COMPILING_OPTIONS | TAKES(SIZE) | TAKES(JSON),
+    GRAPH_OPTIONS | COMPILING_OPTIONS | TAKES(PROPERTIES) | TAKES(SIZE) | TAKES(JSON),
     explain,
 };
 
+static fw_status describe_device(cli_call *call) {
+    fw_device *device = NULL;
+    char *json = NULL;
+    FW_TRY(fw_device_open(call->values[OPTION_DESCRIBE], &device));
+    fw_status status = fw_describe_device(device, &json);
+    fw_device_close(device);
+    return status ? status : cli_print_and_free(call->values[OPTION_OUTPUT], json);
+}
+
 static fw_status doctor(cli_call *call) {
+    if (call->values[OPTION_DESCRIBE]) return describe_device(call);
     char *report = NULL;
     FW_TRY(fw_doctor(cli_format(call), &report));
     return cli_print_and_free(call->values[OPTION_OUTPUT], report);
@@ -108,6 +118,6 @@ const cli_command cli_doctor = {
     NULL,
     "report what this machine has",
     "Lists the outside parts that were found, with their versions, and what each missing one rules out.",
-    TAKES(JSON) | TAKES(OUTPUT),
+    TAKES(DESCRIBE) | TAKES(JSON) | TAKES(OUTPUT),
     doctor,
 };

@@ -58,6 +58,7 @@ fw_status cli_open_workload(cli_call *call, unsigned needs, cli_workload *out) {
     FW_TRY(name_device(call, out, &device_name));
     FW_TRY(open_device(call, device_name, needs, &out->device));
 
+    out->options.device = out->device;
     if (!out->options.target) out->options.target = fw_device_target(out->device);
     out->is_emulated = is_emulator(device_name);
     if (out->is_emulated) out->options.flags |= FW_NO_ASSEMBLY;

@@ -18,12 +18,16 @@ typedef enum {
 typedef struct {
     size_t struct_size;
     const char *backend;  /* "auto" (the default), "ptx", "cudnn" or "reference" */
-    const char *target;   /* such as "sm_90"; NULL asks the current device */
+    const char *target;   /* such as "sm_90"; NULL takes that of `device_properties` or `device` */
     uint64_t flags;       /* of fw_compile_flag */
     fw_size_values sizes; /* fixes these named sizes: the plan then serves only those values */
     const char *knobs;    /* pins knobs: "tile_n=128" wherever it applies, or "KERNEL.tile_n=128"; commas between */
     const char *tuning;   /* the path of a file that fw_tune wrote */
     const char *passes;   /* replaces the backend's pipeline: pass names with commas between */
+    /* Given one of these, the cudnn backend asks cuDNN about each call, and refuses what it has no engine for. A plan's
+     * bytes never depend on the answer. With neither, and no target, the device is the current one. */
+    fw_device *device;             /* the GPU that the plan is for */
+    const char *device_properties; /* the path of a file from fw_describe_device, which takes the place of the GPU */
 } fw_compile_options;
 
 /* Lowers the whole graph to one backend; FW_UNSUPPORTED if that refuses it. Leaves `graph` unchanged, and is safe from

@@ -1,4 +1,4 @@
-/* Reports on what the compiler does with a graph, and on what this machine has. Neither needs a GPU. */
+/* Reports on what the compiler does with a graph, and on what this machine has. */
 #ifndef FUSEWRIGHT_EXPLAIN_H
 #define FUSEWRIGHT_EXPLAIN_H
 
@@ -16,6 +16,9 @@ FW_API FW_MUST_USE fw_status fw_explain(const fw_graph *graph, const fw_compile_
 
 /* Each outside part that Fusewright uses: its version and place, or what its absence rules out. For fw_free. */
 FW_API FW_MUST_USE fw_status fw_doctor(fw_output_format format, char **report);
+
+/* A GPU's properties in cuDNN's JSON, for `device_properties` in fw_compile_options. Needs cuDNN. For fw_free. */
+FW_API FW_MUST_USE fw_status fw_describe_device(const fw_device *device, char **json);
 
 FW_END_DECLARATIONS
 #endif

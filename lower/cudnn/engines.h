@@ -9,7 +9,7 @@
 /* What the lowering knows of a call that bears on its engines. Zero asks for nothing special. */
 typedef struct {
     fw_node node;             /* of the unit's body, for a refusal to name; by default the last */
-    bool allows_tf32;         /* the graph asks for it, so an engine may narrow its inputs */
+    bool allows_tf32;         /* the graph asks for it, so a knob may admit engines that narrow f32 */
     bool avoids_tensor_cores; /* they would multiply f32 as TF32, which the graph does not ask for */
     bool is_nondeterministic; /* whatever the engine, as when the descriptors ask for a sum by atomics */
     fw_cudnn_faults faults;   /* added by fw_cudnn_expose */
@@ -21,8 +21,8 @@ FW_MUST_USE fw_status fw_cudnn_expose(fw_arena *scratch, const fw_graph *body, f
                                       fw_cudnn_needs *needs);
 
 /* Ends the script, whose last descriptor is the operation graph, and appends it as a step of the unit, which is skipped
- * where `guard` is 0. This also declares the call's knobs, says whether it is repeatable and adds it to the listing. A
- * unit may have several calls, each from a writer of its own. */
+ * where `guard` is 0. This also declares the call's knobs, says whether it is repeatable and adds it to the listing,
+ * and may refuse it where cuDNN can be asked. A unit may have several calls, each from a writer of its own. */
 FW_MUST_USE fw_status fw_cudnn_add_call(fw_job *job, fw_unit *unit, fw_cudnn_writer *writer, fw_cudnn_needs needs,
                                         fw_dim guard);
 

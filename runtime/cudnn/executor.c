@@ -4,6 +4,7 @@
 
 #include "base/dtype.h"
 #include "runtime/cudnn/build.h"
+#include "runtime/device.h"
 
 #include <assert.h>
 #include <pthread.h>
@@ -31,7 +32,9 @@ typedef struct {
 typedef struct {
     handle_pool *pool;
     fw_cudnn_script script;
+    FW_VEC(fw_cudnn_row) bindings; /* the rows that a run reads */
     pthread_mutex_t lock;
+    fw_cudnn_kernel_cache kernels;
     cached_plan *plans[FW_CUDNN_CACHED_PLANS]; /* the latest used first */
     size_t plan_count;
 } loaded_call;
@@ -76,27 +79,36 @@ static fw_status make_pool(fw_arena *arena, const fw_cudnn_api *api, handle_pool
     return borrow_handle(pool, &pool->idle);
 }
 
-static fw_status build_in(fw_arena *arena, const loaded_call *call, cudnnHandle_t handle, const int64_t *sizes,
+static fw_status build_in(fw_arena *arena, loaded_call *call, cudnnHandle_t handle, const int64_t *sizes,
                           cached_plan **out) {
     cached_plan *cached = FW_NEW(arena, cached_plan, 1);
     *cached = (cached_plan){arena, FW_COPY(arena, int64_t, sizes, call->script.size_count)};
-    FW_TRY(fw_cudnn_build(&(fw_cudnn_builder){arena, call->pool->api, handle}, &call->script, sizes, &cached->plan));
+    FW_TRY(fw_cudnn_build(&(fw_cudnn_builder){arena, call->pool->api, handle}, &call->script, sizes, &call->kernels,
+                          &cached->plan));
     fw_arena_detach(arena);
     *out = cached;
     return FW_OK;
 }
 
-static fw_status build(const loaded_call *call, cudnnHandle_t handle, const int64_t *sizes, cached_plan **out) {
+static fw_status build_guarded(loaded_call *call, cudnnHandle_t handle, const int64_t *sizes, cached_plan **out) {
     FW_RETURN_GUARDED(scratch, build_in(fw_arena_new(scratch), call, handle, sizes, out));
 }
 
+static fw_status build(loaded_call *call, const int64_t *sizes, cached_plan **out) {
+    idle_handle *borrowed = NULL;
+    FW_TRY(borrow_handle(call->pool, &borrowed));
+    fw_status status = build_guarded(call, borrowed->handle, sizes, out);
+    return_handle(call->pool, borrowed);
+    return status;
+}
+
 /* Puts the plan for these sizes first in the cache. */
-static fw_status bring_to_front(loaded_call *call, cudnnHandle_t handle, const int64_t *sizes) {
+static fw_status bring_to_front(loaded_call *call, const int64_t *sizes) {
     size_t position = 0, key_size = call->script.size_count * sizeof *sizes;
     while (position < call->plan_count && memcmp(call->plans[position]->sizes, sizes, key_size) != 0) position++;
     cached_plan *wanted = position < call->plan_count ? call->plans[position] : NULL;
     if (!wanted) {
-        FW_TRY(build(call, handle, sizes, &wanted));
+        FW_TRY(build(call, sizes, &wanted));
         if (call->plan_count == FW_CUDNN_CACHED_PLANS)
             fw_arena_free(call->plans[--position]->arena);
         else
@@ -111,6 +123,7 @@ static fw_status bring_to_front(loaded_call *call, cudnnHandle_t handle, const i
 static void free_plans(void *resource) {
     const loaded_call *call = resource;
     for (size_t i = 0; i < call->plan_count; i++) fw_arena_free(call->plans[i]->arena);
+    fw_arena_free(call->kernels.arena);
 }
 
 typedef struct {
@@ -131,10 +144,9 @@ static uint64_t bits_of(const fw_cudnn_row *row, const int64_t *sizes, void *con
     return fw_encode(passed, fw_convert(fw_load_element(type, buffers[row->value], 0), type, passed));
 }
 
-static void bind(const fw_cudnn_script *script, const int64_t *sizes, void *const *buffers, operands *bound) {
+static void bind(const loaded_call *call, const int64_t *sizes, void *const *buffers, operands *bound) {
     bound->count = 0;
-    FW_EACH (row, script->rows) {
-        if (!fw_cudnn_binds(row)) continue;
+    FW_EACH (row, call->bindings) {
         bool is_by_value = row->kind != FW_CUDNN_BIND_BUFFER;
         if (is_by_value) bound->values[bound->count] = bits_of(row, sizes, buffers);
         bound->pointers[bound->count] = is_by_value ? &bound->values[bound->count] : buffers[row->value];
@@ -152,8 +164,8 @@ static fw_status fill_pack(const fw_cudnn_api *api, cudnnBackendDescriptor_t pac
     return FW_CUDNN_CALL(api, cudnnBackendFinalize, pack);
 }
 
-static fw_status queue(const fw_cudnn_api *api, cudnnHandle_t handle, const fw_cudnn_plan *plan,
-                       const operands *bound) {
+static fw_status queue_on(const fw_cudnn_api *api, cudnnHandle_t handle, const fw_cudnn_plan *plan,
+                          const operands *bound) {
     cudnnBackendDescriptor_t pack = NULL;
     FW_TRY(FW_CUDNN_CALL(api, cudnnSetStream, handle, bound->stream));
     FW_TRY(FW_CUDNN_CALL(api, cudnnBackendCreateDescriptor, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR, &pack));
@@ -163,21 +175,21 @@ static fw_status queue(const fw_cudnn_api *api, cudnnHandle_t handle, const fw_c
     return status;
 }
 
-/* Finds or builds the plan for these sizes, and queues it unless `bound` is NULL. */
-static fw_status use_plan(loaded_call *call, const int64_t *sizes, const operands *bound, size_t *workspace_size) {
+static fw_status queue(handle_pool *pool, const fw_cudnn_plan *plan, const operands *bound) {
     idle_handle *borrowed = NULL;
-    pthread_mutex_lock(&call->lock);
-    fw_status status = borrow_handle(call->pool, &borrowed);
-    if (!status) status = bring_to_front(call, borrowed->handle, sizes);
-    if (!status) *workspace_size = call->plans[0]->plan.workspace_size;
-    if (!status && bound) status = queue(call->pool->api, borrowed->handle, &call->plans[0]->plan, bound);
-    if (borrowed) return_handle(call->pool, borrowed);
-    pthread_mutex_unlock(&call->lock);
+    FW_TRY(borrow_handle(pool, &borrowed));
+    fw_status status = queue_on(pool->api, borrowed->handle, plan, bound);
+    return_handle(pool, borrowed);
     return status;
 }
 
 static fw_status workspace_size(void *state, const int64_t *sizes, size_t *bytes) {
-    return use_plan(state, sizes, NULL, bytes);
+    loaded_call *call = state;
+    pthread_mutex_lock(&call->lock);
+    fw_status status = bring_to_front(call, sizes);
+    if (!status) *bytes = call->plans[0]->plan.workspace_size;
+    pthread_mutex_unlock(&call->lock);
+    return status;
 }
 
 static fw_status run(void *state, const int64_t *sizes, void *const *buffers, void *workspace, CUstream stream) {
@@ -185,27 +197,29 @@ static fw_status run(void *state, const int64_t *sizes, void *const *buffers, vo
     operands bound; /* too large to clear on every run */
     bound.workspace = workspace;
     bound.stream = stream;
-    bind(&call->script, sizes, buffers, &bound);
-    size_t bytes = 0;
-    return use_plan(call, sizes, &bound, &bytes);
-}
-
-fw_status fw_cudnn_load_call(fw_arena *arena, const fw_cudnn_api *api, const fw_library_call *call, void **state) {
-    const loaded_call *previous = *state;
-    loaded_call *loaded = FW_NEW(arena, loaded_call, 1);
-    *loaded = (loaded_call){.pool = previous ? previous->pool : NULL, .lock = PTHREAD_MUTEX_INITIALIZER};
-    FW_TRY(fw_cudnn_read_script(call, &loaded->script));
-    if (!loaded->pool) FW_TRY(make_pool(arena, api, &loaded->pool));
-    fw_arena_defer(arena, free_plans, loaded);
-    *state = loaded;
-    return FW_OK;
+    bind(call, sizes, buffers, &bound);
+    pthread_mutex_lock(&call->lock);
+    fw_status status = bring_to_front(call, sizes);
+    if (!status) status = queue(call->pool, &call->plans[0]->plan, &bound);
+    pthread_mutex_unlock(&call->lock);
+    return status;
 }
 
 static fw_status load(fw_arena *arena, fw_device *device, const fw_library_call *call, void **state) {
     (void)device;
     const fw_cudnn_library *library = NULL;
     FW_TRY(fw_cudnn_open(&library));
-    return fw_cudnn_load_call(arena, library->api, call, state);
+    const loaded_call *previous = *state;
+    loaded_call *loaded = FW_NEW(arena, loaded_call, 1);
+    *loaded = (loaded_call){.pool = previous ? previous->pool : NULL, .lock = PTHREAD_MUTEX_INITIALIZER};
+    FW_TRY(fw_cudnn_read_script(call, &loaded->script));
+    FW_TRY(fw_cudnn_check_faults(library, loaded->script.faults));
+    FW_EACH (row, loaded->script.rows)
+        if (fw_cudnn_binds(row)) FW_PUSH(arena, loaded->bindings, *row);
+    if (!loaded->pool) FW_TRY(make_pool(arena, library->api, &loaded->pool));
+    fw_arena_defer(arena, free_plans, loaded);
+    *state = loaded;
+    return FW_OK;
 }
 
 const fw_executor fw_cudnn_executor = {"cudnn", FW_DEVICE_CUDA, load, workspace_size, run};

@@ -2,12 +2,13 @@
 #ifndef FW_RUNTIME_CUDNN_FAULTS_H
 #define FW_RUNTIME_CUDNN_FAULTS_H
 
-#include "base/status.h"
+#include "runtime/cudnn/loader.h"
 
 #include <stdbool.h>
 
-/* As cudnnGetVersion gives them. */
-enum { FW_CUDNN_EARLIEST = 90000, FW_CUDNN_LATEST = 99999 };
+/* As cudnnGetVersion gives them. 9.8 is the first that has all that the runtime uses: the last to come was device
+ * properties. */
+enum { FW_CUDNN_EARLIEST = 90800, FW_CUDNN_LATEST = 99999 };
 
 typedef enum {
 #define FW_CUDNN_FAULT(name, ...) FW_CUDNN_FAULT_##name,
@@ -32,5 +33,8 @@ static inline bool fw_cudnn_always_has(fw_cudnn_fault fault) {
     const fw_cudnn_fault_info *info = &fw_cudnn_fault_table[fault];
     return info->first_version <= FW_CUDNN_EARLIEST && info->last_version >= FW_CUDNN_LATEST;
 }
+
+/* Refuses, with its reason, the first of the faults that this version of cuDNN has. */
+FW_MUST_USE fw_status fw_cudnn_check_faults(const fw_cudnn_library *library, fw_cudnn_faults faults);
 
 #endif

@@ -1,6 +1,7 @@
 #include "runtime/cudnn/api.h"
 
 #include "base/vec.h"
+#include "runtime/cudnn/faults.h"
 #include "runtime/symbols.h"
 
 #include <dlfcn.h>
@@ -9,10 +10,9 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 
-enum { WANTED_MAJOR = 9, PER_MAJOR = 10000, PER_MINOR = 100, LONGEST_REASON = 300 };
+enum { PER_MAJOR = 10000, PER_MINOR = 100 };
 
 static const char soname[] = "libcudnn.so.9";
 
@@ -64,9 +64,11 @@ static void load(void) {
         return;
     }
     int version = (int)loaded.api.cudnnGetVersion();
-    if (version / PER_MAJOR != WANTED_MAJOR) fail("%s is not cuDNN 9: its version is %d", loaded.path, version);
     (void)snprintf(loaded.version_text, sizeof loaded.version_text, "%d.%d.%d", version / PER_MAJOR,
                    version % PER_MAJOR / PER_MINOR, version % PER_MINOR);
+    if (version < FW_CUDNN_EARLIEST || version > FW_CUDNN_LATEST)
+        fail("%s is cuDNN %s, and Fusewright needs 9.%d or a later 9", loaded.path, loaded.version_text,
+             FW_CUDNN_EARLIEST % PER_MAJOR / PER_MINOR);
     loaded.library = (fw_cudnn_library){loaded.path, loaded.version_text, version, &loaded.api};
 }
 
@@ -75,26 +77,4 @@ fw_status fw_cudnn_open(const fw_cudnn_library **out) {
     pthread_once(&once, load);
     *out = loaded.failure[0] ? NULL : &loaded.library;
     return loaded.failure[0] ? FW_FAIL(FW_UNAVAILABLE, "%s", loaded.failure) : FW_OK;
-}
-
-static fw_code code_of(cudnnStatus_t result) {
-    switch (result) {
-    case CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED:
-    case CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED: return FW_OUT_OF_MEMORY;
-    case CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED:
-    case CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH:
-    case CUDNN_STATUS_NOT_SUPPORTED_RUNTIME_PREREQUISITE_MISSING: return FW_UNAVAILABLE;
-    default: return FW_DEVICE_ERROR;
-    }
-}
-
-/* The text can be kilobytes of reasons, of which the first says the most. */
-fw_status fw_cudnn_error(const fw_cudnn_api *api, cudnnStatus_t result, const char *what) {
-    static const char marker[] = "Reason: ";
-    char text[4096] = "";
-    api->cudnnGetLastErrorString(text, sizeof text);
-    const char *first = strstr(text, marker), *reason = first ? first + strlen(marker) : text;
-    size_t length = strcspn(reason, ";\n");
-    return FW_FAIL(code_of(result), "%s: %s (%.*s)", what, api->cudnnGetErrorString(result),
-                   length < LONGEST_REASON ? (int)length : LONGEST_REASON, length ? reason : "");
 }

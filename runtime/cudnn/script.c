@@ -3,8 +3,6 @@
 #include "base/dtype.h"
 #include "runtime/cudnn/api.h"
 
-#include <limits.h>
-
 typedef struct {
     const fw_library_call *call;
     const fw_cudnn_row *descriptor, *attribute; /* those that the next row may add to */
@@ -17,6 +15,9 @@ static bool is_position(int64_t position, size_t count) { return position >= 0 &
 static bool is_valid(const reader *r, const fw_cudnn_row *row) {
     switch (row->kind) {
     case FW_CUDNN_DESCRIPTOR:
+    case FW_CUDNN_AVOIDED_NOTES:
+    case FW_CUDNN_REQUIRED_NOTES:
+    case FW_CUDNN_CACHES_KERNELS:
     case FW_CUDNN_BIND_LITERAL: return true;
     case FW_CUDNN_ATTRIBUTE: return r->descriptor && row->type != CUDNN_TYPE_HANDLE && row->type != CUDNN_TYPE_VOID_PTR;
     case FW_CUDNN_ELEMENT:
@@ -28,9 +29,33 @@ static bool is_valid(const reader *r, const fw_cudnn_row *row) {
     case FW_CUDNN_BIND_REAL:
     case FW_CUDNN_BIND_INTEGER: return is_position(row->value, r->call->buffers.count) && fw_is_dtype(row->type);
     case FW_CUDNN_BIND_SIZE: return is_position(row->value, r->call->sizes.count) && fw_is_dtype(row->type);
-    case FW_CUDNN_AVOID_NOTE: return is_position(row->key, CHAR_BIT * sizeof(unsigned));
-    case FW_CUDNN_START_AT: return row->value >= 0;
+    case FW_CUDNN_HEURISTICS: return is_position(row->value, FW_CUDNN_ASK_ALL + 1);
+    case FW_CUDNN_MOST_WORKSPACE:
+    case FW_CUDNN_MOST_SHARED:
+    case FW_CUDNN_ENGINE: return row->value >= 0;
+    case FW_CUDNN_KNOB: return is_position(row->key, FW_CUDNN_KNOB_TYPES);
+    case FW_CUDNN_FAULTS: return !((uint64_t)row->value >> FW_CUDNN_FAULT_COUNT);
     default: return false;
+    }
+}
+
+static void take_choice(const fw_cudnn_row *row, fw_cudnn_choice *choice) {
+    switch (row->kind) {
+    case FW_CUDNN_HEURISTICS: choice->heuristics = (fw_cudnn_heuristics)row->value; break;
+    case FW_CUDNN_AVOIDED_NOTES: choice->avoided = (fw_cudnn_notes)row->value; break;
+    case FW_CUDNN_REQUIRED_NOTES: choice->required = (fw_cudnn_notes)row->value; break;
+    case FW_CUDNN_MOST_WORKSPACE: choice->most_workspace = row->value; break;
+    case FW_CUDNN_MOST_SHARED: choice->most_shared = row->value; break;
+    case FW_CUDNN_CACHES_KERNELS: choice->caches_kernels = row->value; break;
+    case FW_CUDNN_ENGINE:
+        choice->stored.engine = row->value;
+        if (row->type) choice->pinned.engine = row->value;
+        break;
+    case FW_CUDNN_KNOB:
+        fw_cudnn_set_knob(&choice->stored, row->key, row->value);
+        if (row->type) fw_cudnn_set_knob(&choice->pinned, row->key, row->value);
+        break;
+    default: break;
     }
 }
 
@@ -43,14 +68,13 @@ static void take_row(reader *r, const fw_cudnn_row *row, fw_cudnn_script *script
         r->descriptor = row;
         r->descriptor_count++;
         break;
-    case FW_CUDNN_AVOID_NOTE: script->avoided_notes |= 1U << row->key; break;
-    case FW_CUDNN_START_AT: script->first_configuration = (size_t)row->value; break;
-    default: break;
+    case FW_CUDNN_FAULTS: script->faults = (fw_cudnn_faults)row->value; break;
+    default: take_choice(row, &script->choice); break;
     }
 }
 
 fw_status fw_cudnn_read_script(const fw_library_call *call, fw_cudnn_script *script) {
-    *script = (fw_cudnn_script){.size_count = call->sizes.count};
+    *script = (fw_cudnn_script){.size_count = call->sizes.count, .choice = fw_cudnn_free_choice()};
     script->rows.items = call->code.data;
     script->rows.count = call->code.size / sizeof(fw_cudnn_row);
     reader r = {.call = call};

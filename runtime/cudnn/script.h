@@ -3,6 +3,8 @@
 #ifndef FW_RUNTIME_CUDNN_SCRIPT_H
 #define FW_RUNTIME_CUDNN_SCRIPT_H
 
+#include "runtime/cudnn/choice.h"
+#include "runtime/cudnn/faults.h"
 #include "runtime/plan.h"
 
 /* The numbers are stored in plan files: append only. */
@@ -19,10 +21,17 @@ typedef enum {
     FW_CUDNN_BIND_INTEGER, /* likewise, passed as i64 */
     FW_CUDNN_BIND_LITERAL, /* the bits `value` */
     FW_CUDNN_BIND_SIZE,    /* the call's size at position `value`, passed as the fw_dtype `type` */
-    /* Passes over engines with the numerical note `key`. */
-    FW_CUDNN_AVOID_NOTE,
-    /* Tries the configurations that are left from number `value` on, going round at the end. */
-    FW_CUDNN_START_AT,
+    /* Each of these gives `value` to a member of fw_cudnn_choice. */
+    FW_CUDNN_HEURISTICS,
+    FW_CUDNN_AVOIDED_NOTES,
+    FW_CUDNN_REQUIRED_NOTES,
+    FW_CUDNN_MOST_WORKSPACE,
+    FW_CUDNN_MOST_SHARED,
+    FW_CUDNN_CACHES_KERNELS,
+    FW_CUDNN_ENGINE, /* of the stored configuration, and of the pinned one too if `type` is 1 */
+    FW_CUDNN_KNOB,   /* likewise, for the knob of type `key` */
+    /* The call is exposed to the set of known faults `value`. */
+    FW_CUDNN_FAULTS,
 } fw_cudnn_row_kind;
 
 /* Stored as it lies in memory. */
@@ -43,8 +52,8 @@ static inline bool fw_cudnn_binds(const fw_cudnn_row *row) {
 typedef struct {
     FW_VEC(const fw_cudnn_row) rows;
     size_t size_count;
-    unsigned avoided_notes; /* a bit for each */
-    size_t first_configuration;
+    fw_cudnn_choice choice;
+    fw_cudnn_faults faults;
 } fw_cudnn_script;
 
 /* Checks every row against the call, whose code the script points into. */

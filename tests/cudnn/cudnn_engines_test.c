@@ -3,44 +3,31 @@
  * kernel as well, which takes minutes. */
 #include "base/file.h"
 #include "runtime/cudnn/build.h"
+#include "runtime/cudnn/properties.h"
 #include "runtime/loaded_plan.h"
 #include "tests/cudnn/cases.h"
+#include "tests/cudnn/described.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
-static bool open_stub_driver(void) {
-    const char *const roots[] = {getenv("CUDA_HOME"), "/usr/local/cuda"};
-    for (size_t i = 0; i < FW_COUNT(roots); i++)
-        if (roots[i] && dlopen(fw_format(test_arena(), "%s/lib64/stubs/libcuda.so", roots[i]), RTLD_NOW)) return true;
-    return false;
-}
-
 /* False if the test is skipped. */
 static bool describe_h100(fw_cudnn_builder *builder) {
-    bool has_driver = dlopen("libcuda.so.1", RTLD_NOW);
-    const fw_cudnn_library *library = !has_driver && open_stub_driver() ? cudnn_open_real() : NULL;
-    if (!library) {
-        test_skip(has_driver ? "a real driver is installed" : "cuDNN or the toolkit's driver stub is missing");
-        return false;
-    }
+    const fw_cudnn_library *library = cudnn_open_without_driver();
+    if (!library) return false;
     fw_bytes json;
-    ASSERT_OK(fw_read_file(test_arena(), "tests/cudnn/h100.json", 1 << 16, &json));
-    *builder = (fw_cudnn_builder){test_arena(), library->api};
-    ASSERT_OK(fw_cudnn_create(builder, CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR, &builder->device_properties));
-    ASSERT_OK(FW_CUDNN_CALL(builder->api, cudnnBackendSetAttribute, builder->device_properties,
-                            CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR, (int64_t)json.size, json.data));
-    ASSERT_OK(FW_CUDNN_CALL(builder->api, cudnnBackendFinalize, builder->device_properties));
+    ASSERT_OK(fw_read_file(test_arena(), CUDNN_H100, 1 << 16, &json));
+    ASSERT_OK(fw_cudnn_builder_for(test_arena(), library->api, json, builder));
     return true;
 }
 
 /* A kernel that compiles then fails to load into the stub. */
-static fw_status compile_one(const fw_cudnn_builder *builder, fw_cudnn_descriptors configurations) {
+static fw_status compile_one(const fw_cudnn_builder *builder, fw_cudnn_offers offers) {
     fw_status status = FW_OK;
-    FW_EACH (configuration, configurations) {
+    FW_EACH (offer, offers) {
+        if (offer->exclusion) continue;
         fw_status_free(status);
-        status = fw_cudnn_try_configuration(builder, *configuration, &(fw_cudnn_plan){0});
+        status = fw_cudnn_make_plan(builder, offer->descriptor, NULL, &(fw_cudnn_plan){0});
         if (status && !strstr(fw_status_message(status), "cuLibraryLoad")) continue;
         fw_status_free(status);
         return FW_OK;
@@ -55,10 +42,12 @@ static fw_status check_step(const fw_cudnn_builder *builder, const fw_sizes *siz
     for (size_t i = 0; i < step->call.sizes.count; i++)
         call_sizes[i] = fw_size_evaluate(sizes, step->call.sizes.items[i], values);
     fw_cudnn_script script;
-    fw_cudnn_descriptors configurations;
+    cudnnBackendDescriptor_t graph = NULL;
+    fw_cudnn_offers offers;
     FW_TRY(fw_cudnn_read_script(&step->call, &script));
-    FW_TRY(fw_cudnn_find_configurations(builder, &script, call_sizes, &configurations));
-    return compiles || getenv("FW_TEST_CUDNN_COMPILE") ? compile_one(builder, configurations) : FW_OK;
+    FW_TRY(fw_cudnn_replay(builder, &script, call_sizes, FW_CUDNN_FIXED_SHAPES, &graph));
+    FW_TRY(fw_cudnn_find_offers(builder, graph, &script.choice, &offers));
+    return compiles || getenv("FW_TEST_CUDNN_COMPILE") ? compile_one(builder, offers) : FW_OK;
 }
 
 static int count_failures(const fw_cudnn_builder *builder, const char *graph, const char *sizes, bool compiles) {

@@ -1,7 +1,9 @@
 /* The cudnn backend's results, on a GPU. */
 #include "tests/cudnn/cases.h"
+#include "tests/support/json.h"
 
 #include <math.h>
+#include <string.h>
 
 /* NULL if the test is skipped. */
 static fw_device *gpu_with_cudnn(void) {
@@ -39,9 +41,21 @@ START_TEST(every_configuration_agrees_with_the_reference) {
     fw_device *gpu = gpu_with_cudnn();
     if (!gpu) return;
     int failures = 0;
-    for (int i = 1; i < 8; i++) {
-        const char *knobs = fw_format(test_arena(), "configuration=%d", i);
-        failures += cudnn_report(verify(gpu, cudnn_op_graph("add(a, b)", true), knobs), knobs);
+    const char *graph = cudnn_op_graph("add(a, b)", true);
+    fw_compile_options options = {sizeof options, "cudnn", .device = gpu};
+    char *text = NULL;
+    ASSERT_OK(fw_explain(test_graph(graph), &options, FW_AS_JSON, &text));
+    json_t *report = test_json(text);
+    fw_free(text);
+    size_t count = count_at(report, "kernels.0.candidates");
+    ck_assert_uint_gt(count, 0);
+    for (size_t i = 0; i < count; i++) {
+        const char *knobs = text_at(report, fw_format(test_arena(), "kernels.0.candidates.%zu", i));
+        fw_status status = verify(gpu, graph, knobs);
+        if (status && strstr(fw_status_message(status), "does not build")) /* which an unpinned call walks past */
+            fw_status_free(status);
+        else
+            failures += cudnn_report(status, knobs);
     }
     ck_assert_int_eq(failures, 0);
 }

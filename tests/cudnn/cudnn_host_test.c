@@ -2,9 +2,8 @@
 #include "runtime/cudnn/executor.h"
 #include "runtime/cudnn/script.h"
 #include "tests/cudnn/cases.h"
-#include "tests/cudnn/fake/fake.h"
+#include "tests/cudnn/fake_gpu.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <stdalign.h>
 #include <stdlib.h>
@@ -13,18 +12,6 @@
 enum { THREADS = 4, RUNS = 200, MOST_ELEMENTS = 99 };
 
 static const char *const increment = "size N in 1..99\n graph f(x: f32[N]) { y = add(x, 1)\n return y }";
-
-/* Host memory, in the guise of an sm_90. */
-static fw_device *fake_gpu(void) {
-    setenv("FUSEWRIGHT_CUDNN", FW_FAKE_CUDNN, true);
-    fw_device *device = test_device("cpu");
-    device->kind = FW_DEVICE_CUDA;
-    device->architecture = 90;
-    ASSERT_OK(fw_target_for_card(device->architecture, &device->target));
-    return device;
-}
-
-static fake_cudnn_state *fake_state(void) { return dlsym(dlopen(FW_FAKE_CUDNN, RTLD_NOW), "fake_cudnn"); }
 
 static void assert_agrees(const char *graph, const char *sizes, uint64_t flags) {
     fw_verify_options options = {sizeof options, test_sizes(sizes), .flags = flags};
@@ -55,8 +42,8 @@ START_TEST(fp8_results_are_clamped) {
 }
 END_TEST
 
-static fw_program *load(const char *graph, const char *knobs) {
-    fw_compile_options options = {.backend = "cudnn", .target = "sm_90", .knobs = knobs};
+static fw_program *load(const char *graph) {
+    fw_compile_options options = {.backend = "cudnn", .target = "sm_90"};
     fw_program *program = NULL;
     ASSERT_OK(fw_program_load(test_plan(test_graph(graph), options), fake_gpu(), &program));
     return program;
@@ -68,20 +55,8 @@ static size_t workspace_at(const fw_program *program, int64_t count) {
     return bytes;
 }
 
-START_TEST(the_first_admitted_configuration_that_builds_is_taken) {
-    static const size_t taken[] = {2, 2, 3, 2};
-    fw_program *program = load(increment, fw_format(test_arena(), "configuration=%d", _i));
-    ck_assert_uint_eq(workspace_at(program, 1), taken[_i]);
-    fake_state()->builds_nothing = true;
-    ASSERT_FAILS(fw_workspace_size(program, test_sizes("N=2"), &(size_t){0}), FW_DEVICE_ERROR,
-                 "add_0: none of cuDNN's 3 configurations builds: cudnnBackendFinalize: FAKE_FAILURE (the first)");
-    fw_program_free(program);
-    ck_assert(fake_state()->descriptors == 0 && fake_state()->handles == 0);
-}
-END_TEST
-
 START_TEST(the_cache_is_bounded_and_keeps_what_is_used) {
-    fw_program *program = load(increment, NULL);
+    fw_program *program = load(increment);
     for (int64_t count = 1; count <= MOST_ELEMENTS; count++) {
         workspace_at(program, count);
         workspace_at(program, 1);
@@ -96,7 +71,7 @@ END_TEST
 
 /* Returns the program if every run was right. */
 static void *run_often(void *program) {
-    alignas(256) float x[MOST_ELEMENTS] = {0}, y[MOST_ELEMENTS], workspace[256];
+    alignas(256) float x[MOST_ELEMENTS] = {0}, y[MOST_ELEMENTS], workspace[1024];
     for (int run = 0; run < RUNS; run++) {
         fw_size_value count = {"N", 1 + run % MOST_ELEMENTS};
         fw_binding bindings[] = {{.name = "x", .data = x}, {.name = "y", .data = y}};
@@ -109,7 +84,7 @@ static void *run_often(void *program) {
 
 START_TEST(threads_share_a_program_but_no_handle) {
     fw_program *program =
-        load("size N in 1..99\n graph f(x: f32[N]) { h: f16 = cast(x)\n y: f32 = add(h, 1)\n return y }", NULL);
+        load("size N in 1..99\n graph f(x: f32[N]) { h: f16 = cast(x)\n y: f32 = add(h, 1)\n return y }");
     ck_assert_int_eq(fake_state()->handles, 1);
     pthread_t threads[THREADS];
     for (int i = 0; i < THREADS; i++) ck_assert_int_eq(pthread_create(&threads[i], NULL, run_often, program), 0);
@@ -130,7 +105,8 @@ START_TEST(a_damaged_script_is_refused) {
     call.code.data = rows;
     fw_cudnn_script script;
     for (size_t i = 0; i < count; i++) {
-        bool refers = rows[i].kind == FW_CUDNN_SIZE_ELEMENT || rows[i].kind == FW_CUDNN_BIND_BUFFER;
+        bool refers = rows[i].kind == FW_CUDNN_SIZE_ELEMENT || rows[i].kind == FW_CUDNN_BIND_BUFFER ||
+                      rows[i].kind == FW_CUDNN_HEURISTICS;
         if (!refers) continue;
         rows[i].value += 100;
         ASSERT_FAILS(fw_cudnn_read_script(&call, &script), FW_INVALID, "of the cuDNN call is not valid");
@@ -166,7 +142,6 @@ TEST_SUITE(cudnn_host, tests) {
     tcase_add_loop_test(tests, a_case_agrees_with_the_reference, 0, cudnn_case_count);
     tcase_add_test(tests, ops_that_take_several_modes_agree_at_the_edges);
     tcase_add_test(tests, fp8_results_are_clamped);
-    tcase_add_loop_test(tests, the_first_admitted_configuration_that_builds_is_taken, 0, 4);
     tcase_add_test(tests, the_cache_is_bounded_and_keeps_what_is_used);
     tcase_add_test(tests, threads_share_a_program_but_no_handle);
     tcase_add_test(tests, a_damaged_script_is_refused);

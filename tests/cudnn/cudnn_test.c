@@ -22,7 +22,7 @@ START_TEST(graphs_are_cut_into_calls_and_nothing_else) {
     const fw_variant *variant = variant_of(plan);
     ck_assert_msg(variant->steps.count == cudnn_cases[_i].calls, "%s has %zu calls", fw_plan_name(plan),
                   variant->steps.count);
-    ck_assert(fw_plan_contents(plan)->modules.count == 0 && fw_plan_is_repeatable(plan));
+    ck_assert(fw_plan_contents(plan)->modules.count == 0);
     FW_EACH (step, variant->steps) {
         fw_cudnn_script script;
         ck_assert_int_eq(step->kind, FW_STEP_CALL);
@@ -144,15 +144,6 @@ START_TEST(a_long_chain_is_cut) {
 }
 END_TEST
 
-START_TEST(a_knob_pins_the_configuration) {
-    fw_compile_options options = {.backend = "cudnn", .target = "sm_90", .knobs = "configuration=2"};
-    fw_cudnn_script script;
-    ASSERT_OK(fw_cudnn_read_script(
-        &variant_of(test_plan(test_graph(case_named("plain")), options))->steps.items[0].call, &script));
-    ck_assert_uint_eq(script.first_configuration, 2);
-}
-END_TEST
-
 TEST_SUITE(cudnn, tests) {
     tcase_add_loop_test(tests, graphs_are_cut_into_calls_and_nothing_else, 0, cudnn_case_count);
     tcase_add_test(tests, the_listing_is_as_expected);
@@ -162,5 +153,4 @@ TEST_SUITE(cudnn, tests) {
     tcase_add_test(tests, doubtful_numerics_are_noted_and_strict_avoids_them);
     tcase_add_test(tests, a_rounding_that_a_comparison_sees_goes_through_memory);
     tcase_add_test(tests, a_long_chain_is_cut);
-    tcase_add_test(tests, a_knob_pins_the_configuration);
 }

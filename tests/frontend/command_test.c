@@ -129,6 +129,8 @@ static const struct {
     {1, "compile f.fwg --target sm_90 --backend cudnn --emit ptx", "only the ptx backend"},
     {3, "compile sort.fwg --target sm_90 --backend cudnn -o out.st",
      "the cudnn backend refuses the graph: sort.fwg:3:"},
+    {1, "compile f.fwg --device-properties absent.json -o out.st", "absent.json"},
+    {1, "doctor --describe emulator", "only a real GPU can be described"},
     {3, "explain sort.fwg --backend cudnn", "top_k"},
     {3, "compile f.fwg --target sm_75 -o out.st", "sm_80 or newer"},
 };
