@@ -292,9 +292,13 @@ static void transfer_call(coder *c, const fw_variant *variant, fw_library_call *
     transfer_dims(c, call->sizes.items, call->sizes.count);
 }
 
+/* A plan is one backend's work: the PTX backend's has kernels, and any other's has calls of that backend's library. */
+static bool has_kernels(const fw_plan_data *plan) { return !strcmp(plan->backend, "ptx"); }
+
 static void transfer_step(coder *c, const fw_variant *variant, fw_step *step) {
     TRANSFER(c, step->kind, FW_STEP_LAUNCH, FW_STEP_CALL);
     require(c, variant->target || step->kind == FW_STEP_CALL, "a step for a GPU has no target");
+    require(c, step->kind != (has_kernels(c->plan) ? FW_STEP_CALL : FW_STEP_LAUNCH), "it mixes two backends");
     transfer_string(c, &step->name);
     transfer_dim(c, &step->guard);
     transfer_dim(c, &step->flops);
@@ -332,6 +336,7 @@ static void transfer_plan(coder *c, fw_plan_data *plan) {
     TRANSFER_LENGTH(c, plan->constants, INT_MAX);
     FW_EACH (constant, plan->constants) transfer_bytes(c, constant);
     TRANSFER_LENGTH(c, plan->modules, INT_MAX);
+    require(c, has_kernels(plan) || !plan->modules.count, "it mixes two backends");
     FW_EACH (module, plan->modules) {
         transfer_string(c, &module->ptx);
         transfer_bytes(c, &module->cubin);

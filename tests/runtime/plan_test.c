@@ -23,15 +23,26 @@ static const fw_tensor_map images = {FW_F16,
 static fw_plan_data *full_plan(void) {
     fw_plan_data *data = sample_plan();
     fw_sizes *sizes = data->sizes;
-    fw_dim m = sample_rows(data), n = fw_size_declare(sizes, "N", 8, 64, 8);
+    fw_dim m = sample_rows(data);
     fw_argument map = {FW_ARGUMENT_TENSOR_MAP, .map = {FW_F32, 2, {8, m}, {0, 32}, {8, 4}, 32, 128}};
     FW_PUSH(test_arena(), sample_step(data, SAMPLE_LAUNCH)->launch.arguments,
             (fw_argument){FW_ARGUMENT_TENSOR_MAP, .map = images});
     FW_PUSH(test_arena(), sample_step(data, SAMPLE_LAUNCH)->launch.arguments, map);
+    fw_size_declare(sizes, "N", 8, 64, 8);
+    return data;
+}
+
+/* The sample with a library call in place of its kernel. */
+static fw_plan_data *library_plan(void) {
+    fw_plan_data *data = sample_plan();
+    fw_sizes *sizes = data->sizes;
+    fw_dim m = sample_rows(data), n = fw_size_declare(sizes, "N", 8, 64, 8);
     fw_step call = {FW_STEP_CALL, "call", fw_size_at_least(sizes, m, n), .call.code = {"12345678", 8}};
     FW_PUSH(test_arena(), call.call.buffers, (fw_buffer){FW_BUFFER_TENSOR, SAMPLE_Y, n});
     FW_PUSH(test_arena(), call.call.sizes, fw_size_min(sizes, fw_size_mod(sizes, m, n), fw_size_max(sizes, m, 20)));
-    FW_PUSH(test_arena(), data->variants.items[0].steps, call);
+    *sample_step(data, SAMPLE_LAUNCH) = call;
+    data->backend = "cudnn";
+    data->modules.count = 0;
     return data;
 }
 
@@ -59,13 +70,15 @@ static fw_bytes reseal(char *bytes, uint64_t size) {
 }
 
 START_TEST(decoding_and_encoding_again_gives_the_same_bytes) {
-    fw_plan_data *data = full_plan();
+    fw_plan_data *data = _i ? library_plan() : full_plan();
     const fw_plan_data *decoded = fw_plan_contents(sample_load(data));
     assert_same_bytes(fw_plan_encode(test_arena(), data), fw_plan_encode(test_arena(), decoded));
 
     const fw_step *steps = decoded->variants.items[0].steps.items;
-    ck_assert_int_eq(fw_size_evaluate(decoded->sizes, steps[2].call.sizes.items[0], (int64_t[]){100, 24}), 4);
-    ck_assert_int_eq(FW_LAST(steps[1].launch.arguments).map.l2_promotion_bytes, 128);
+    if (_i)
+        ck_assert_int_eq(fw_size_evaluate(decoded->sizes, steps[1].call.sizes.items[0], (int64_t[]){100, 24}), 4);
+    else
+        ck_assert_int_eq(FW_LAST(steps[1].launch.arguments).map.l2_promotion_bytes, 128);
     ck_assert_uint_eq(steps[0].fill.pattern, 0x3f800000);
 }
 END_TEST
@@ -93,7 +106,7 @@ START_TEST(the_header_catches_damage) {
 END_TEST
 
 START_TEST(damage_under_a_good_checksum_is_refused_or_harmless) {
-    fw_bytes good = fw_plan_encode(test_arena(), full_plan());
+    fw_bytes good = fw_plan_encode(test_arena(), _i ? library_plan() : full_plan());
     char *bytes = FW_COPY(test_arena(), char, good.data, good.size);
     for (size_t size = HEADER_SIZE; size < good.size; size += 4)
         ASSERT_FAILS(try_bytes(reseal(bytes, size)), FW_INVALID, "the plan is not valid");
@@ -130,6 +143,19 @@ START_TEST(contradictions_are_refused) {
     fw_launch *launch = &sample_step(data, SAMPLE_LAUNCH)->launch;
     for (int i = 0; i < 31; i++) FW_PUSH(test_arena(), launch->arguments, FW_LAST(launch->arguments));
     ASSERT_FAILS(try_data(data), FW_INVALID, "arguments are too large");
+}
+END_TEST
+
+START_TEST(work_of_two_backends_is_refused) {
+    fw_plan_data *kernels = sample_plan(), *calls = library_plan();
+    fw_variant *of_kernels = &kernels->variants.items[0];
+    switch (_i) {
+    case 0: FW_PUSH(test_arena(), of_kernels->steps, (fw_step){FW_STEP_CALL, "call", 1}); break;
+    case 1: kernels->backend = "cudnn"; break;
+    case 2: calls->backend = "ptx"; break;
+    default: FW_PUSH(test_arena(), calls->modules, kernels->modules.items[0]); break;
+    }
+    ASSERT_FAILS(try_data(_i < 2 ? kernels : calls), FW_INVALID, "it mixes two backends");
 }
 END_TEST
 
@@ -233,11 +259,12 @@ START_TEST(sizes_are_read_off_dims) {
 END_TEST
 
 TEST_SUITE(plan, tests) {
-    tcase_add_test(tests, decoding_and_encoding_again_gives_the_same_bytes);
+    tcase_add_loop_test(tests, decoding_and_encoding_again_gives_the_same_bytes, 0, 2);
     tcase_add_test(tests, unused_expressions_leave_no_trace);
     tcase_add_test(tests, the_header_catches_damage);
-    tcase_add_test(tests, damage_under_a_good_checksum_is_refused_or_harmless);
+    tcase_add_loop_test(tests, damage_under_a_good_checksum_is_refused_or_harmless, 0, 2);
     tcase_add_test(tests, contradictions_are_refused);
+    tcase_add_loop_test(tests, work_of_two_backends_is_refused, 0, 4);
     tcase_add_test(tests, a_map_is_held_to_the_drivers_limits);
     tcase_add_test(tests, a_plan_survives_a_file);
     tcase_add_test(tests, a_plan_describes_itself);
