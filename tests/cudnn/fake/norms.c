@@ -13,29 +13,42 @@ typedef struct {
     const int64_t *group, *weight; /* for each element, the index of its statistic and of its scale */
 } norm;
 
-static bool is_normalized(int64_t mode, const tensor *scale, int axis) {
-    switch (mode) {
-    case CUDNN_LAYER_NORM:
-    case CUDNN_RMS_NORM: return scale->shape.dims[axis] != 1;
-    case CUDNN_ADA_LAYER_NORM: return axis > 0 && scale->shape.dims[axis] != 1;
-    case CUDNN_INSTANCE_NORM: return axis > 1;
-    case CUDNN_BATCH_NORM: return axis != 1;
-    default: REFUSE("no engine takes norm mode %d", (int)mode);
-    }
+/* A layer norm's axes are those of its scale or, failing that, those that its statistics lack. With neither, cuDNN does
+ * not say which it takes, so only a matrix is accepted. */
+static bool is_normalized(const norm *n, const tensor *inverse, int axis) {
+    if (n->mode == CUDNN_INSTANCE_NORM) return axis > 1;
+    if (n->mode == CUDNN_BATCH_NORM) return axis != 1;
+    REQUIRE(n->mode != CUDNN_GROUP_NORM, "no engine takes a group norm");
+    if (n->mode == CUDNN_ADA_LAYER_NORM && axis == 0) return false;
+    if (n->scale) return n->scale->shape.dims[axis] != 1;
+    if (inverse) return inverse->shape.dims[axis] == 1;
+    const int64_t *dims = n->x->shape.dims;
+    REQUIRE(axis == 0 || dims[axis] == 1 || dims[0] * dims[axis] == n->count,
+            "nothing says over which axes tensor %lld is normalized", n->x->uid);
+    return axis > 0;
 }
 
-static norm read_norm(const operation *op, fw_arena *scratch, int64_t mode, const tensor *x, const tensor *scale) {
-    REQUIRE(broadcasts_to(&scale->shape, &x->shape), "scale %lld does not broadcast to tensor %lld", scale->uid,
-            x->uid);
-    shape channels = channels_of(&x->shape);
-    if (mode == CUDNN_INSTANCE_NORM || mode == CUDNN_BATCH_NORM) require_shape(op, scale, &channels);
+static norm read_norm(const operation *op, fw_arena *scratch, int64_t mode, const tensor *x, const tensor *scale,
+                      const tensor *inverse) {
     norm n = {mode, x, scale, x->shape, element_count(&x->shape)};
     for (int axis = 0; axis < x->shape.rank; axis++)
-        if (is_normalized(mode, scale, axis)) n.statistics.dims[axis] = 1;
+        if (is_normalized(&n, inverse, axis)) n.statistics.dims[axis] = 1;
     n.population = (double)n.count / (double)element_count(&n.statistics);
     n.group = covering_indices(scratch, &n.statistics, &x->shape);
+    if (!scale) return n;
+    require_broadcast(op, scale, &x->shape);
+    shape channels = channels_of(&x->shape);
+    if (mode == CUDNN_INSTANCE_NORM || mode == CUDNN_BATCH_NORM) require_shape(op, scale, &channels);
     n.weight = covering_indices(scratch, &scale->shape, &x->shape);
     return n;
+}
+
+static double scale_at(const norm *n, int64_t index) { return n->scale ? n->scale->values[n->weight[index]] : 1; }
+
+static void require_like_scale(const operation *op, const norm *n, const tensor *t) {
+    if (!t) return;
+    REQUIRE(n->scale, "tensor %lld needs the norm to have a scale", t->uid);
+    require_shape(op, t, &n->scale->shape);
 }
 
 static double *new_statistic(fw_arena *scratch, const norm *n) {
@@ -51,8 +64,8 @@ static void check_statistics(const operation *op, const norm *n, const tensor *m
 
 static norm read_forward_norm(const operation *op, fw_arena *scratch) {
     norm n = read_norm(op, scratch, SETTING(op, NORM_FWD_MODE)->integer, TENSOR(op, NORM_FWD_XDESC),
-                       TENSOR(op, NORM_FWD_SCALE_DESC));
-    require_shape(op, TENSOR(op, NORM_FWD_BIAS_DESC), &n.scale->shape);
+                       TENSOR(op, NORM_FWD_SCALE_DESC), TENSOR(op, NORM_FWD_INV_VARIANCE_DESC));
+    require_like_scale(op, &n, TENSOR(op, NORM_FWD_BIAS_DESC));
     require_shape(op, TENSOR(op, NORM_FWD_YDESC), &n.x->shape);
     return n;
 }
@@ -61,7 +74,7 @@ static void normalize(const operation *op, const norm *n, const double *mean, co
     const tensor *bias = TENSOR(op, NORM_FWD_BIAS_DESC), *y = TENSOR(op, NORM_FWD_YDESC);
     for (int64_t i = 0; i < n->count; i++) {
         double standard = (n->x->values[i] - mean[n->group[i]]) * inverse[n->group[i]];
-        y->values[i] = standard * n->scale->values[n->weight[i]] + (bias ? bias->values[n->weight[i]] : 0);
+        y->values[i] = standard * scale_at(n, i) + (bias ? bias->values[n->weight[i]] : 0);
     }
 }
 
@@ -72,7 +85,7 @@ typedef struct {
 /* An RMS norm takes its mean to be 0. */
 static moments measure(const operation *op, fw_arena *scratch, const norm *n) {
     const tensor *epsilon = TENSOR(op, NORM_FWD_EPSILON_DESC);
-    REQUIRE(epsilon && epsilon->shape.rank == n->x->shape.rank, "a norm needs an epsilon of its input's rank");
+    REQUIRE(epsilon && epsilon->is_by_value, "a norm needs an epsilon that is passed by value");
     moments m = {new_statistic(scratch, n), new_statistic(scratch, n), new_statistic(scratch, n)};
     int64_t groups = element_count(&n->statistics);
     for (int64_t i = 0; i < n->count && n->mode != CUDNN_RMS_NORM; i++) m.mean[n->group[i]] += n->x->values[i];
@@ -121,20 +134,21 @@ static void infer(const operation *op, fw_arena *scratch) {
 /* With z the standardized x and g = dy * scale: dx = inverse * (g - mean(g) - z * mean(g * z)). */
 static void differentiate(const operation *op, fw_arena *scratch) {
     norm n = read_norm(op, scratch, SETTING(op, NORM_BWD_MODE)->integer, TENSOR(op, NORM_BWD_XDESC),
-                       TENSOR(op, NORM_BWD_SCALE_DESC));
+                       TENSOR(op, NORM_BWD_SCALE_DESC), TENSOR(op, NORM_BWD_INV_VARIANCE_DESC));
     const tensor *mean = TENSOR(op, NORM_BWD_MEAN_DESC), *inverse = TENSOR(op, NORM_BWD_INV_VARIANCE_DESC);
     const tensor *dy = TENSOR(op, NORM_BWD_DYDESC), *dx = TENSOR(op, NORM_BWD_DXDESC);
     const tensor *dscale = TENSOR(op, NORM_BWD_DSCALE_DESC), *dbias = TENSOR(op, NORM_BWD_DBIAS_DESC);
     check_statistics(op, &n, mean, inverse);
     require_shape(op, dy, &n.x->shape);
     require_shape(op, dx, &n.x->shape);
-    require_shape(op, dscale, &n.scale->shape);
-    require_shape(op, dbias, &n.scale->shape);
+    REQUIRE(dscale || !n.scale, "the gradient of a norm's scale must be asked for");
+    require_like_scale(op, &n, dscale);
+    require_like_scale(op, &n, dbias);
     double *z = FW_NEW(scratch, double, n.count), *g = FW_NEW(scratch, double, n.count);
     double *mean_g = new_statistic(scratch, &n), *mean_gz = new_statistic(scratch, &n);
     for (int64_t i = 0; i < n.count; i++) {
         z[i] = (n.x->values[i] - (mean ? mean->values[n.group[i]] : 0)) * inverse->values[n.group[i]];
-        g[i] = dy->values[i] * n.scale->values[n.weight[i]];
+        g[i] = dy->values[i] * scale_at(&n, i);
         if (mean) mean_g[n.group[i]] += g[i] / n.population;
         mean_gz[n.group[i]] += g[i] * z[i] / n.population;
         if (dscale) dscale->values[n.weight[i]] += dy->values[i] * z[i];
@@ -150,7 +164,7 @@ const operation_kind norm_training_kind = {
                    FIELD(OPERATION_NORM_FWD_MODE, NORM_MODE, REQUIRED),
                    FIELD(OPERATION_NORM_FWD_PHASE, NORM_FWD_PHASE, REQUIRED),
                    INPUT(NORM_FWD_XDESC, REQUIRED),
-                   INPUT(NORM_FWD_SCALE_DESC, REQUIRED),
+                   INPUT(NORM_FWD_SCALE_DESC, OPTIONAL),
                    INPUT(NORM_FWD_BIAS_DESC, OPTIONAL),
                    INPUT(NORM_FWD_EPSILON_DESC, REQUIRED),
                    INPUT(NORM_FWD_EXP_AVG_FACTOR_DESC, OPTIONAL),
@@ -172,7 +186,7 @@ const operation_kind norm_inference_kind = {
                    FIELD(OPERATION_NORM_FWD_MODE, NORM_MODE, REQUIRED),
                    FIELD(OPERATION_NORM_FWD_PHASE, NORM_FWD_PHASE, REQUIRED),
                    INPUT(NORM_FWD_XDESC, REQUIRED),
-                   INPUT(NORM_FWD_SCALE_DESC, REQUIRED),
+                   INPUT(NORM_FWD_SCALE_DESC, OPTIONAL),
                    INPUT(NORM_FWD_BIAS_DESC, OPTIONAL),
                    INPUT(NORM_FWD_EPSILON_DESC, OPTIONAL),
                    INPUT(NORM_FWD_MEAN_DESC, OPTIONAL),
@@ -189,7 +203,7 @@ const operation_kind norm_gradient_kind = {
                    FIELD(OPERATION_NORM_BWD_MODE, NORM_MODE, REQUIRED),
                    INPUT(NORM_BWD_XDESC, REQUIRED),
                    INPUT(NORM_BWD_DYDESC, REQUIRED),
-                   INPUT(NORM_BWD_SCALE_DESC, REQUIRED),
+                   INPUT(NORM_BWD_SCALE_DESC, OPTIONAL),
                    INPUT(NORM_BWD_MEAN_DESC, OPTIONAL),
                    INPUT(NORM_BWD_INV_VARIANCE_DESC, REQUIRED),
                    INPUT(NORM_BWD_EPSILON_DESC, OPTIONAL),

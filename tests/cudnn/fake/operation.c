@@ -14,9 +14,16 @@ static const char *dims_text(fw_arena *arena, const shape *s) {
     return text;
 }
 
-void require_shape(const operation *op, const tensor *t, const shape *expected) {
-    if (!t || same_shape(&t->shape, expected)) return;
+_Noreturn static void refuse_dims(const operation *op, const tensor *t, const char *relation, const shape *other) {
     fw_arena *arena = fw_arena_new(NULL);
-    REFUSE("%s: tensor %lld is [%s] in place of [%s]", op->kind->schema.text, t->uid, dims_text(arena, &t->shape),
-           dims_text(arena, expected));
+    REFUSE("%s: tensor %lld is [%s], but must %s [%s]", op->kind->schema.text, t->uid, dims_text(arena, &t->shape),
+           relation, dims_text(arena, other));
+}
+
+void require_shape(const operation *op, const tensor *t, const shape *expected) {
+    if (t && !same_shape(&t->shape, expected)) refuse_dims(op, t, "be", expected);
+}
+
+void require_broadcast(const operation *op, const tensor *t, const shape *whole) {
+    if (!broadcasts_to(&t->shape, whole)) refuse_dims(op, t, "broadcast to", whole);
 }

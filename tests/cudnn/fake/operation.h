@@ -33,6 +33,7 @@ tensor *find_tensor(const operation *op, cudnnBackendAttributeName_t name);
 
 /* Passes a tensor that is NULL. */
 void require_shape(const operation *op, const tensor *t, const shape *expected);
+void require_broadcast(const operation *op, const tensor *t, const shape *whole);
 
 extern const operation_kind pointwise_kind, matmul_kind, grouped_matmul_kind, convolution_kind,
     convolution_data_gradient_kind, convolution_filter_gradient_kind, reduction_kind, resample_kind, norm_training_kind,

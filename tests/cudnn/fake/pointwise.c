@@ -27,10 +27,8 @@ static ports ports_of(const operation *op) {
     for (int i = 0; i < MOST_ATTRIBUTES; i++) given += op->tensors[i] != NULL;
     REQUIRE(p.result && given == p.count + 1, "pointwise mode %d takes %d operands and a result", mode, p.count);
     for (int i = 0; i < p.count; i++) {
-        const tensor *t = p.operands[i];
-        REQUIRE(t, "pointwise mode %d lacks operand %d", mode, i);
-        REQUIRE(broadcasts_to(&t->shape, &p.result->shape), "tensor %lld does not broadcast to tensor %lld", t->uid,
-                p.result->uid);
+        REQUIRE(p.operands[i], "pointwise mode %d lacks operand %d", mode, i);
+        require_broadcast(op, p.operands[i], &p.result->shape);
     }
     return p;
 }
@@ -96,8 +94,8 @@ const operation_kind pointwise_kind = {
     .schema = {SCHEMA_OF(OPERATION_POINTWISE),
                {
                    NESTED(OPERATION_POINTWISE_PW_DESCRIPTOR, pointwise_function_schema, REQUIRED),
-                   FIELD(OPERATION_POINTWISE_ALPHA1, FLOAT, OPTIONAL),
-                   FIELD(OPERATION_POINTWISE_ALPHA2, FLOAT, OPTIONAL),
+                   FIELD(OPERATION_POINTWISE_ALPHA1, DOUBLE, OR_FLOAT),
+                   FIELD(OPERATION_POINTWISE_ALPHA2, DOUBLE, OR_FLOAT),
                    INPUT(POINTWISE_XDESC, REQUIRED),
                    INPUT(POINTWISE_BDESC, OPTIONAL),
                    INPUT(POINTWISE_TDESC, OPTIONAL),

@@ -78,7 +78,7 @@ static const schema matmul_schema = {
     SCHEMA_OF(MATMUL),
     {
         FIELD(MATMUL_COMP_TYPE, DATA_TYPE, REQUIRED),
-        FIELD(MATMUL_PADDING_VALUE, DOUBLE, OPTIONAL),
+        FIELD(MATMUL_PADDING_VALUE, DOUBLE, OR_FLOAT),
     },
 };
 

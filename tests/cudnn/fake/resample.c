@@ -125,8 +125,8 @@ const operation_kind resample_kind = {
     .schema = {SCHEMA_OF(OPERATION_RESAMPLE_FWD),
                {
                    NESTED(OPERATION_RESAMPLE_FWD_DESC, resample_schema, REQUIRED),
-                   FIELD(OPERATION_RESAMPLE_FWD_ALPHA, DOUBLE, ALPHA),
-                   FIELD(OPERATION_RESAMPLE_FWD_BETA, DOUBLE, BETA),
+                   FIELD(OPERATION_RESAMPLE_FWD_ALPHA, DOUBLE, OR_FLOAT | ALPHA),
+                   FIELD(OPERATION_RESAMPLE_FWD_BETA, DOUBLE, OR_FLOAT | BETA),
                    INPUT(RESAMPLE_FWD_XDESC, REQUIRED),
                    OUTPUT(RESAMPLE_FWD_YDESC, REQUIRED),
                }},

@@ -11,7 +11,9 @@ static bool has_field(const schema *s, cudnnBackendAttributeName_t name) {
 static void check_attribute(const attribute *given, const field *f) {
     REQUIRE(given->count || !(f->traits & REQUIRED), "%s is not set", f->text);
     REQUIRE(given->count <= 1 || f->traits & LIST, "%s takes one element", f->text);
-    if (!given->count || (f->traits & OR_INT64 && given->type == CUDNN_TYPE_INT64)) return;
+    bool is_alternative = (f->traits & OR_INT64 && given->type == CUDNN_TYPE_INT64) ||
+                          (f->traits & OR_FLOAT && given->type == CUDNN_TYPE_FLOAT);
+    if (!given->count || is_alternative) return;
     REQUIRE(given->type == f->type, "%s has attribute type %d in place of %d", f->text, given->type, f->type);
     if (f->nested) check_descriptor(given->elements->other, f->nested);
 }

@@ -12,8 +12,9 @@ typedef enum {
     PEEKED = 1 << 3,   /* a tensor of which the operation fetches single elements from memory */
     WRITTEN = 1 << 4,  /* a tensor that the operation computes */
     OR_INT64 = 1 << 5, /* a number may stand in the tensor's place */
-    ALPHA = 1 << 6,    /* the factor of the result */
-    BETA = 1 << 7,     /* the factor of what the output held before, which is added */
+    OR_FLOAT = 1 << 6, /* a double may be given as a float */
+    ALPHA = 1 << 7,    /* the factor of the result */
+    BETA = 1 << 8,     /* the factor of what the output held before, which is added */
 } field_traits;
 
 typedef struct schema schema;

@@ -1,7 +1,5 @@
 #include "tests/cudnn/fake/shape.h"
 
-#include <assert.h>
-
 int64_t count_between(const shape *s, int first, int end) {
     int64_t count = 1;
     for (int axis = first; axis < end; axis++) count *= s->dims[axis];
@@ -26,7 +24,7 @@ shape channels_of(const shape *s) {
 }
 
 const int64_t *covering_indices(fw_arena *arena, const shape *part, const shape *whole) {
-    assert(part->rank == whole->rank);
+    assert(part->rank == whole->rank && whole->rank <= MOST_AXES);
     int64_t *indices = FW_NEW(arena, int64_t, element_count(whole));
     /* Each axis, from the last, repeats the indices found so far. */
     for (int axis = whole->rank - 1; axis >= 0; axis--) {

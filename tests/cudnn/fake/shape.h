@@ -4,6 +4,7 @@
 
 #include "base/arena.h"
 
+#include <assert.h>
 #include <stdint.h>
 
 enum { MOST_AXES = 8 };
@@ -28,6 +29,7 @@ shape channels_of(const shape *s);
 
 /* Moves to the next element, and from the last to the first. */
 static inline void advance(const shape *s, position *p) {
+    assert(s->rank <= MOST_AXES);
     for (int axis = s->rank - 1; axis >= 0 && ++p->at[axis] == s->dims[axis]; axis--) p->at[axis] = 0;
 }
 
