@@ -24,11 +24,11 @@ shape channels_of(const shape *s) {
 }
 
 const int64_t *covering_indices(fw_arena *arena, const shape *part, const shape *whole) {
-    assert(part->rank == whole->rank && whole->rank <= MOST_AXES);
+    REQUIRE(part->rank == whole->rank && whole->rank <= MOST_AXES, "the ranks differ");
     int64_t *indices = FW_NEW(arena, int64_t, element_count(whole));
     /* Each axis, from the last, repeats the indices found so far. */
     for (int axis = whole->rank - 1; axis >= 0; axis--) {
-        assert(whole->dims[axis] % part->dims[axis] == 0);
+        REQUIRE(whole->dims[axis] % part->dims[axis] == 0, "the extents of axis %d do not divide", axis);
         int64_t found = count_between(whole, axis + 1, whole->rank), step = count_between(part, axis + 1, part->rank);
         for (int64_t i = 1, group = whole->dims[axis] / part->dims[axis]; i < whole->dims[axis]; i++)
             for (int64_t j = 0, shift = i / group * step; j < found; j++) indices[i * found + j] = indices[j] + shift;

@@ -3,8 +3,8 @@
 #define FW_TESTS_CUDNN_FAKE_SHAPE_H
 
 #include "base/arena.h"
+#include "tests/cudnn/fake/require.h"
 
-#include <assert.h>
 #include <stdint.h>
 
 enum { MOST_AXES = 8 };
@@ -29,7 +29,7 @@ shape channels_of(const shape *s);
 
 /* Moves to the next element, and from the last to the first. */
 static inline void advance(const shape *s, position *p) {
-    assert(s->rank <= MOST_AXES);
+    REQUIRE(s->rank <= MOST_AXES, "a shape has too many axes");
     for (int axis = s->rank - 1; axis >= 0 && ++p->at[axis] == s->dims[axis]; axis--) p->at[axis] = 0;
 }
 
