@@ -38,6 +38,11 @@ fw_tensor fw_beside(fw_dumped_node *node, const char *port, fw_tensor x, fw_tens
     return rounds ? fw_converted(node->graph, x, narrow) : x;
 }
 
+void fw_match_factors(fw_dumped_node *node, const char *a_port, fw_tensor *a, const char *b_port, fw_tensor *b) {
+    *a = fw_entering_compute_type(node, fw_beside(node, a_port, *a, *b));
+    *b = fw_entering_compute_type(node, fw_beside(node, b_port, *b, *a));
+}
+
 fw_tensor fw_scaled(fw_graph *graph, fw_tensor x, fw_tensor factor) {
     if (!x.id || !factor.id) return x.id ? x : factor;
     return fw_as(graph, fw_mul(graph, x, factor), FW_F32);
@@ -53,11 +58,6 @@ fw_tensor fw_kept_where(fw_graph *graph, fw_tensor is_kept, fw_tensor x, double 
 fw_tensor fw_both(fw_graph *graph, fw_tensor a, fw_tensor b) {
     if (!a.id || !b.id) return a.id ? a : b;
     return fw_logical_and(graph, a, b);
-}
-
-fw_tensor fw_is_before(fw_graph *graph, fw_type shape, int axis, fw_tensor lengths) {
-    if (!lengths.id) return lengths;
-    return fw_lt(graph, fw_positions_along(graph, shape.rank, axis, shape.dims[axis]), lengths);
 }
 
 fw_tensor fw_zeros(fw_graph *graph, fw_type type) {

@@ -89,7 +89,7 @@ static void check_uses(const fw_dumped_tensor *tensor) {
     if (!tensor->writer && tensor->is_virtual) fw_complain(&tensor->keys, NULL, "it is virtual, but no node writes it");
     if (!tensor->writer && !tensor->type.dtype)
         fw_complain(&tensor->keys, "data_type", "it has no data_type, and the context has no io_data_type");
-    if (!tensor->writer && !tensor->is_by_value && (!tensor->type.rank || !tensor->has_strides))
+    if (!tensor->writer && !tensor->is_by_value && (!tensor->type.rank || !tensor->stride_count))
         fw_complain(&tensor->keys, tensor->type.rank ? "stride" : "dim", "an input needs its dim and stride");
     if (tensor->writer && tensor->is_by_value) fw_complain(&tensor->keys, NULL, "it is by value, but a node writes it");
 }

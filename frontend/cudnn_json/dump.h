@@ -31,8 +31,9 @@ struct fw_dumped_tensor {
     /* Before validation, results may lack a type, dims (the rank is 0) and strides. Importing their writer fills them.
      */
     fw_type type;
-    bool has_strides;
+    int stride_count;
     fw_dim strides[FW_MAX_RANK];
+    size_t alignment;
     fw_reordering reordering;  /* a virtual tensor has no memory to reorder, but may be padded for it */
     fw_dumped_tensor *offsets; /* of a ragged tensor */
     int64_t offset_unit;       /* in elements */

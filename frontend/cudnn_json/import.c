@@ -49,8 +49,7 @@ static void lay_out_outputs(fw_dumped_node *node, const tag_info *info) {
             fw_lay_out(tensor, info->order(tensor->type.rank));
         else
             fw_lay_out_like(tensor, fw_input_on(node, info->model_port));
-        if (!tensor->is_virtual)
-            fw_set_strides(node->graph, tensor->value, (fw_dims){tensor->strides, (size_t)tensor->type.rank});
+        if (!tensor->is_virtual) fw_place_in_memory(node->graph, tensor, tensor->value);
     }
 }
 

@@ -34,20 +34,20 @@ fw_axis_order fw_memory_order(const fw_dumped_tensor *tensor) {
 }
 
 void fw_lay_out(fw_dumped_tensor *tensor, fw_axis_order order) {
-    if (tensor->has_strides) return;
+    if (tensor->stride_count) return;
     if (order.rank != tensor->type.rank) order = fw_row_major_order(tensor->type.rank);
     fw_dim stride = 1;
     for (int i = order.rank - 1; i >= 0; i--) {
         tensor->strides[order.axes[i]] = stride;
         stride *= tensor->type.dims[order.axes[i]];
     }
-    tensor->has_strides = true;
+    tensor->stride_count = order.rank;
 }
 
 void fw_lay_out_like(fw_dumped_tensor *tensor, const fw_dumped_tensor *model) {
-    if (tensor->has_strides) return;
+    if (tensor->stride_count) return;
     fw_lay_out(tensor, fw_memory_order(model));
-    if (model->has_strides && fw_dims_equal(&tensor->type, &model->type))
+    if (model->stride_count && fw_dims_equal(&tensor->type, &model->type))
         memcpy(tensor->strides, model->strides, sizeof tensor->strides);
 }
 

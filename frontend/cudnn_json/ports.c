@@ -33,6 +33,11 @@ static fw_tensor make_literal(fw_graph *graph, fw_dumped_tensor *tensor, json_t 
     return fw_integer(graph, fw_integer_field(&scalar, key, fw_lowest(type).integer, fw_highest(type).integer, 0));
 }
 
+void fw_place_in_memory(fw_graph *graph, const fw_dumped_tensor *tensor, fw_tensor value) {
+    fw_set_strides(graph, value, (fw_dims){tensor->strides, (size_t)tensor->type.rank});
+    fw_set_alignment(graph, value, tensor->alignment);
+}
+
 static fw_tensor make_input(fw_graph *graph, fw_dumped_tensor *tensor) {
     json_t *variant = fw_field(&tensor->keys, "pass_by_value");
     if (variant) return make_literal(graph, tensor, variant);
@@ -40,7 +45,7 @@ static fw_tensor make_input(fw_graph *graph, fw_dumped_tensor *tensor) {
     fw_tensor input = tensor->is_by_value
                           ? fw_scalar_input(graph, tensor->name, type->dtype)
                           : fw_input(graph, tensor->name, type->dtype, (fw_dims){type->dims, (size_t)type->rank});
-    if (!tensor->is_by_value) fw_set_strides(graph, input, (fw_dims){tensor->strides, (size_t)type->rank});
+    if (!tensor->is_by_value) fw_place_in_memory(graph, tensor, input);
     if (tensor->has_uid) fw_set_uid(graph, input, tensor->uid);
     return input;
 }
@@ -66,6 +71,8 @@ void fw_fill_buffer(fw_dumped_node *node, fw_dumped_tensor *tensor, fw_tensor va
     if (tensor->type.rank && !fw_dims_equal(&tensor->type, &computed))
         fw_complain(&node->keys, "outputs", "%s is declared %s, but the node gives %s", tensor->keys.label,
                     fw_shape_text(node, tensor->type), fw_shape_text(node, computed));
+    if (tensor->stride_count && tensor->stride_count != computed.rank)
+        fw_complain(&tensor->keys, "stride", "it has %d dims but %d strides", computed.rank, tensor->stride_count);
     if (tensor->type.dtype) computed.dtype = tensor->type.dtype;
     tensor->type = computed;
 
@@ -137,9 +144,9 @@ fw_dumped_tensor *fw_output_shaped_by_keys(fw_dumped_node *node, const char *por
         fallback.type.dtype = tensor->type.dtype;
         tensor->type = fallback.type;
     }
-    if (!tensor->has_strides && fallback.has_strides) {
+    if (!tensor->stride_count && fallback.stride_count) {
         memcpy(tensor->strides, fallback.strides, sizeof tensor->strides);
-        tensor->has_strides = true;
+        tensor->stride_count = fallback.stride_count;
     }
     if (!tensor->type.rank) fw_complain(&node->keys, "dim", "neither it nor its output has a dim");
     return fw_has_failed(&node->keys) ? NULL : tensor;

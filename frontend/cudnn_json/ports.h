@@ -10,6 +10,8 @@ fw_tensor fw_buffer_of(fw_dumped_node *node, fw_dumped_tensor *tensor);
 /* The reverse. Rounds `value` to the tensor's type, by a node of its own if another reads it or it is not this node's.
  */
 void fw_fill_buffer(fw_dumped_node *node, fw_dumped_tensor *tensor, fw_tensor value);
+/* Gives an input or output the tensor's strides and alignment. */
+void fw_place_in_memory(fw_graph *graph, const fw_dumped_tensor *tensor, fw_tensor value);
 
 /* These refuse tensors that are ragged or reordered. */
 

@@ -12,7 +12,7 @@ static const fw_axis_order batch_with_heads_swapped = {FW_ATTENTION_RANK, {1, 0,
 /* cuDNN ignores the stride of a ragged tensor's first axis. It is set so that the declared dims cover B * S rows. */
 static bool settle_strides(fw_dumped_node *node, fw_dumped_tensor *tensor) {
     fw_graph *graph = node->graph;
-    if (tensor->type.rank != FW_ATTENTION_RANK || !tensor->has_strides || !tensor->strides[FW_ROW_AXIS] ||
+    if (tensor->type.rank != FW_ATTENTION_RANK || !tensor->stride_count || !tensor->strides[FW_ROW_AXIS] ||
         tensor->reordering)
         fw_complain(&tensor->keys, "dim",
                     "a ragged tensor needs four dims, strides between its rows and no reordering");

@@ -39,15 +39,24 @@ static void read_band(fw_sdpa *self) {
     if (self->keys_after >= INT32_MAX) self->keys_after = FW_UNBOUNDED;
 }
 
+/* Newer releases may give the lengths' running sums, from 0, at a port of their own. */
 static fw_tensor read_lengths(const fw_sdpa *self, const char *port, bool is_padded) {
+    fw_graph *graph = self->graph;
     fw_dumped_node *node = self->node;
+    const char *sums_port = fw_format(node->dump->reading.arena, "CU_%s", port);
+    bool has_sums = !fw_input_on(node, port) && fw_input_on(node, sums_port);
+    if (has_sums) port = sums_port;
     if (!is_padded && fw_input_on(node, port))
         fw_complain(&node->inputs, port,
                     "it has %s but no padding_mask, so it had a score modifier, which the frontend does not write",
                     port);
     if (!is_padded) return FW_NO_TENSOR;
     fw_tensor lengths = fw_read_port(node, port);
-    return fw_reshaped(self->graph, lengths, FW_SHAPE(fw_element_count(self->graph, lengths)));
+    fw_dim count = fw_element_count(graph, lengths);
+    lengths = fw_reshaped(graph, lengths, FW_SHAPE(count));
+    if (!has_sums) return lengths;
+    fw_tensor ends = fw_sliced(graph, lengths, 0, 1, count);
+    return fw_sub(graph, ends, fw_sliced(graph, lengths, 0, 0, count - 1));
 }
 
 /* Building the graph adds ports for the keys' values, so where there are both, the key counts. */
@@ -144,6 +153,11 @@ static void read_tensors(fw_sdpa *self, bool is_written_out) {
         self->v_pages = read_page_table(node, "Page_table_V");
     }
     bool is_paged = self->pages.id || self->v_pages.id;
+    for (const char *const *port = FW_PORTS("Q", "K", "V"); *port && !self->kv_lengths.id; port++) {
+        const fw_dumped_tensor *tensor = fw_input_on(node, *port);
+        if (tensor && tensor->offsets)
+            fw_complain(&node->keys, "padding_mask", "%s is ragged, so it needs a padding_mask", *port);
+    }
     bool may_pack = !is_written_out && self->scaling != FW_BLOCK_SCALED;
     if (may_pack) self->queries = fw_packing_of(node, "Q");
     if (may_pack && !is_paged) self->keys = fw_packing_of(node, "K");

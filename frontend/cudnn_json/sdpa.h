@@ -29,7 +29,7 @@ typedef struct {
     fw_tensor dropout_mask, dropout_scale; /* the user's own, in the place of a probability */
 } fw_sdpa;
 
-/* With `is_written_out`, the tensors are neither packed nor paged, as fw_sdpa_scores needs. Returns whether all is
+/* With `is_written_out`, the tensors are neither packed nor paged, as fw_score_keys needs. Returns whether all is
  * well. */
 bool fw_read_sdpa(fw_dumped_node *node, fw_sdpa_scaling scaling, bool is_written_out, fw_sdpa *out);
 /* A port that is packed as `packing` is. MXFP8 becomes bf16, which holds it exactly; the blocks run along `axis`. */
@@ -44,8 +44,13 @@ fw_tensor fw_with_alibi(fw_graph *graph, fw_tensor scores, fw_tensor slopes, fw_
 
 /* Written out, in f32 and [B,H,Sq,Skv] */
 
-/* -inf where a key is hidden. */
-fw_tensor fw_sdpa_scores(const fw_sdpa *self);
+typedef struct {
+    fw_tensor values; /* -inf where a key is hidden */
+    /* [B,1,S,1]: the rows that see a key, and the keys that a row sees. Empty if there is no padding. */
+    fw_tensor live_rows, live_keys;
+} fw_sdpa_scores;
+
+fw_sdpa_scores fw_score_keys(const fw_sdpa *self);
 /* exp(scores - lse), and 0 where a key is hidden. */
 fw_tensor fw_sdpa_weights(const fw_sdpa *self, fw_tensor scores, fw_tensor lse);
 /* Not zero for the weights that dropout keeps; empty without dropout. It is what the attention op would draw. */
@@ -54,7 +59,8 @@ fw_tensor fw_sdpa_kept(const fw_sdpa *self);
 fw_tensor fw_sdpa_dropped(const fw_sdpa *self, fw_tensor x, fw_tensor kept);
 /* If the port RNG_DUMP is wanted, writes to it the weights that are kept. */
 void fw_write_rng_dump(const fw_sdpa *self);
-/* x with zeros in the rows past `lengths`, and each head repeated to make q's number, ready for a product. */
-fw_tensor fw_sdpa_factor(const fw_sdpa *self, fw_tensor x, fw_tensor lengths);
+/* x with zeros in the rows that are not live, which may hold NaN, and each head repeated to make q's number, ready for
+ * a product. */
+fw_tensor fw_sdpa_factor(const fw_sdpa *self, fw_tensor x, fw_tensor is_live);
 
 #endif

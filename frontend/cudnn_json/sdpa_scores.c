@@ -14,7 +14,7 @@ static fw_tensor by_sequence(const fw_sdpa *self, fw_tensor lengths) {
     return fw_reshaped(self->graph, lengths, FW_SHAPE(fw_type_in(self->node, lengths).dims[0], 1, 1, 1));
 }
 
-fw_tensor fw_sdpa_factor(const fw_sdpa *self, fw_tensor x, fw_tensor lengths) {
+fw_tensor fw_sdpa_factor(const fw_sdpa *self, fw_tensor x, fw_tensor is_live) {
     fw_graph *graph = self->graph;
     fw_type shape = fw_type_in(self->node, x);
     fw_dim heads = scores_shape(self).dims[FW_HEAD_AXIS];
@@ -23,7 +23,7 @@ fw_tensor fw_sdpa_factor(const fw_sdpa *self, fw_tensor x, fw_tensor lengths) {
         fw_complain(&self->node->keys, NULL, "the heads of a tensor of %s do not divide those of Q",
                     fw_shape_text(self->node, shape));
     if (fw_has_failed(&self->node->keys)) return FW_NO_TENSOR;
-    x = fw_kept_where(graph, fw_is_before(graph, shape, FW_ROW_AXIS, by_sequence(self, lengths)), x, 0);
+    x = fw_kept_where(graph, is_live, x, 0);
     if (heads == own_heads) return x;
     x = fw_reshaped(graph, x, fw_with_split_axis(shape, FW_HEAD_AXIS, own_heads, 1));
     x = fw_broadcasted(graph, x, fw_with_split_axis(shape, FW_HEAD_AXIS, own_heads, heads / own_heads));
@@ -31,23 +31,33 @@ fw_tensor fw_sdpa_factor(const fw_sdpa *self, fw_tensor x, fw_tensor lengths) {
     return fw_reshaped(graph, x, shape);
 }
 
+/* Lengths as the attention op reads them. */
+static fw_tensor clamped(fw_graph *graph, fw_tensor lengths, fw_dim room) {
+    fw_tensor none = fw_integer(graph, 0);
+    return fw_apply(graph, FW_OP_CLAMP, FW_TENSORS(lengths, none, fw_integer(graph, room)), FW_NO_ATTRS);
+}
+
+/* How many more keys than rows each sequence has. */
+static fw_tensor surplus_keys(const fw_sdpa *self) {
+    fw_graph *graph = self->graph;
+    fw_type shape = scores_shape(self);
+    if (!self->q_lengths.id) return fw_integer(graph, shape.dims[FW_KEY_AXIS] - shape.dims[FW_ROW_AXIS]);
+    fw_tensor keys = clamped(graph, self->kv_lengths, shape.dims[FW_KEY_AXIS]);
+    return by_sequence(self, fw_sub(graph, keys, clamped(graph, self->q_lengths, shape.dims[FW_ROW_AXIS])));
+}
+
 static fw_tensor is_in_band(const fw_sdpa *self, fw_tensor row, fw_tensor col) {
     fw_graph *graph = self->graph;
     if (self->keys_before == FW_UNBOUNDED && self->keys_after == FW_UNBOUNDED) return FW_NO_TENSOR;
     fw_tensor ahead = fw_sub(graph, col, row);
-    if (self->is_bottom_right) {
-        fw_type shape = scores_shape(self);
-        fw_tensor surplus = self->q_lengths.id ? by_sequence(self, fw_sub(graph, self->kv_lengths, self->q_lengths))
-                                               : fw_integer(graph, shape.dims[FW_KEY_AXIS] - shape.dims[FW_ROW_AXIS]);
-        ahead = fw_sub(graph, ahead, surplus);
-    }
+    if (self->is_bottom_right) ahead = fw_sub(graph, ahead, surplus_keys(self));
     fw_tensor is_inside = {0};
     if (self->keys_before != FW_UNBOUNDED) is_inside = fw_ge(graph, ahead, fw_integer(graph, -self->keys_before));
     if (self->keys_after == FW_UNBOUNDED) return is_inside;
     return fw_both(graph, is_inside, fw_le(graph, ahead, fw_integer(graph, self->keys_after)));
 }
 
-fw_tensor fw_sdpa_scores(const fw_sdpa *self) {
+fw_sdpa_scores fw_score_keys(const fw_sdpa *self) {
     fw_graph *graph = self->graph;
     fw_type shape = scores_shape(self);
     fw_tensor k = fw_permuted(graph, fw_sdpa_factor(self, self->k, FW_NO_TENSOR), fw_column_major_order(shape.rank));
@@ -57,11 +67,16 @@ fw_tensor fw_sdpa_scores(const fw_sdpa *self) {
     fw_tensor col = fw_positions_along(graph, FW_ATTENTION_RANK, FW_KEY_AXIS, shape.dims[FW_KEY_AXIS]);
     if (self->slopes.id) scores = fw_with_alibi(graph, scores, self->slopes, row, col);
     fw_tensor is_seen = is_in_band(self, row, col);
+    fw_sdpa_scores result = {0};
     if (self->q_lengths.id) {
         is_seen = fw_both(graph, is_seen, fw_lt(graph, row, by_sequence(self, self->q_lengths)));
         is_seen = fw_both(graph, is_seen, fw_lt(graph, col, by_sequence(self, self->kv_lengths)));
+        result.live_rows = fw_reduced(graph, FW_OP_REDUCE_MAX, is_seen, 1U << FW_KEY_AXIS, true);
+        result.live_keys = fw_permuted(graph, fw_reduced(graph, FW_OP_REDUCE_MAX, is_seen, 1U << FW_ROW_AXIS, true),
+                                       fw_column_major_order(shape.rank));
     }
-    return fw_kept_where(graph, is_seen, scores, -INFINITY);
+    result.values = fw_kept_where(graph, is_seen, scores, -INFINITY);
+    return result;
 }
 
 fw_tensor fw_sdpa_weights(const fw_sdpa *self, fw_tensor scores, fw_tensor lse) {

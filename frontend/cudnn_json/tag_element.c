@@ -47,12 +47,13 @@ static fw_tensor generate_index(fw_dumped_node *node) {
 }
 
 /* The frontend copies the strides of the first input with the result's dims in its hash table, which is the last port.
+ * Failing that, a virtual result follows the order of IN_0.
  */
 static void lay_out_pointwise(fw_dumped_node *node, fw_dumped_tensor *y) {
     for (size_t i = FW_COUNT(pointwise_ports); i--;) {
         if (!json_object_get(node->inputs.json, pointwise_ports[i])) continue;
         const fw_dumped_tensor *x = fw_input_on(node, pointwise_ports[i]);
-        if (x && (!i || fw_dims_equal(&x->type, &y->type))) fw_lay_out_like(y, x);
+        if (x && ((!i && y->is_virtual) || fw_dims_equal(&x->type, &y->type))) fw_lay_out_like(y, x);
     }
 }
 

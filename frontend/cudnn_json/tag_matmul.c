@@ -13,7 +13,8 @@ static fw_tensor is_within_override(fw_dumped_node *node, const char *port, fw_t
                         fw_shape_text(node, each));
     fw_type shape = fw_type_in(node, x);
     if (fw_has_failed(&node->keys)) return FW_NO_TENSOR;
-    return fw_is_before(node->graph, shape, shape.rank - axis_from_end, lengths);
+    int axis = shape.rank - axis_from_end;
+    return fw_lt(node->graph, fw_positions_along(node->graph, shape.rank, axis, shape.dims[axis]), lengths);
 }
 
 static fw_tensor multiply(fw_dumped_node *node, double padding) {
@@ -22,8 +23,7 @@ static fw_tensor multiply(fw_dumped_node *node, double padding) {
     fw_tensor b = fw_read_port(node, "B");
     fw_expect_port_rank(node, "A", a, 2, FW_MAX_RANK);
     fw_expect_port_rank(node, "B", b, 2, FW_MAX_RANK);
-    a = fw_beside(node, "A", a, b);
-    b = fw_beside(node, "B", b, a);
+    fw_match_factors(node, "A", &a, "B", &b);
     a = fw_kept_where(graph, is_within_override(node, "K_override", a, 1), a, 0);
     b = fw_kept_where(graph, is_within_override(node, "K_override", b, 2), b, 0);
     fw_tensor c = fw_matmul(graph, a, b);
@@ -95,8 +95,7 @@ void fw_import_experts(fw_dumped_node *node) {
     fw_tensor tokens = read_rows(node, "Token");
     fw_tensor weights = fw_read_port(node, "Weight");
     if (!fw_expect_port_rank(node, "Weight", weights, 3, 3)) return;
-    tokens = fw_beside(node, "Token", tokens, weights);
-    weights = fw_beside(node, "Weight", weights, tokens);
+    fw_match_factors(node, "Token", &tokens, "Weight", &weights);
     if (mode == GATHER) {
         fw_tensor indices = read_rows(node, "TokenIndex");
         indices = fw_reshaped(graph, indices, FW_SHAPE(fw_type_in(node, indices).dims[0]));
@@ -121,8 +120,7 @@ void fw_import_experts_backward(fw_dumped_node *node) {
     fw_graph *graph = node->graph;
     fw_tensor tokens = read_rows(node, "Token");
     fw_tensor dy = read_rows(node, "DOutput");
-    tokens = fw_beside(node, "Token", tokens, dy);
-    dy = fw_beside(node, "DOutput", dy, tokens);
+    fw_match_factors(node, "Token", &tokens, "DOutput", &dy);
     fw_dim experts = fw_declared_type(node, "DWeight").dims[0];
     fw_dim rounds = 1;
     fw_tensor bounds = read_bounds(node, experts, fw_type_in(node, tokens).dims[0], &rounds);

@@ -35,11 +35,11 @@ static fw_tensor product(const fw_sdpa *self, fw_tensor a, const char *a_port, f
 }
 
 /* An operand for a product along its rows. MXFP8 has a second copy for that, with its blocks along them. */
-static fw_tensor along_rows(const fw_sdpa *self, const char *port, fw_tensor x, fw_tensor lengths) {
+static fw_tensor along_rows(const fw_sdpa *self, const char *port, fw_tensor x, fw_tensor is_live) {
     if (self->scaling == FW_BLOCK_SCALED)
         x = fw_read_sdpa_operand(self, fw_format(self->node->dump->reading.arena, "%s_T", port), self->queries,
                                  FW_ROW_AXIS);
-    return fw_sdpa_factor(self, x, lengths);
+    return fw_sdpa_factor(self, x, is_live);
 }
 
 /* Sums over the query heads that share each of the operand's. */
@@ -67,11 +67,11 @@ static void write_broadcast_gradient(const fw_sdpa *self, const char *port, fw_t
 }
 
 /* sum(dO * O) along the features; 0 for padding. */
-static fw_tensor row_deltas(const fw_sdpa *self, fw_tensor d_o) {
+static fw_tensor row_deltas(const fw_sdpa *self, fw_tensor d_o, fw_tensor live_rows) {
     fw_graph *graph = self->graph;
     if (self->scaling == FW_BLOCK_SCALED) d_o = fw_read_sequences(self->node, "dO_f16", self->queries);
     fw_tensor terms = fw_scaled(graph, d_o, fw_read_sequences(self->node, "O", self->queries));
-    terms = fw_sdpa_factor(self, terms, self->q_lengths);
+    terms = fw_sdpa_factor(self, terms, live_rows);
     fw_tensor delta = fw_reduced(graph, FW_OP_REDUCE_SUM, terms, 1U << FW_FEATURE_AXIS, true);
     return times_factor(self, times_factor(self, delta, "Descale", "dO"), "Descale", "O");
 }
@@ -81,24 +81,25 @@ static void import_written_out(const fw_sdpa *self) {
     fw_dumped_node *node = self->node;
     fw_tensor d_o = fw_beside(node, "dO", fw_read_sdpa_operand(self, "dO", self->queries, FW_FEATURE_AXIS), self->q);
     fw_tensor lse = fw_read_sequences(node, "Stats", self->queries);
-    fw_tensor weights = fw_sdpa_weights(self, fw_sdpa_scores(self), lse);
+    fw_sdpa_scores scores = fw_score_keys(self);
+    fw_tensor weights = fw_sdpa_weights(self, scores.values, lse);
     fw_tensor kept = fw_sdpa_kept(self);
     fw_tensor dropped = times_factor(self, fw_sdpa_dropped(self, weights, kept), "Scale", "S");
     dropped = transposed(graph, fw_converted(graph, dropped, fw_tensor_type(graph, self->q)));
-    fw_tensor rows = along_rows(self, "dO", d_o, self->q_lengths);
+    fw_tensor rows = along_rows(self, "dO", d_o, scores.live_rows);
     write_gradient(self, "dV", product(self, dropped, "S", rows, "dO"), self->v);
 
-    fw_tensor delta = row_deltas(self, d_o);
+    fw_tensor delta = row_deltas(self, d_o, scores.live_rows);
     if (self->sink.id && fw_wants_port(node, "DSINK_TOKEN")) {
-        fw_tensor shares = fw_sdpa_factor(self, fw_exp(graph, fw_sub(graph, self->sink, lse)), self->q_lengths);
+        fw_tensor shares = fw_sdpa_factor(self, fw_exp(graph, fw_sub(graph, self->sink, lse)), scores.live_rows);
         write_broadcast_gradient(self, "DSINK_TOKEN", fw_neg(graph, fw_mul(graph, shares, delta)), self->sink);
     }
     if (self->dropout_mask.id) {
         delta = fw_scaled(graph, delta, fw_read_port(node, "Dropout_scale_inv"));
         delta = fw_scaled(graph, delta, self->dropout_scale);
     }
-    fw_tensor columns = transposed(graph, fw_sdpa_factor(self, self->v, self->kv_lengths));
-    fw_tensor ds = product(self, fw_sdpa_factor(self, d_o, self->q_lengths), "dO", columns, "V");
+    fw_tensor columns = transposed(graph, fw_sdpa_factor(self, self->v, scores.live_keys));
+    fw_tensor ds = product(self, fw_sdpa_factor(self, d_o, scores.live_rows), "dO", columns, "V");
     ds = fw_mul(graph, weights, fw_sub(graph, fw_sdpa_dropped(self, ds, kept), delta));
     if (self->bias.id && fw_wants_port(node, "dBias")) write_broadcast_gradient(self, "dBias", ds, self->bias);
     ds = fw_scaled(graph, ds, self->attn_scale);
@@ -107,9 +108,9 @@ static void import_written_out(const fw_sdpa *self) {
         fw_write_amax(node, fw_output_on(node, "Amax_dP") ? "Amax_dP" : "Amax_d", ds);
     ds = fw_converted(graph, times_factor(self, ds, "Scale", "dP"), fw_tensor_type(graph, d_o));
 
-    rows = along_rows(self, "K", self->k, self->kv_lengths);
+    rows = along_rows(self, "K", self->k, scores.live_keys);
     write_gradient(self, "dQ", product(self, ds, "dP", rows, "K"), self->q);
-    rows = along_rows(self, "Q", self->q, self->q_lengths);
+    rows = along_rows(self, "Q", self->q, scores.live_rows);
     write_gradient(self, "dK", product(self, transposed(graph, ds), "dP", rows, "Q"), self->k);
 }
 

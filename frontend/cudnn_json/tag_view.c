@@ -34,9 +34,9 @@ void fw_import_transpose(fw_dumped_node *node) {
     value = fw_apply(node->graph, FW_OP_TRANSPOSE, FW_TENSORS(value), FW_ATTRS(fw_ints_attr("order", order)));
     if (fw_has_failed(&node->keys)) return;
     const fw_dumped_tensor *x = fw_input_on(node, "X");
-    for (size_t axis = 0; !y->has_strides && axis < order.count; axis++)
+    for (size_t axis = 0; !y->stride_count && axis < order.count; axis++)
         y->strides[axis] = x->strides[order.items[axis]];
-    y->has_strides = true;
+    if (!y->stride_count) y->stride_count = x->type.rank;
     inherit_type(y, x);
     fw_write_port(node, "Y", value);
 }
@@ -60,13 +60,13 @@ void fw_import_slice(fw_dumped_node *node) {
             return;
         }
         fw_dim step = axis < steps.count ? steps.items[axis] : 1;
-        if (!y->has_strides) y->strides[axis] = fw_dim_mul(graph, x->strides[axis], step);
+        if (!y->stride_count) y->strides[axis] = fw_dim_mul(graph, x->strides[axis], step);
         if (range.items[0] == 0 && range.items[1] == x->type.dims[axis] && step == 1) continue;
         value = fw_apply(graph, FW_OP_SLICE, FW_TENSORS(value),
                          FW_ATTRS(fw_int_attr("axis", (fw_dim)axis), fw_int_attr("start", range.items[0]),
                                   fw_int_attr("stop", range.items[1]), fw_int_attr("step", step)));
     }
-    y->has_strides = true;
+    if (!y->stride_count) y->stride_count = x->type.rank;
     inherit_type(y, x);
     fw_write_port(node, "Y", value);
 }

@@ -43,8 +43,7 @@ static convolution read_convolution(fw_dumped_node *node, const char *first, con
     self.dilation = read_spatial(node, "dilation", 1, self.window.count);
     int rank = fw_type_in(node, self.a).rank;
     fw_expect_port_rank(node, second, self.b, rank, rank);
-    self.a = fw_beside(node, first, self.a, self.b);
-    self.b = fw_beside(node, second, self.b, self.a);
+    fw_match_factors(node, first, &self.a, second, &self.b);
     return self;
 }
 
@@ -71,32 +70,21 @@ void fw_import_convolution(fw_dumped_node *node) {
     write_convolution(node, &self, fw_type_in(node, self.a), fw_type_in(node, self.b), no_attr, "Y");
 }
 
-void fw_import_data_gradient(fw_dumped_node *node) {
-    convolution self = read_convolution(node, "DY", "W");
-    fw_type dx = fw_declared_type(node, "DX");
-    fw_attr size = dx.rank ? fw_ints_attr("size", spatial_dims(&dx)) : no_attr;
-    write_convolution(node, &self, dx, fw_type_in(node, self.b), size, "DX");
+static fw_type declared_gradient(fw_dumped_node *node, const char *port) {
+    fw_type type = fw_declared_type(node, port);
+    if (!type.rank) fw_complain(&node->outputs, port, "the dims of %s cannot be inferred, so it needs a dim", port);
+    return type;
 }
 
-/* The largest filter that gives DY's dims, and one group. */
-static fw_type infer_filter(fw_dumped_node *node, const convolution *self) {
-    fw_graph *graph = node->graph;
-    fw_type dy = fw_type_in(node, self->a);
-    fw_type filter = fw_type_in(node, self->b);
-    for (size_t i = 0; i < self->window.count; i++) {
-        fw_dim *extent = &filter.dims[FIRST_SPATIAL_AXIS + i];
-        fw_dim padded = *extent + self->window.before.items[i] + self->window.after.items[i];
-        fw_dim last_start = fw_dim_mul(graph, dy.dims[FIRST_SPATIAL_AXIS + i] - 1, self->window.stride.items[i]);
-        *extent = (padded - last_start - 1) / self->dilation.items[i] + 1;
-    }
-    return filter;
+void fw_import_data_gradient(fw_dumped_node *node) {
+    convolution self = read_convolution(node, "DY", "W");
+    fw_type dx = declared_gradient(node, "DX");
+    write_convolution(node, &self, dx, fw_type_in(node, self.b), fw_ints_attr("size", spatial_dims(&dx)), "DX");
 }
 
 void fw_import_weight_gradient(fw_dumped_node *node) {
     convolution self = read_convolution(node, "DY", "X");
-    fw_type dw = fw_declared_type(node, "DW");
-    if (fw_has_failed(&node->keys)) return;
-    if (!dw.rank) dw = infer_filter(node, &self);
+    fw_type dw = declared_gradient(node, "DW");
     write_convolution(node, &self, fw_type_in(node, self.b), dw, fw_ints_attr("window", spatial_dims(&dw)), "DW");
 }
 

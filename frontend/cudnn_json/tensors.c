@@ -14,7 +14,7 @@ void fw_read_shape(fw_record *keys, fw_dumped_tensor *tensor) {
     fw_dims dims = fw_list_field(keys, "dim", 1, FW_MOST_EXTENT);
     fw_dims strides = fw_list_field(keys, "stride", 0, FW_MOST_EXTENT);
     tensor->type.rank = (int)dims.count;
-    tensor->has_strides = strides.count;
+    tensor->stride_count = (int)strides.count;
     for (size_t axis = 0; axis < dims.count; axis++) tensor->type.dims[axis] = dims.items[axis];
     for (size_t axis = 0; axis < strides.count; axis++) tensor->strides[axis] = strides.items[axis];
     if (dims.count && strides.count && dims.count != strides.count)
@@ -50,6 +50,7 @@ static void read_tensor(fw_dump *dump, const fw_record *table, const char *key, 
         fw_complain(keys, "pass_by_value", "it has a value, but is_pass_by_value is false");
     tensor->type.dtype = fw_type_field(keys, "data_type", tensor->is_virtual ? dump->intermediate_type : dump->io_type);
     fw_read_shape(keys, tensor);
+    tensor->alignment = (size_t)fw_integer_field(keys, "alignment", 1, FW_MOST_COUNT, FW_DEFAULT_ALIGNMENT);
     tensor->reordering = (fw_reordering)fw_word_field(keys, "reordering_type", reorderings, FW_NOT_REORDERED);
 
     const char *own_key = uid_key(dump, tensor->uid);
@@ -72,8 +73,9 @@ static fw_dumped_tensor *assume_offsets(fw_dump *dump, const fw_dumped_tensor *r
         .uid = uid,
         .has_uid = uid != 0,
         .type = {count > INT32_MAX ? FW_I64 : FW_I32, 4, {ragged->type.dims[0] + 1, 1, 1, 1}},
-        .has_strides = true,
+        .stride_count = 4,
         .strides = {1, 1, 1, 1},
+        .alignment = FW_DEFAULT_ALIGNMENT,
     };
     FW_PUSH(arena, dump->tensors, offsets);
     return offsets;

@@ -11,7 +11,7 @@ static fw_dumped_tensor *peek(const fw_dumped_node *node, fw_record ports, const
 }
 
 static bool has_attention_shape(const fw_dumped_tensor *tensor) {
-    return tensor && tensor->type.rank == FW_ATTENTION_RANK && tensor->has_strides;
+    return tensor && tensor->type.rank == FW_ATTENTION_RANK && tensor->stride_count;
 }
 
 static void swap_last_axes(fw_dim *values) {
@@ -43,7 +43,7 @@ static void restore_features(const fw_dumped_node *node, const char *port, const
 static void restore_slice(const fw_dumped_node *node) {
     const fw_dumped_tensor *x = peek(node, node->inputs, "X");
     fw_dumped_tensor *y = peek(node, node->outputs, "Y");
-    if (!x || !y || !y->readers || !y->has_uid || !y->has_strides) return;
+    if (!x || !y || !y->readers || !y->has_uid || !y->stride_count) return;
     const json_t *steps = json_object_get(node->keys.json, "slice_strides");
     for (int axis = 0; axis < y->type.rank; axis++) {
         const json_t *step = json_array_get(steps, (size_t)axis);
