@@ -24,7 +24,7 @@ shape channels_of(const shape *s) {
 }
 
 const int64_t *covering_indices(fw_arena *arena, const shape *part, const shape *whole) {
-    REQUIRE(part->rank == whole->rank && whole->rank <= MOST_AXES, "the ranks differ");
+    REQUIRE(part->rank == whole->rank && whole->rank > 0 && whole->rank <= MOST_AXES, "the ranks do not fit");
     int64_t *indices = FW_NEW(arena, int64_t, element_count(whole));
     /* Each axis, from the last, repeats the indices found so far. */
     for (int axis = whole->rank - 1; axis >= 0; axis--) {

@@ -29,7 +29,7 @@ shape channels_of(const shape *s);
 
 /* Moves to the next element, and from the last to the first. */
 static inline void advance(const shape *s, position *p) {
-    REQUIRE(s->rank <= MOST_AXES, "a shape has too many axes");
+    REQUIRE(s->rank > 0 && s->rank <= MOST_AXES, "a shape has 1 to 8 axes");
     for (int axis = s->rank - 1; axis >= 0 && ++p->at[axis] == s->dims[axis]; axis--) p->at[axis] = 0;
 }
 
