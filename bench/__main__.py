@@ -3,13 +3,14 @@
 import argparse
 import os
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from bench import report, supervisor
 from bench.results import Result, Settings
-from bench.rows import REWRITTEN, SCOREBOARD, SWEEPS, Row
+from bench.rows import CUDNN_SCOREBOARD, REWRITTEN, SCOREBOARD, SWEEPS, Row
 
 BUILD = Path(__file__).resolve().parent.parent / "build"
 COMPILED_PEERS = ("compile", "compile_tuned", "compile_shifted", "flex")
@@ -70,8 +71,23 @@ def _resize(rows: list[Row], sizes: dict[str, int]) -> list[Row]:
     return [row.resized(sizes) for row in rows]
 
 
+def _known_rows(arguments: argparse.Namespace) -> Sequence[Row]:
+    if arguments.sweep:
+        return SWEEPS[arguments.sweep].rows
+    if arguments.backend != "cudnn":
+        return SCOREBOARD + (REWRITTEN if arguments.rows else ())
+    others = [replace(row, target=None) for row in SCOREBOARD + REWRITTEN if not row.has_cudnn_graph]
+    return (*CUDNN_SCOREBOARD, *(others if arguments.rows else ()))
+
+
+def _default_peers(arguments: argparse.Namespace) -> Sequence[str]:
+    if arguments.sweep:
+        return SWEEPS[arguments.sweep].peers
+    return {"reference": ["eager"], "cudnn": ["fastest"]}.get(arguments.backend, Settings.peers)
+
+
 def _rows(arguments: argparse.Namespace) -> list[Row]:
-    known = SWEEPS[arguments.sweep].rows if arguments.sweep else SCOREBOARD + (REWRITTEN if arguments.rows else ())
+    known = _known_rows(arguments)
     rows: list[Row] = []
     for request in arguments.rows or ["*"]:
         pattern, _, sizes = request.partition(":")
@@ -93,7 +109,7 @@ def _settings(arguments: argparse.Namespace) -> Settings:
         backend=arguments.backend,
         architecture=arguments.target,
         type=arguments.type,
-        peers=arguments.peers or (sweep.peers if sweep else ["eager"] if on_host else Settings.peers),
+        peers=arguments.peers or _default_peers(arguments),
         knobs=list(dict.fromkeys(arguments.knobs)),
         tune=not (arguments.no_tune or arguments.sweep or on_host),
         rounds=arguments.rounds or (BRIEF_ROUNDS if is_brief else Settings.rounds),

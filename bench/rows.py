@@ -87,6 +87,11 @@ SCOREBOARD = (
     Row("attn_train_d512", "attention_train", dict(B=1, H=16, G=1, T=8192, D=512), "unfused_compile", 1.00),
 )
 
+# What the cudnn backend is held to: within 3% of cudnn-frontend, on the rows that have a graph for it.
+CUDNN_SCOREBOARD = tuple(
+    replace(row, fastest_peer="cudnn_graph", target=0.97) for row in SCOREBOARD if row.has_cudnn_graph
+)
+
 # Rows of the scoreboard written in another way. They run only when asked for, so that no workload counts twice.
 REWRITTEN = (Row("causal_conv1d_as_convolution", "causal_convolution", dict(B=8, C=4096, T=4096), "compile_shifted"),)
 

@@ -32,7 +32,8 @@ static fw_status compile_rivals(cli_call *call, const cli_workload *workload, pl
         if (!strcmp(options.backend, fw_plan_backend(workload->plan))) continue;
         fw_plan *plan = NULL;
         fw_status status = cli_compile_plan(call, workload->graph, &options, &plan);
-        if (status && fw_status_code(status) != FW_UNSUPPORTED) return status;
+        fw_code code = fw_status_code(status);
+        if (status && code != FW_UNSUPPORTED && code != FW_UNAVAILABLE) return status;
         if (status)
             cli_note("%s", fw_keep_message(call->arena, status));
         else

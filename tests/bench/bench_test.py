@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from bench import __main__ as command
 from bench import report, supervisor
 from bench.compiler import Compiler
 from bench.library import FusewrightError
@@ -51,6 +52,17 @@ class Scores(unittest.TestCase):
 
     def test_a_score_counts_at_most_two_in_the_mean(self) -> None:
         self.assertAlmostEqual(mean_score([50, 0.5, None]) or 0, 1)
+
+
+class Selection(unittest.TestCase):
+    def test_the_cudnn_backend_is_judged_against_cudnn_frontend(self) -> None:
+        arguments = command._parser().parse_args(["--backend", "cudnn"])
+        rows, settings = command._rows(arguments), command._settings(arguments)
+        self.assertEqual([row.name for row in rows], [row.name for row in SCOREBOARD if row.has_cudnn_graph])
+        self.assertEqual({(row.fastest_peer, row.target) for row in rows}, {("cudnn_graph", 0.97)})
+        self.assertEqual((settings.backend, settings.tune, settings.peers), ("cudnn", True, ["fastest"]))
+        (other,) = command._rows(command._parser().parse_args(["--backend", "cudnn", "attn_d64"]))
+        self.assertEqual((other.fastest_peer, other.target), ("cudnn", None))
 
 
 def crashing_work(_settings: Settings, pending: Sequence[Result], _ahead: bool, channel: supervisor.Channel) -> None:
