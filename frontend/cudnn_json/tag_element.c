@@ -29,14 +29,14 @@ static fw_tensor apply_pointwise(fw_dumped_node *node, fw_op op) {
         if (fw_field(&node->keys, parameter->key) && (op == parameter->forward || op == parameter->backward))
             FW_PUSH(node->dump->reading.arena, attrs,
                     fw_real_attr(parameter->attribute, fw_real_field(&node->keys, parameter->key, 0)));
+    if (op == FW_OP_POW && fw_is_float(node->compute) && !fw_is_float(fw_tensor_type(graph, in[0])))
+        in[0] = fw_converted(graph, in[0], node->compute);
     if (op == FW_OP_DIV && fw_is_integer(node->compute)) op = FW_OP_TRUNC_DIV;
     fw_tensor y = fw_apply(graph, op, (fw_tensors){in, count}, (fw_attrs){attrs.items, attrs.count});
 
-    /* Arithmetic on bytes and bools is done in the compute type, and so does not wrap. */
+    /* Arithmetic on bytes is done in the compute type, and so does not wrap. */
     fw_dtype type = fw_tensor_type(graph, y);
-    bool may_grow = op == FW_OP_ADD || op == FW_OP_SUB || op == FW_OP_MUL || op == FW_OP_POW ||
-                    op == FW_OP_ADD_SQUARE || op == FW_OP_NEG || op == FW_OP_ABS || op == FW_OP_TRUNC_DIV;
-    return may_grow && !fw_is_float(type) && fw_dtype_bits(type) < fw_dtype_bits(FW_I32) ? fw_as(graph, y, FW_I32) : y;
+    return op != FW_OP_CAST && (type == FW_I8 || type == FW_U8) ? fw_as(graph, y, FW_I32) : y;
 }
 
 static fw_tensor generate_index(fw_dumped_node *node) {
@@ -46,9 +46,8 @@ static fw_tensor generate_index(fw_dumped_node *node) {
     return fw_apply(node->graph, FW_OP_IOTA, FW_NO_TENSORS, FW_ATTRS(shape_attr(&x->type), fw_int_attr("axis", axis)));
 }
 
-/* The frontend copies the strides of the first input with the result's dims in its hash table, which is the last port.
- * Failing that, a virtual result follows the order of IN_0.
- */
+/* The frontend copies the strides of an input with the result's dims, and its hash table yields the last port first.
+ * Failing that, a virtual result follows the order of IN_0. */
 static void lay_out_pointwise(fw_dumped_node *node, fw_dumped_tensor *y) {
     for (size_t i = FW_COUNT(pointwise_ports); i--;) {
         if (!json_object_get(node->inputs.json, pointwise_ports[i])) continue;
@@ -70,8 +69,8 @@ void fw_import_pointwise(fw_dumped_node *node) {
 
     /* Scalars have rank 0 here, so their result lacks the declared unit axes. */
     fw_type declared = fw_declared_type(node, "OUT_0");
-    fw_type computed = fw_type_in(node, y);
-    if (!declared.rank) declared = computed.rank ? computed : FW_SHAPE(1);
+    if (!declared.rank) declared = fw_type_in(node, y);
+    if (!declared.rank) declared = fw_input_on(node, "IN_0")->type;
     y = fw_leaving_compute_type(node, y, "OUT_0");
     y = fw_in_type_of_port(node, y, "OUT_0");
     fw_write_port(node, "OUT_0", fw_broadcasted(node->graph, y, declared));

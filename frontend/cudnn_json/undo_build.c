@@ -1,5 +1,5 @@
 /* No key says at which stage a dump was taken, so each of the build's changes is told by its own traces. */
-#include "frontend/cudnn_json/dump.h"
+#include "frontend/cudnn_json/layout.h"
 #include "ir/attention.h"
 
 #include <string.h>
@@ -43,7 +43,7 @@ static void restore_features(const fw_dumped_node *node, const char *port, const
 static void restore_slice(const fw_dumped_node *node) {
     const fw_dumped_tensor *x = peek(node, node->inputs, "X");
     fw_dumped_tensor *y = peek(node, node->outputs, "Y");
-    if (!x || !y || !y->readers || !y->has_uid || !y->stride_count) return;
+    if (!x || !y || !y->readers || !y->stride_count) return;
     const json_t *steps = json_object_get(node->keys.json, "slice_strides");
     for (int axis = 0; axis < y->type.rank; axis++) {
         const json_t *step = json_array_get(steps, (size_t)axis);
@@ -54,12 +54,26 @@ static void restore_slice(const fw_dumped_node *node) {
     y->is_virtual = true;
 }
 
+/* The build gives these scales strides that step over tiles of 128 features, and so no longer suit their dims. */
+static void restore_tiled_strides(const fw_dumped_node *node, const char *port) {
+    fw_dumped_tensor *scales = peek(node, node->inputs, port);
+    if (!has_attention_shape(scales) || scales->reordering != FW_IN_SCALE_TILES) return;
+    const fw_dim *dims = scales->type.dims;
+    if (scales->strides[FW_ROW_AXIS] != dims[FW_BATCH_AXIS] * dims[FW_HEAD_AXIS] * dims[FW_ROW_AXIS] * 128) return;
+    scales->stride_count = 0;
+    fw_lay_out(scales, fw_row_major_order(FW_ATTENTION_RANK));
+}
+
 void fw_undo_build(fw_dump *dump) {
+    FW_EACH (tensor, dump->tensors)
+        if (!(*tensor)->has_uid) return; /* the build would have given it one */
     FW_EACH (entry, dump->nodes) {
         const fw_dumped_node *node = *entry;
         if (!strcmp(node->tag, "SLICE")) restore_slice(node);
         if (strncmp(node->tag, "SDPA", strlen("SDPA")) != 0) continue;
         restore_features(node, "K", "Q", "Descale_K");
         restore_features(node, "V", "dO", "Descale_V");
+        restore_tiled_strides(node, "Descale_Q_T");
+        restore_tiled_strides(node, "Descale_K_T");
     }
 }

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "tests/support/cudnn_cases.h"
 
-enum { TEST_DUMP_COUNT = 25 };
+enum { TEST_DUMP_COUNT = 26 };
 
 /* The name of one of the JSON files, without its ending. */
 const char *test_dump_name(int position);

@@ -155,6 +155,26 @@ START_TEST(a_plan_gives_its_graph) {
 }
 END_TEST
 
+static void set_list(json_t *json, size_t uid, const char *key, const char *list) {
+    json_object_set(json_array_get(json_object_get(json, "tensors"), uid - 1), key, test_json(list));
+}
+
+/* The frontend builds MXFP8 only for Blackwell, so its changes are made here as its source has them. */
+START_TEST(what_the_build_does_to_mxfp8_is_undone) {
+    enum { K = 2, V = 3, SCALES_OF_K = 8, SCALES_OF_V, SCALES_OF_Q_T, SCALES_OF_K_T };
+    const char *text = dump_text("attention_mxfp8_tiles");
+    json_t *json = test_json(text);
+    for (size_t i = 0; i < 2; i++) {
+        set_list(json, K + i, "dim", "[1,2,64,32]");
+        set_list(json, K + i, "stride", "[4096,2048,1,64]");
+        set_list(json, SCALES_OF_K + i, "dim", "[1,2,4,128]");
+        set_list(json, SCALES_OF_K + i, "stride", "[1024,512,1,4]");
+        set_list(json, SCALES_OF_Q_T + i, "stride", "[1024,512,1024,1]");
+    }
+    assert_same_text("built", imported(text), imported(one_line(json)));
+}
+END_TEST
+
 /* Building gives every tensor a UID, so those of virtual tensors may differ from stage to stage. */
 static const char *without_virtual_uids(const char *text) {
     char *copy = fw_copy_string(test_arena(), text);
@@ -260,6 +280,7 @@ TEST_SUITE(cudnn_import_files, tests) {
     tcase_add_test(tests, a_broken_log_is_an_error_at_its_own_line);
     tcase_add_test(tests, a_graph_file_may_quote_a_dump);
     tcase_add_test(tests, a_plan_gives_its_graph);
+    tcase_add_test(tests, what_the_build_does_to_mxfp8_is_undone);
     tcase_add_loop_test(tests, a_quirk_gives_the_right_graph_or_an_error, 0, FW_COUNT(quirks));
     tcase_add_test(tests, scalars_of_every_type_keep_their_values);
     tcase_add_test(tests, the_command_takes_a_graph_out_of_a_log);
