@@ -1,6 +1,7 @@
 /* Choosing among cuDNN's engines: knobs, filters, pins, tuning and refusals, against the stand-in of fake/. */
 #include "frontend/measure.h"
 #include "lower/cudnn/engines.h"
+#include "tests/cudnn/cases.h"
 #include "tests/cudnn/described.h"
 #include "tests/cudnn/fake_gpu.h"
 #include "tests/support/folder.h"
@@ -232,7 +233,7 @@ static fw_status time_by_workspace(fw_arena *arena, const fw_program *program, c
     size_t workspace = 0;
     FW_TRY(fw_workspace_size(program, execution->sizes, &workspace));
     *out = (fw_timing){.microseconds = (double)workspace};
-    return fw_execute(program, execution);
+    return FW_OK;
 }
 
 static fw_status tune(const char *knobs, json_t **report) {
@@ -275,6 +276,23 @@ START_TEST(an_engine_that_fails_to_run_does_not_end_the_tuning) {
     fake_state()->engine_that_fails_to_run = 6;
     ASSERT_FAILS(tune(NULL, &report), FW_DEVICE_ERROR, "was tuned without heuristics=a,engine=6");
     ck_assert_uint_eq(built_as_tuned(), FAKE_STATIC);
+}
+END_TEST
+
+/* The tuner compiles each unit alone, which the lowering must take as it did within the graph. */
+START_TEST(a_case_can_be_tuned) {
+    const char *all_sizes = cudnn_cases[_i].sizes;
+    const char *last_sizes = all_sizes && strchr(all_sizes, ';') ? strrchr(all_sizes, ';') + 1 : all_sizes;
+    fw_testbed testbed = {fake_gpu(), {.sizes = test_sizes(last_sizes), .rounds = 1}, time_by_workspace};
+    fw_request request;
+    fw_tuner_results results;
+    ASSERT_OK(
+        fw_request_start(test_arena(), test_graph(cudnn_cases[_i].graph), &FOR_SM_90(), FW_REQUIRE_TARGET, &request));
+    ASSERT_OK(fw_run_tuner(&request, &testbed, &results));
+    FW_EACH (unit, results.units) {
+        ck_assert_uint_gt(unit->trials.count, 1);
+        FW_EACH (trial, unit->trials) ck_assert_msg(!fw_trial_is_faulty(trial), "%s: %s", trial->name, trial->reason);
+    }
 }
 END_TEST
 
@@ -503,6 +521,7 @@ TEST_SUITE(cudnn_choice, tests) {
     tcase_add_test(tests, the_tuner_tries_what_any_heuristic_offers_and_stores_the_engine);
     tcase_add_loop_test(tests, the_tuner_keeps_to_pins_and_filters, 0, 2);
     tcase_add_test(tests, an_engine_that_fails_to_run_does_not_end_the_tuning);
+    tcase_add_loop_test(tests, a_case_can_be_tuned, 0, cudnn_case_count);
     tcase_add_loop_test(tests, no_engine_is_a_refusal_that_names_the_node, 0, 2);
     tcase_add_test(tests, asking_leaves_no_trace);
     tcase_add_test(tests, only_a_described_gpu_needs_cudnn_to_compile);

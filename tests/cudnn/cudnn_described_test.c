@@ -109,12 +109,14 @@ END_TEST
 START_TEST(the_engine_of_a_product_takes_dynamic_shapes) {
     described_call call;
     if (!start_call(&call)) return;
-    fw_cudnn_offers offers;
+    fw_cudnn_offers offers = {0};
     cudnnBackendDescriptor_t graph = NULL, configuration = NULL;
     ck_assert(call.script.choice.caches_kernels);
     ASSERT_OK(find_offers(&call, &offers));
     ASSERT_OK(fw_cudnn_replay(&call.builder, &call.script, call.sizes, FW_CUDNN_DYNAMIC_SHAPES, &graph));
-    ASSERT_OK(fw_cudnn_configure(&call.builder, graph, &offers.items[0].traits.configuration, &configuration));
+    ck_assert_uint_gt(offers.count, 0);
+    FW_EACH (offer, offers)
+        ASSERT_OK(fw_cudnn_configure(&call.builder, graph, &offer->traits.configuration, &configuration));
 }
 END_TEST
 
