@@ -7,6 +7,8 @@
 #include "base/integer.h"
 #include "frontend/cudnn_json/tags.h"
 
+#include <assert.h>
+
 enum { TILE_ROWS = 128, TILE_BLOCKS = 4, RUN_ROWS = 32, TILE_RUNS = TILE_ROWS / RUN_ROWS };
 
 /* The scales as matrices of rows by blocks. */
@@ -73,11 +75,12 @@ static bool is_tiled(fw_dumped_node *node, fw_dumped_tensor *scales) {
 static fw_type block_shape(fw_type x, fw_type scales, fw_dims block, int *block_axis) {
     fw_type shape = fw_with_unit_axes(x, ~0U);
     int long_count = 0;
-    for (size_t i = 0; i < block.count; i++) {
-        int axis = x.rank - (int)(block.count - i);
-        shape.dims[axis] = block.items[i];
-        if (block.items[i] > 1) *block_axis = axis;
-        long_count += block.items[i] > 1;
+    int first = x.rank - (int)block.count;
+    assert(first >= 0 && x.rank <= FW_MAX_RANK);
+    for (int axis = first; axis < x.rank; axis++) {
+        shape.dims[axis] = block.items[axis - first];
+        if (shape.dims[axis] > 1) *block_axis = axis;
+        long_count += shape.dims[axis] > 1;
     }
     for (int axis = 0; long_count == 1 && axis < x.rank; axis++) {
         if (scales.dims[axis] >= x.dims[axis] || scales.dims[*block_axis] < x.dims[*block_axis]) continue;

@@ -49,8 +49,9 @@ fw_packing fw_packing_of(fw_dumped_node *node, const char *port) {
 /* [B,H,S,D] as [1,H,B*S,D], or the reverse: the same rows in `sequences` runs. */
 static fw_tensor regrouped(fw_dumped_node *node, fw_tensor x, fw_dim sequences) {
     fw_graph *graph = node->graph;
-    const fw_dim *dims = x.id ? fw_type_of(graph, x)->dims : NULL;
-    if (!dims || dims[FW_BATCH_AXIS] == sequences) return x;
+    if (!x.id || !sequences) return FW_NO_TENSOR; /* after an error */
+    const fw_dim *dims = fw_type_of(graph, x)->dims;
+    if (dims[FW_BATCH_AXIS] == sequences) return x;
     fw_type shape = FW_SHAPE(sequences, dims[FW_BATCH_AXIS] * dims[FW_ROW_AXIS] / sequences, dims[FW_HEAD_AXIS],
                              dims[FW_FEATURE_AXIS]);
     fw_tensor by_row = fw_reshaped(graph, fw_permuted(graph, x, heads_with_rows_swapped), shape);

@@ -193,7 +193,7 @@ fw_tensor fw_with_alibi(fw_graph *graph, fw_tensor scores, fw_tensor slopes, fw_
 }
 
 static void add_alibi_regions(const fw_sdpa *self, fw_node attention, fw_op op) {
-    enum { SCORES, ROW = 1 + FW_ROW_AXIS, COL = 1 + FW_KEY_AXIS };
+    enum { SCORES = 0, ROW = 1 + FW_ROW_AXIS, COL = 1 + FW_KEY_AXIS };
     fw_graph *score = fw_add_region(self->graph, attention, "score");
     if (!score) return;
     fw_tensor slopes = fw_capture(score, self->slopes);

@@ -51,8 +51,8 @@ typedef struct {
 } fw_sdpa_scores;
 
 fw_sdpa_scores fw_score_keys(const fw_sdpa *self);
-/* exp(scores - lse), and 0 where a key is hidden. */
-fw_tensor fw_sdpa_weights(const fw_sdpa *self, fw_tensor scores, fw_tensor lse);
+/* exp(x - shift), and 0 where x is -inf, even if the shift is too. The scores and their lse give the weights. */
+fw_tensor fw_shifted_exp(fw_graph *graph, fw_tensor x, fw_tensor shift);
 /* Not zero for the weights that dropout keeps; empty without dropout. It is what the attention op would draw. */
 fw_tensor fw_sdpa_kept(const fw_sdpa *self);
 /* x, whose elements go with the weights, after dropout. */

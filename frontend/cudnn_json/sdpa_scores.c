@@ -19,10 +19,11 @@ fw_tensor fw_sdpa_factor(const fw_sdpa *self, fw_tensor x, fw_tensor is_live) {
     fw_type shape = fw_type_in(self->node, x);
     fw_dim heads = scores_shape(self).dims[FW_HEAD_AXIS];
     fw_dim own_heads = shape.dims[FW_HEAD_AXIS];
-    if (!own_heads || heads % own_heads)
+    if (!own_heads || heads % own_heads) {
         fw_complain(&self->node->keys, NULL, "the heads of a tensor of %s do not divide those of Q",
                     fw_shape_text(self->node, shape));
-    if (fw_has_failed(&self->node->keys)) return FW_NO_TENSOR;
+        return FW_NO_TENSOR;
+    }
     x = fw_kept_where(graph, is_live, x, 0);
     if (heads == own_heads) return x;
     x = fw_reshaped(graph, x, fw_with_split_axis(shape, FW_HEAD_AXIS, own_heads, 1));
@@ -79,10 +80,9 @@ fw_sdpa_scores fw_score_keys(const fw_sdpa *self) {
     return result;
 }
 
-fw_tensor fw_sdpa_weights(const fw_sdpa *self, fw_tensor scores, fw_tensor lse) {
-    fw_graph *graph = self->graph;
-    fw_tensor is_seen = fw_ne(graph, scores, fw_real(graph, -INFINITY));
-    return fw_kept_where(graph, is_seen, fw_exp(graph, fw_sub(graph, scores, lse)), 0);
+fw_tensor fw_shifted_exp(fw_graph *graph, fw_tensor x, fw_tensor shift) {
+    fw_tensor counts = fw_ne(graph, x, fw_real(graph, -INFINITY));
+    return fw_kept_where(graph, counts, fw_exp(graph, fw_sub(graph, x, shift)), 0);
 }
 
 /* docs/attention.md gives the place of each key's 16 bits in the stream. */

@@ -19,7 +19,7 @@ static void write_softmax_parts(const fw_sdpa *self, fw_tensor scores, fw_tensor
     if (!wants_max && !wants_sum) return;
     fw_tensor greatest = fw_reduced(graph, FW_OP_REDUCE_MAX, scores, 1U << FW_KEY_AXIS, true);
     if (self->sink.id) greatest = fw_max(graph, greatest, self->sink);
-    if (wants_sum) fw_write_sequences(node, "Sum_exp", self->queries, fw_sdpa_weights(self, lse, greatest));
+    if (wants_sum) fw_write_sequences(node, "Sum_exp", self->queries, fw_shifted_exp(graph, lse, greatest));
     if (wants_max) fw_write_sequences(node, "Max", self->queries, greatest);
 }
 
@@ -41,7 +41,7 @@ static fw_tensor use_scores(const fw_sdpa *self, fw_tensor lse) {
     write_softmax_parts(self, scores.values, lse);
     bool wants_amax = wants_amax_of_weights(self->node, self->scaling);
     if (!wants_amax && !self->dropout_mask.id) return FW_NO_TENSOR;
-    fw_tensor weights = fw_sdpa_weights(self, scores.values, lse);
+    fw_tensor weights = fw_shifted_exp(graph, scores.values, lse);
     weights = fw_sdpa_dropped(self, weights, fw_sdpa_kept(self));
     if (wants_amax) fw_write_amax(self->node, "Amax_S", weights);
     if (!self->dropout_mask.id) return FW_NO_TENSOR;

@@ -82,7 +82,7 @@ static void import_written_out(const fw_sdpa *self) {
     fw_tensor d_o = fw_beside(node, "dO", fw_read_sdpa_operand(self, "dO", self->queries, FW_FEATURE_AXIS), self->q);
     fw_tensor lse = fw_read_sequences(node, "Stats", self->queries);
     fw_sdpa_scores scores = fw_score_keys(self);
-    fw_tensor weights = fw_sdpa_weights(self, scores.values, lse);
+    fw_tensor weights = fw_shifted_exp(graph, scores.values, lse);
     fw_tensor kept = fw_sdpa_kept(self);
     fw_tensor dropped = times_factor(self, fw_sdpa_dropped(self, weights, kept), "Scale", "S");
     dropped = transposed(graph, fw_converted(graph, dropped, fw_tensor_type(graph, self->q)));

@@ -161,7 +161,8 @@ static void set_list(json_t *json, size_t uid, const char *key, const char *list
 
 /* The frontend builds MXFP8 only for Blackwell, so its changes are made here as its source has them. */
 START_TEST(what_the_build_does_to_mxfp8_is_undone) {
-    enum { K = 2, V = 3, SCALES_OF_K = 8, SCALES_OF_V, SCALES_OF_Q_T, SCALES_OF_K_T };
+    /* The UIDs of V, of its scales and of the scales of K_T follow these. */
+    enum { K = 2, SCALES_OF_K = 8, SCALES_OF_Q_T = 10 };
     const char *text = dump_text("attention_mxfp8_tiles");
     json_t *json = test_json(text);
     for (size_t i = 0; i < 2; i++) {

@@ -91,10 +91,15 @@ static double offset_itself(int64_t offset) { return (double)offset; }
 /* Where F8_128x4 keeps a scale, in matrices of 256 rows by 8 blocks. */
 static double tiled_offset(int64_t matrix, int64_t row, int64_t block) {
     int64_t tile = matrix * 4 + row / 128 * 2 + block / 4;
-    return (double)(tile * 512 + row % 32 * 16 + row % 128 / 32 * 4 + block % 4);
+    int64_t offset = tile * 512 + row % 32 * 16 + row % 128 / 32 * 4 + block % 4;
+    return (double)offset;
 }
 
-static double offset_in_sb(int64_t index) { return (double)(index / 2048 * 2048 + index / 256 % 8 + index % 256 * 8); }
+static double offset_in_sb(int64_t index) {
+    int64_t offset = index / 2048 * 2048 + index / 256 % 8 + index % 256 * 8;
+    return (double)offset;
+}
+
 static double scale_of_a(int64_t index) { return tiled_offset(index / 2048, index / 8 % 256, index % 8); }
 static double scale_of_b(int64_t index) { return tiled_offset(index / 4096, index % 256, index / 256 % 16 / 2); }
 
