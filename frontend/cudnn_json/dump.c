@@ -59,6 +59,9 @@ static void link_ports(fw_dumped_node *node, fw_record ports, bool writes) {
             fw_complain(&ports, port, "the unnamed tensor is read twice, so it may stand for two%s", hint);
         if (writes) tensor->writer = node;
         tensor->readers += !writes;
+        if (!tensor->offsets) continue;
+        if (tensor->offsets->writer == node) fw_complain(&ports, port, "it writes the ragged offsets of %s", label);
+        tensor->offsets->readers++;
     }
 }
 

@@ -94,7 +94,6 @@ static void link_offsets(fw_dump *dump, fw_dumped_tensor *tensor, bool is_keyed_
     if (!tensor->type.rank) fw_complain(keys, "dim", "a ragged tensor needs its dim and stride");
     if (!*entry) *entry = assume_offsets(dump, tensor, uid, name ? name : "");
     tensor->offsets = *entry;
-    tensor->offsets->readers++;
 }
 
 void fw_read_tensors(fw_dump *dump, bool is_keyed_by_uid) {
