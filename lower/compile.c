@@ -60,15 +60,20 @@ static fw_status resolve_target(fw_request *request, fw_target_policy policy) {
     return fw_target_find(ASSUMED_TARGET, &request->target);
 }
 
+fw_status fw_read_compile_options(const fw_graph *graph, const fw_compile_options *options, fw_compile_options *out) {
+    if (!graph) return FW_FAIL(FW_INVALID, "the graph is NULL");
+    FW_TRY(fw_graph_status(graph));
+    FW_TRY(fw_copy_sized(out, sizeof *out, options, "fw_compile_options"));
+    if (out->flags & ~(uint64_t)KNOWN_FLAGS)
+        return FW_FAIL(FW_INVALID, "fw_compile_options: Fusewright " FW_VERSION " does not know the flags 0x%" PRIx64,
+                       out->flags & ~(uint64_t)KNOWN_FLAGS);
+    return FW_OK;
+}
+
 fw_status fw_request_start(fw_arena *arena, const fw_graph *graph, const fw_compile_options *options,
                            fw_target_policy policy, fw_request *out) {
     *out = (fw_request){.arena = arena, .graph = graph};
-    if (!graph) return FW_FAIL(FW_INVALID, "the graph is NULL");
-    FW_TRY(fw_graph_status(graph));
-    FW_TRY(fw_copy_sized(&out->options, sizeof out->options, options, "fw_compile_options"));
-    if (out->options.flags & ~(uint64_t)KNOWN_FLAGS)
-        return FW_FAIL(FW_INVALID, "fw_compile_options: Fusewright " FW_VERSION " does not know the flags 0x%" PRIx64,
-                       out->options.flags & ~(uint64_t)KNOWN_FLAGS);
+    FW_TRY(fw_read_compile_options(graph, options, &out->options));
     FW_TRY(fw_find_backends(arena, out->options.backend, &out->backends));
     FW_TRY(resolve_target(out, policy));
     fw_tuning *tuning = NULL;
@@ -199,15 +204,15 @@ fw_status fw_compile(const fw_graph *graph, const fw_compile_options *options, f
 /* A form that one backend has implies that backend. */
 static fw_status narrow_to_form(fw_request *request, const char *form) {
     const char *owner = fw_backend_with_form(form);
-    if (!owner) return FW_FAIL(FW_INVALID, "unknown form \"%s\"; the forms are ir, llvm, ptx and cudnn", form);
+    if (!owner) return FW_FAIL(FW_INVALID, "unknown form \"%s\"; the forms are ir, llvm, ptx, cudnn and json", form);
     for (size_t i = 0; i < request->backends.count; i++)
         if (!strcmp(request->backends.items[i]->name, owner))
             return fw_find_backends(request->arena, owner, &request->backends);
     return FW_FAIL(FW_INVALID, "only the %s backend has the form \"%s\"", owner, form);
 }
 
-static fw_status emit(fw_arena *scratch, const fw_graph *graph, const fw_compile_options *options, const char *form,
-                      char **text) {
+fw_status fw_emit_stage(fw_arena *scratch, const fw_graph *graph, const fw_compile_options *options, const char *form,
+                        char **text) {
     fw_request request;
     FW_TRY(fw_request_start(scratch, graph, options, FW_REQUIRE_TARGET, &request));
     request.options.flags |= FW_NO_ASSEMBLY;
@@ -221,12 +226,6 @@ static fw_status emit(fw_arena *scratch, const fw_graph *graph, const fw_compile
     if (!request.listing) return fw_graph_print(choice.job->graph, text);
     *text = fw_hand_over(listing.text.data, listing.text.size);
     return FW_OK;
-}
-
-fw_status fw_emit(const fw_graph *graph, const fw_compile_options *options, const char *form, char **text) {
-    if (text) *text = NULL;
-    if (!form || !text) return FW_FAIL(FW_INVALID, "fw_emit: `%s` is NULL", form ? "text" : "form");
-    FW_RETURN_GUARDED(scratch, emit(scratch, graph, options, form, text));
 }
 
 static fw_status run_passes(fw_arena *scratch, fw_graph *graph, const fw_compile_options *options) {

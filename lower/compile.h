@@ -21,7 +21,10 @@ typedef struct {
 /* What to do when there is neither a target nor a GPU. */
 typedef enum { FW_REQUIRE_TARGET, FW_ASSUME_TARGET } fw_target_policy;
 
-/* Checks the graph and the options, which may be NULL, finds the target and reads the tuning file. */
+/* Checks the graph and the options, which may be NULL, and gives those at our struct size. */
+FW_MUST_USE fw_status fw_read_compile_options(const fw_graph *graph, const fw_compile_options *options,
+                                              fw_compile_options *out);
+/* The same, and finds the target and reads the tuning file. */
 FW_MUST_USE fw_status fw_request_start(fw_arena *arena, const fw_graph *graph, const fw_compile_options *options,
                                        fw_target_policy policy, fw_request *out);
 
@@ -48,5 +51,9 @@ FW_MUST_USE fw_status fw_request_key(const fw_request *request, const char **key
 
 /* The plan of a lowered job, by way of its bytes. The caller owns it. */
 FW_MUST_USE fw_status fw_job_plan(const fw_job *job, fw_plan **out);
+
+/* fw_emit for the forms that are stages of compilation. */
+FW_MUST_USE fw_status fw_emit_stage(fw_arena *scratch, const fw_graph *graph, const fw_compile_options *options,
+                                    const char *form, char **text);
 
 #endif

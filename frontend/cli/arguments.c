@@ -142,7 +142,7 @@ fw_status cli_parse(cli_call *call, int count, char **arguments) {
     if (call->command->operand && !call->path)
         return cli_misuse(call, "%s needs a %s file", call->command->name, call->command->operand);
     FW_TRY(check_choice(call, OPTION_BACKEND, "auto, ptx, cudnn, reference"));
-    FW_TRY(check_choice(call, OPTION_EMIT, "plan, ir, llvm, ptx, cudnn"));
+    FW_TRY(check_choice(call, OPTION_EMIT, "plan, ir, llvm, ptx, cudnn, json"));
     FW_TRY(check_passes(call));
     FW_TRY(read_sizes(call));
     const char *seed = call->values[OPTION_SEED];

@@ -109,3 +109,9 @@ bool fw_is_dense(const fw_dumped_tensor *tensor) {
     footprint memory = footprint_of(tensor);
     return !memory.count || (memory.count == 1 && memory.runs[0].stride == 1);
 }
+
+unsigned fw_long_axes(fw_type type) {
+    unsigned mask = 0;
+    for (int axis = 0; axis < type.rank; axis++) mask |= (unsigned)(type.dims[axis] != 1) << axis;
+    return mask;
+}

@@ -30,6 +30,9 @@ fw_tensor fw_poured_into(fw_graph *graph, fw_tensor x, fw_type shape, fw_axis_or
 bool fw_cover_same_memory(const fw_dumped_tensor *a, const fw_dumped_tensor *b);
 bool fw_is_dense(const fw_dumped_tensor *tensor);
 
+/* A mask of the axes whose extent is not 1. */
+unsigned fw_long_axes(fw_type type);
+
 #define FW_ORDER(...) ((fw_axis_order){(int)FW_COUNT(((fw_dim[]){__VA_ARGS__})), {__VA_ARGS__}})
 
 #endif

@@ -3,8 +3,6 @@
 #include "base/integer.h"
 #include "frontend/cudnn_json/block_scales.h"
 
-#include <math.h>
-
 enum { MX_BLOCK = 32, MOST_ALIBI_HEADS = 1 << 16 };
 
 fw_tensor fw_read_sdpa_operand(const fw_sdpa *self, const char *port, fw_packing packing, int axis) {
@@ -84,19 +82,14 @@ static void read_factors(fw_sdpa *self) {
         FW_IGNORE(&node->inputs, "Seed", "Offset", "Dropout_scale", "Dropout_scale_inv");
 }
 
-/* A geometric series over the largest power of two of the heads. The other heads take the values between its first. */
 static fw_tensor make_slopes(const fw_sdpa *self) {
     fw_dim heads = fw_type_in(self->node, self->q).dims[FW_HEAD_AXIS];
     if (heads > MOST_ALIBI_HEADS) {
         fw_complain(&self->node->keys, "alibi_mask", "ALiBi takes up to %d heads", MOST_ALIBI_HEADS);
         return FW_NO_TENSOR;
     }
-    fw_dim series = fw_power_of_two_above(heads + 1) / 2;
     float *slopes = FW_NEW(self->node->dump->reading.arena, float, heads);
-    for (fw_dim head = 0; head < heads; head++) {
-        double step = head < series ? (double)head + 1 : (double)(head - series) + 0.5;
-        slopes[head] = (float)exp2(-8 * step / (double)series);
-    }
+    for (fw_dim head = 0; head < heads; head++) slopes[head] = fw_alibi_slope(head, heads);
     return fw_apply(self->graph, FW_OP_CONSTANT, FW_NO_TENSORS,
                     FW_ATTRS(fw_ints_attr("shape", FW_DIMS(1, heads, 1, 1)),
                              fw_data_attr("values", FW_F32, slopes, (size_t)heads)));

@@ -1,6 +1,9 @@
 #include "frontend/cudnn_json/spelling.h"
 
+#include "base/integer.h"
+
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -129,4 +132,11 @@ bool fw_read_spelt_float(const char *text, float *value) {
     uint32_t bits = (uint32_t)strtoul(text, NULL, 16);
     memcpy(value, &bits, sizeof bits);
     return true;
+}
+
+/* A geometric series over the largest power of two of the heads. The other heads take the values between its first. */
+float fw_alibi_slope(int64_t head, int64_t heads) {
+    int64_t series = fw_power_of_two_above(heads + 1) / 2;
+    double step = head < series ? (double)head + 1 : (double)(head - series) + 0.5;
+    return (float)exp2(-8 * step / (double)series);
 }

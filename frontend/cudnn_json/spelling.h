@@ -36,4 +36,7 @@ extern const fw_pointwise_parameter fw_pointwise_parameters[];
 const char *fw_spell_float(fw_arena *arena, float value);
 bool fw_read_spelt_float(const char *text, float *value);
 
+/* The slope that `alibi_mask` stands for, which no key gives. */
+float fw_alibi_slope(int64_t head, int64_t heads);
+
 #endif

@@ -25,12 +25,6 @@ static fw_attrs axes_attr(fw_dumped_node *node, fw_type x, unsigned mask) {
     return (fw_attrs){FW_COPY(arena, fw_attr, &attr, 1), 1};
 }
 
-static unsigned long_axes(fw_type type) {
-    unsigned mask = 0;
-    for (int axis = 0; axis < type.rank; axis++) mask |= (unsigned)(type.dims[axis] != 1) << axis;
-    return mask;
-}
-
 /* No key gives the axes: they are those of `candidates` along which SCALE varies. */
 static void import_norm(fw_dumped_node *node, unsigned candidates) {
     static const fw_spelling phases[] = {{"INFERENCE"}, {"TRAINING"}, {NULL}};
@@ -38,7 +32,7 @@ static void import_norm(fw_dumped_node *node, unsigned candidates) {
     fw_tensors operands = read_ports(node, FW_PORTS("X", "SCALE", "BIAS?", "EPSILON"));
     fw_type x = fw_type_in(node, operands.items[0]);
     fw_expect_port_rank(node, "SCALE", operands.items[1], x.rank, x.rank);
-    fw_attrs attrs = axes_attr(node, x, long_axes(fw_type_in(node, operands.items[1])) & candidates);
+    fw_attrs attrs = axes_attr(node, x, fw_long_axes(fw_type_in(node, operands.items[1])) & candidates);
     fw_write_results(node, node->op, operands, attrs,
                      node->op == FW_OP_RMS_NORM ? FW_PORTS("Y", "INV_VARIANCE")
                                                 : FW_PORTS("Y", "MEAN", "INV_VARIANCE"));
@@ -60,7 +54,7 @@ void fw_import_norm_backward(fw_dumped_node *node) {
         read_ports(node, node->op == FW_OP_RMS_NORM_BACKWARD ? FW_PORTS("DY", "X", "INV_VARIANCE", "SCALE")
                                                              : FW_PORTS("DY", "X", "MEAN", "INV_VARIANCE", "SCALE"));
     fw_type x = fw_type_in(node, operands.items[1]);
-    fw_attrs attrs = axes_attr(node, x, long_axes(x) & ~long_axes(fw_type_in(node, operands.items[2])));
+    fw_attrs attrs = axes_attr(node, x, fw_long_axes(x) & ~fw_long_axes(fw_type_in(node, operands.items[2])));
     fw_write_results(node, node->op, operands, attrs, FW_PORTS("DX", "DSCALE", "DBIAS"));
 }
 

@@ -35,7 +35,8 @@ typedef struct {
 FW_API FW_MUST_USE fw_status fw_compile(const fw_graph *graph, const fw_compile_options *options, fw_plan **out);
 
 /* A stage of compilation as text, for fw_free. `form` is "ir" (the graph after the passes), "llvm", "ptx" or "cudnn".
- */
+ * The form "json" is the graph itself as cudnn-frontend JSON. It needs no target, but `options->sizes` must fix every
+ * named size; FW_UNSUPPORTED names what the format cannot hold. */
 FW_API FW_MUST_USE fw_status fw_emit(const fw_graph *graph, const fw_compile_options *options, const char *form,
                                      char **text);
 

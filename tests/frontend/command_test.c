@@ -90,7 +90,7 @@ static const struct {
     {2, "compile f.fwg --strict=yes", "--strict takes no value"},
     {2, "compile f.fwg --device emulator", "compile has no option --device"},
     {2, "compile f.fwg --backend metal", "one of auto, ptx, cudnn, reference"},
-    {2, "compile f.fwg --emit sass", "one of plan, ir, llvm, ptx, cudnn"},
+    {2, "compile f.fwg --emit sass", "one of plan, ir, llvm, ptx, cudnn, json"},
     {2, "compile f.fwg --target sm_91", "unknown target"},
     {2, "opt f.fwg --passes dce,dse", "no pass is named \"dse\""},
     {2, "verify f.fwg --size M", "as in M=128"},
@@ -129,6 +129,7 @@ static const struct {
     {1, "compile f.fwg --target sm_90 --backend cudnn --emit ptx", "only the ptx backend"},
     {3, "compile sort.fwg --target sm_90 --backend cudnn -o out.st",
      "the cudnn backend refuses the graph: sort.fwg:3:"},
+    {3, "compile sort.fwg --emit json -o out.st", "cudnn-frontend JSON cannot hold the graph: sort.fwg:3:"},
     {1, "compile f.fwg --device-properties absent.json -o out.st", "absent.json"},
     {1, "doctor --describe emulator", "only a real GPU can be described"},
     {3, "explain sort.fwg --backend cudnn", "top_k"},
@@ -217,6 +218,7 @@ START_TEST(emits_each_form) {
     ASSERT_HAS(expect(0, "compile linear_gelu.fwg --target sm_90 --emit ir").out, "fusion(");
     ASSERT_HAS(expect(0, "compile linear_gelu.fwg --target sm_90 --emit llvm -o -").out, "ptx_kernel");
     ASSERT_HAS(expect(0, "compile linear_gelu.fwg --target sm_90 --emit cudnn").out, "MATMUL");
+    ASSERT_HAS(expect(0, "compile linear_gelu.fwg --size M=8 --emit json").out, "\"tag\": \"MATMUL\"");
     ck_assert_str_eq(expect(0, "compile linear_gelu.fwg --target sm_80 --emit ptx -o out.ptx").out, "");
     ASSERT_HAS((const char *)test_read("out.ptx").data, ".target sm_80");
 }

@@ -143,7 +143,7 @@ static _Noreturn void work(worker self) {
     _exit(EXIT_SUCCESS);
 }
 
-static uint64_t setting(const char *name, uint64_t otherwise) {
+uint64_t random_setting(const char *name, uint64_t otherwise) {
     const char *text = getenv(name);
     if (!text || !*text) return otherwise;
     char *end = NULL;
@@ -155,14 +155,14 @@ static uint64_t setting(const char *name, uint64_t otherwise) {
 void assert_random_graphs_agree(recipe_focus focus, uint64_t default_count) {
     const char *device = getenv("FW_TEST_DEVICE");
     batch *all = shared_memory(sizeof *all);
-    all->first_seed = setting("FW_RANDOM_SEED", 1);
-    all->count = setting("FW_RANDOM_COUNT", default_count);
+    all->first_seed = random_setting("FW_RANDOM_SEED", 1);
+    all->count = random_setting("FW_RANDOM_COUNT", default_count);
     all->focus = focus;
     all->device = device && *device ? device : "emulator";
     all->folder = getenv("FW_RANDOM_FOLDER");
-    all->shrink_seconds = (int)setting("FW_RANDOM_SHRINK_SECONDS", DEFAULT_SHRINK_SECONDS);
+    all->shrink_seconds = (int)random_setting("FW_RANDOM_SHRINK_SECONDS", DEFAULT_SHRINK_SECONDS);
     (void)fflush(stdout);
-    for (uint64_t jobs = setting("FW_RANDOM_JOBS", 1); jobs; jobs--) {
+    for (uint64_t jobs = random_setting("FW_RANDOM_JOBS", 1); jobs; jobs--) {
         worker self = {all, shared_memory(sizeof(progress))};
         if (fork() == 0) work(self);
     }

@@ -6,6 +6,8 @@
 
 enum { DEFAULT_SHRINK_SECONDS = 30 };
 
+/* The number in an environment variable, or `otherwise` if that is unset. */
+uint64_t random_setting(const char *name, uint64_t otherwise);
 /* Prints each failure with its seed and its graph, and fails the test at the end if there was one. */
 void assert_random_graphs_agree(recipe_focus focus, uint64_t default_count);
 /* That each of the pieces of text, which have `|` between them, is in at least two of the first graphs. A part of a
