@@ -10,6 +10,8 @@ static fw_status emit_json(fw_arena *scratch, const fw_graph *graph, const fw_co
     FW_TRY(fw_read_compile_options(graph, given, &options));
     const char *unused = options.passes ? "passes" : options.knobs ? "knobs" : options.tuning ? "tuning file" : NULL;
     if (unused) return FW_FAIL(FW_INVALID, "the form \"json\" is of the graph as written, and takes no %s", unused);
+    if (options.flags & FW_STRICT)
+        return FW_FAIL(FW_INVALID, "the form \"json\" cannot be strict, since the format has no way to ask for that");
     if (options.backend && strcmp(options.backend, "auto") != 0 && strcmp(options.backend, "cudnn") != 0)
         return FW_FAIL(FW_INVALID, "the form \"json\" is cuDNN's, not that of the backend %s", options.backend);
     const char *json = NULL;

@@ -142,6 +142,7 @@ static void export_input(fw_exporter *self, const fw_tensor_data *data) {
     }
     fw_draft_tensor *tensor = fw_draft_new_tensor(self->draft, FW_DRAFT_BUFFER, stored);
     take_interface(tensor, data);
+    tensor->will_be_ragged = fw_count_packed_reads(self->graph, data) > 0;
     fw_export_set(self, data->self, (fw_exported){tensor, data->type});
 }
 

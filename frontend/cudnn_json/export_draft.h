@@ -27,6 +27,7 @@ struct fw_draft_tensor {
     fw_draft_tensor *ragged_offsets;
     fw_draft_tensor *reshaped; /* its latest RESHAPE, which the next reader may want too */
     bool is_read;              /* so its dims and strides are settled */
+    bool will_be_ragged;       /* so its dims are still to change */
     bool stays_virtual;        /* its node cannot write a buffer */
     bool needs_unit_stride;    /* along its last axis */
     bool is_needed;

@@ -28,6 +28,14 @@ static fw_tensor offsets_for(const fw_graph *graph, fw_node node, size_t positio
     return FW_NO_TENSOR;
 }
 
+size_t fw_count_packed_reads(const fw_graph *graph, const fw_tensor_data *data) {
+    size_t count = 0;
+    fw_row_kind kind;
+    for (size_t use = 0; use < data->users.count; use++)
+        count += offsets_for(graph, data->users.items[use], data->user_positions.items[use], &kind).id != 0;
+    return count;
+}
+
 static bool is_always_read_alike(const fw_export_sequences *self, const fw_tensor_data *data) {
     for (size_t use = 0; use < data->users.count; use++) {
         fw_node user = data->users.items[use];
@@ -209,9 +217,7 @@ static bool is_only_read_packed(const fw_graph *graph, const fw_tensor_data *dat
         fw_tensor end = end_of_views(graph, *user);
         if (regrouped_from(graph, end).id != data->self.id || fw_tensor_is_output(graph, end)) return false;
         const fw_tensor_data *view = fw_tensor_at(graph, end);
-        fw_row_kind kind;
-        for (size_t use = 0; use < view->users.count; use++)
-            if (!offsets_for(graph, view->users.items[use], view->user_positions.items[use], &kind).id) return false;
+        if (fw_count_packed_reads(graph, view) != view->users.count) return false;
     }
     return true;
 }

@@ -14,6 +14,8 @@ typedef struct {
 } fw_export_sequences;
 
 fw_export_sequences fw_export_sequences_of(fw_exporter *exporter, fw_node attention, fw_row_kind kind);
+/* How many of the tensor's uses are as a packed operand of attention. */
+size_t fw_count_packed_reads(const fw_graph *graph, const fw_tensor_data *data);
 /* Why an operand or result with these rows cannot be written; NULL if it can, or is absent. */
 const char *fw_sequences_obstacle(const fw_export_sequences *self, fw_tensor tensor);
 /* As [B,1,1,1]. */

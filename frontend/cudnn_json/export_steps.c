@@ -181,8 +181,8 @@ fw_draft_tensor *fw_draft_reshaped(fw_draft *draft, fw_draft_tensor *x, fw_type 
 fw_draft_tensor *fw_draft_find_shape(fw_draft *draft, fw_type shape) {
     for (size_t i = draft->tensors.count; i-- > 0;) {
         fw_draft_tensor *tensor = draft->tensors.items[i];
-        if (fw_dims_equal(&tensor->type, &shape) && !fw_draft_refusal_of(tensor) && !tensor->ragged_offsets)
-            return fw_draft_reshaped(draft, tensor, shape);
+        bool is_usable = !fw_draft_refusal_of(tensor) && !tensor->ragged_offsets && !tensor->will_be_ragged;
+        if (is_usable && fw_dims_equal(&tensor->type, &shape)) return fw_draft_reshaped(draft, tensor, shape);
     }
     return NULL;
 }

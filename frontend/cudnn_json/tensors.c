@@ -81,6 +81,12 @@ static fw_dumped_tensor *assume_offsets(fw_dump *dump, const fw_dumped_tensor *r
     return offsets;
 }
 
+/* In schema 1.0 a UID of 0 usually means that the offsets have none. */
+static bool is_name_of_uid_zero(fw_dump *dump, const char *name) {
+    fw_dumped_tensor **entry = (fw_dumped_tensor **)fw_map_find(&dump->by_key, "0", 1);
+    return entry && *entry && !strcmp((*entry)->name, name);
+}
+
 static void link_offsets(fw_dump *dump, fw_dumped_tensor *tensor, bool is_keyed_by_uid) {
     fw_record *keys = &tensor->keys;
     tensor->offset_unit = fw_integer_field(keys, "ragged_offset_multiplier", 1, FW_MOST_COUNT, 1);
@@ -88,7 +94,8 @@ static void link_offsets(fw_dump *dump, fw_dumped_tensor *tensor, bool is_keyed_
     if (!fw_field(keys, "ragged_offset_uid") && !name) return;
     int64_t uid = fw_integer_field(keys, fw_required(keys, "ragged_offset_uid"), INT64_MIN, INT64_MAX, 0);
     if (!uid && (!name || !*name)) name = fw_format(dump->reading.arena, "%s_offsets", tensor->name);
-    fw_dumped_tensor **entry = entry_for(dump, uid || is_keyed_by_uid ? uid_key(dump, uid) : name);
+    bool has_uid = uid || is_keyed_by_uid || is_name_of_uid_zero(dump, name);
+    fw_dumped_tensor **entry = entry_for(dump, has_uid ? uid_key(dump, uid) : name);
     if (!*entry && is_keyed_by_uid)
         fw_complain(keys, "ragged_offset_uid", "its ragged offsets, UID %" PRId64 ", are not among the tensors", uid);
     if (!tensor->type.rank) fw_complain(keys, "dim", "a ragged tensor needs its dim and stride");

@@ -167,6 +167,7 @@ START_TEST(takes_the_options_that_apply) {
     ASSERT_FAILS(fw_emit(graph, OPTIONS("ptx", .sizes = sizes), "json", &json), FW_INVALID, "the backend ptx");
     ASSERT_FAILS(fw_emit(graph, OPTIONS(.sizes = sizes, .passes = "dce"), "json", &json), FW_INVALID,
                  "takes no passes");
+    ASSERT_FAILS(fw_emit(graph, OPTIONS(.flags = FW_STRICT, .sizes = sizes), "json", &json), FW_INVALID, "be strict");
     ASSERT_FAILS(fw_emit(NULL, NULL, "json", &json), FW_INVALID, "NULL");
     ck_assert_ptr_null(json);
 }
