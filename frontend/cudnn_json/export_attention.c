@@ -280,6 +280,8 @@ const char *fw_export_attention(fw_exporter *self, fw_node node) {
                           .is_fp8 = fw_tensor_type(graph, fw_node_input(graph, node, 0)) == FW_F8E4M3};
     const char *obstacle = attention_obstacle(&writer);
     if (obstacle) return obstacle;
+    fw_export_offsets(&writer.queries);
+    fw_export_offsets(&writer.keys);
     writer.sdpa = fw_draft_begin(self->draft,
                                  writer.is_backward ? "SDPA_BWD"
                                  : writer.is_fp8    ? "SDPA_FP8_FWD"

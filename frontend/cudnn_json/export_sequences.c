@@ -9,9 +9,13 @@ fw_export_sequences fw_export_sequences_of(fw_exporter *exporter, fw_node attent
     const fw_graph *graph = exporter->graph;
     fw_type scores = fw_scores_type(graph, attention);
     bool are_keys = kind == FW_KEY_ROWS;
-    return (fw_export_sequences){exporter, fw_named_operand(graph, attention, are_keys ? "kv_offsets" : "q_offsets"),
+    const fw_type *operand = fw_type_of(graph, fw_named_operand(graph, attention, are_keys ? "k" : "q"));
+    return (fw_export_sequences){exporter,
+                                 fw_named_operand(graph, attention, are_keys ? "kv_offsets" : "q_offsets"),
                                  fw_named_operand(graph, attention, are_keys ? "kv_lengths" : "q_lengths"),
-                                 scores.dims[FW_BATCH_AXIS], scores.dims[are_keys ? FW_KEY_AXIS : FW_ROW_AXIS]};
+                                 scores.dims[FW_BATCH_AXIS],
+                                 scores.dims[are_keys ? FW_KEY_AXIS : FW_ROW_AXIS],
+                                 operand->dims[FW_ROW_AXIS]};
 }
 
 /* What can be ragged */
@@ -64,7 +68,7 @@ static fw_tensor_data as_ragged(const fw_export_sequences *self, const fw_tensor
 
 static const char *layout_obstacle(const fw_export_sequences *self, const fw_tensor_data *data) {
     fw_tensor_data ragged = as_ragged(self, data);
-    if (data->type.dims[FW_ROW_AXIS] > self->count * self->longest)
+    if (self->packed_rows > self->count * self->longest)
         return "it cannot have more rows than its sequences have at their longest";
     if (data->type.dims[FW_FEATURE_AXIS] > 1 && data->strides[FW_FEATURE_AXIS] != 1) return "its last stride must be 1";
     if (!ragged.strides[FW_ROW_AXIS] || !fw_has_distinct_elements(self->exporter->graph->sizes, &ragged))
@@ -97,9 +101,10 @@ static fw_type by_sequence(fw_dtype type, int64_t count) {
     return (fw_type){type, FW_ATTENTION_RANK, {count, 1, 1, 1}};
 }
 
-/* In units of which a row has `per_row`. Offsets that the graph gets by dividing others are taken before the division.
- */
-static fw_draft_tensor *offsets_in_units(const fw_export_sequences *self, int64_t per_row, fw_dtype type) {
+/* Offsets that the graph gets by dividing others are taken before the division, since that is how the importer turns
+ * elements into rows. The clamp keeps products from overflowing, and sequences from running past the graph's rows. */
+void fw_export_offsets(fw_export_sequences *self) {
+    if (!self->offsets.id) return;
     const fw_graph *graph = self->exporter->graph;
     fw_draft *draft = self->exporter->draft;
     fw_node division = fw_produced_by(graph, self->offsets, FW_OP_FLOOR_DIV);
@@ -109,18 +114,21 @@ static fw_draft_tensor *offsets_in_units(const fw_export_sequences *self, int64_
                       fw_exported_number(self->exporter, fw_node_input(graph, division, 1), &divisor) && divisor >= 1 &&
                       divisor <= INT32_MAX && divisor == (int32_t)divisor;
     fw_tensor source = is_divided ? dividend : self->offsets;
-    fw_dtype own = fw_tensor_type(graph, source) == FW_I64 ? FW_I64 : FW_I32;
-    int64_t unit = is_divided ? (int64_t)divisor : 1;
-    fw_draft_tensor *offsets = fw_export_whole(self->exporter, source, by_sequence(own, self->count + 1));
-    if (unit == per_row) return offsets;
-    if (unit > 1) offsets = fw_draft_with_integer(draft, FW_OP_DIV, own, offsets, unit);
-    return per_row == 1 ? offsets
-                        : fw_draft_with_integer(draft, FW_OP_MUL, own == FW_I64 ? own : type, offsets, per_row);
+    fw_dtype type = fw_tensor_type(graph, source) == FW_I64 ? FW_I64 : FW_I32;
+    self->divisor = is_divided ? (int64_t)divisor : 1;
+    self->undivided = fw_export_whole(self->exporter, source, by_sequence(type, self->count + 1));
+    fw_draft_tensor *rows = self->undivided;
+    if (self->divisor > 1) rows = fw_draft_with_integer(draft, FW_OP_DIV, type, rows, self->divisor);
+    rows = fw_draft_with_integer(draft, FW_OP_MAX, type, rows, 0);
+    self->bounds = fw_draft_with_integer(draft, FW_OP_MIN, type, rows, self->packed_rows);
 }
 
 static fw_draft_tensor *ragged_offsets_for(const fw_export_sequences *self, const fw_tensor_data *data) {
     int64_t stride = as_ragged(self, data).strides[FW_ROW_AXIS];
-    return offsets_in_units(self, stride, stride * data->type.dims[FW_ROW_AXIS] > INT32_MAX ? FW_I64 : FW_I32);
+    if (stride == self->divisor && self->packed_rows == self->count * self->longest) return self->undivided;
+    if (stride == 1) return self->bounds;
+    fw_dtype type = stride * self->packed_rows > INT32_MAX ? FW_I64 : self->bounds->type.dtype;
+    return fw_draft_with_integer(self->exporter->draft, FW_OP_MUL, type, self->bounds, stride);
 }
 
 fw_draft_tensor *fw_export_lengths(const fw_export_sequences *self) {
@@ -129,7 +137,7 @@ fw_draft_tensor *fw_export_lengths(const fw_export_sequences *self) {
     if (self->lengths.id) return fw_export_indices(self->exporter, self->lengths, shape);
     if (!self->offsets.id)
         return fw_draft_repeated(draft, fw_draft_number(draft, FW_I32, (double)self->longest, shape.rank), shape);
-    fw_draft_tensor *bounds = offsets_in_units(self, 1, FW_I32);
+    fw_draft_tensor *bounds = self->bounds;
     fw_draft_tensor *starts = fw_draft_entries(draft, bounds, 0, self->count);
     fw_draft_tensor *ends = fw_draft_entries(draft, bounds, 1, self->count + 1);
     fw_draft_tensor *rows = fw_draft_pointwise(draft, FW_OP_SUB, bounds->type.dtype, FW_I32, FW_OPERANDS(ends, starts));

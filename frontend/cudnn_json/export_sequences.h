@@ -11,6 +11,12 @@ typedef struct {
     fw_exporter *exporter;
     fw_tensor offsets, lengths; /* either may be empty */
     int64_t count, longest;
+    int64_t packed_rows; /* of each tensor, if there are offsets */
+
+    /* Set by fw_export_offsets */
+    fw_draft_tensor *bounds;    /* the offsets, clamped to the rows */
+    fw_draft_tensor *undivided; /* what the graph divides by `divisor` to get them */
+    int64_t divisor;
 } fw_export_sequences;
 
 fw_export_sequences fw_export_sequences_of(fw_exporter *exporter, fw_node attention, fw_row_kind kind);
@@ -18,6 +24,8 @@ fw_export_sequences fw_export_sequences_of(fw_exporter *exporter, fw_node attent
 size_t fw_count_packed_reads(const fw_graph *graph, const fw_tensor_data *data);
 /* Why an operand or result with these rows cannot be written; NULL if it can, or is absent. */
 const char *fw_sequences_obstacle(const fw_export_sequences *self, fw_tensor tensor);
+/* Comes before the functions below. */
+void fw_export_offsets(fw_export_sequences *self);
 /* As [B,1,1,1]. */
 fw_draft_tensor *fw_export_lengths(const fw_export_sequences *self);
 /* An operand, with a unit stride along its last axis. */

@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/vec.h"
 #include "tests/cudnn_json/round_trip.h"
-#include "tests/support/cudnn_cases.h"
+#include "tests/frontend/cudnn_import.h"
 #include "tests/support/json.h"
 
 #include <string.h>
@@ -73,6 +73,21 @@ START_TEST(the_frontends_own_files_come_back_as_their_nodes) {
 }
 END_TEST
 
+/* These reach the tags and options that the frontend's own files lack. */
+START_TEST(the_importers_files_survive_or_are_refused) {
+    const char *name = test_dump_name(_i);
+    fw_graph *graph = test_read_graph(test_dump_path(name, "json"));
+    const char *json = NULL;
+    fw_status status = export_json(test_arena(), graph, (fw_size_values){0}, &json);
+    if (fw_status_code(status) == FW_UNSUPPORTED) {
+        ASSERT_FAILS(status, FW_UNSUPPORTED, fw_format(test_arena(), "%s.json:", name));
+        return;
+    }
+    if (!status) status = check_round_trip(test_arena(), graph, json, NULL);
+    ASSERT_OK(fw_status_within(status, (fw_location){0}, "%s", name));
+}
+END_TEST
+
 /* The tensor on a port, such as "0.inputs.A". */
 static json_t *tensor_on(json_t *file, const char *port) {
     double uid = number_at(json_object_get(file, "nodes"), port);
@@ -119,12 +134,13 @@ START_TEST(ragged_offsets_count_elements) {
                  " o: f16[1,2,11,8] strides[264,8,24,1] = "
                  "attention(q, k, k, q_offsets=starts, q_lengths=n, kv_lengths=n, longest_q=6)\n return o\n}",
                  NULL);
-    json_t *q = tensor_on(file, "2.inputs.Q");
+    json_t *q = tensor_on(file, "4.inputs.Q");
     ASSERT_JSON(json_object_get(q, "dim"), "[3,2,6,8]");
     ASSERT_JSON(json_object_get(q, "stride"), "[96,8,16,1]");
-    ck_assert_double_eq(number_at(q, "ragged_offset_uid"), number_at(file, "nodes.0.outputs.OUT_0"));
-    ck_assert_double_eq(number_at(tensor_on(file, "0.inputs.IN_1"), "pass_by_value.value"), 16);
-    ck_assert_double_eq(number_at(tensor_on(file, "1.inputs.IN_1"), "pass_by_value.value"), 24);
+    ck_assert_double_eq(number_at(q, "ragged_offset_uid"), number_at(file, "nodes.2.outputs.OUT_0"));
+    ck_assert_double_eq(number_at(tensor_on(file, "1.inputs.IN_1"), "pass_by_value.value"), 11); /* the clamp */
+    ck_assert_double_eq(number_at(tensor_on(file, "2.inputs.IN_1"), "pass_by_value.value"), 16);
+    ck_assert_double_eq(number_at(tensor_on(file, "3.inputs.IN_1"), "pass_by_value.value"), 24);
 }
 END_TEST
 
@@ -274,6 +290,7 @@ END_TEST
 TEST_SUITE(export, tests) {
     tcase_add_test(tests, graphs_become_these_nodes_and_come_back_the_same);
     tcase_add_loop_test(tests, the_frontends_own_files_come_back_as_their_nodes, 0, TEST_CUDNN_CASE_COUNT);
+    tcase_add_loop_test(tests, the_importers_files_survive_or_are_refused, 0, TEST_DUMP_COUNT);
     tcase_add_test(tests, writes_every_key_that_the_frontend_reads);
     tcase_add_test(tests, states_attention_in_the_frontends_terms);
     tcase_add_test(tests, ragged_offsets_count_elements);

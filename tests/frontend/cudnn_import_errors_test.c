@@ -73,6 +73,8 @@ static const struct {
     {"attention_training", "'left_bound':30", "'left_bound':0", "'left_bound' has 0 where an integer from 1"},
     {"attention_training", "'BOTTOM_RIGHT'", "'BOTTOM_LEFT'", "unknown diagonal_alignment 'BOTTOM_LEFT'"},
     {"attention_ragged", "[6,1,2,1]", "[6,3,1,1]", "one head"},
+    {"attention_ragged", "'o','ragged_offset_uid':6", "'o','ragged_offset_uid':10", "is written after it is read"},
+    {"attention_ragged", "'dq','ragged_offset_uid':6", "'dq','ragged_offset_uid':13", "writes the ragged offsets of"},
 };
 
 static const char *requoted(const char *text) {
