@@ -5,8 +5,6 @@
 #include "passes/decompose/decomposition.h"
 #include "passes/runner.h"
 
-#include <string.h>
-
 enum { SHORT_COPY_BYTES = 8, COPY_BYTES = 16, FEWEST_OUTPUTS = 8 };
 
 static fw_tensor with_channels(fw_graph *graph, fw_tensor x, fw_dim channels) {
@@ -41,17 +39,6 @@ static bool pad_channels(fw_pass_context *context, fw_graph *graph, fw_node node
     return true;
 }
 
-static void put_channels_last(fw_graph *graph, fw_tensor tensor) {
-    fw_tensor_data *data = fw_tensor_at(graph, tensor);
-    fw_op source = fw_node_op(graph, data->producer);
-    if (!data->producer.id || data->is_output || source == FW_OP_CONSTANT || fw_dtype_bits(data->type.dtype) < 8)
-        return;
-    int order[FW_MAX_RANK] = {0};
-    for (int i = 1; i < data->type.rank; i++) order[i] = i == data->type.rank - 1 ? FW_CHANNEL_AXIS : i + 1;
-    fw_dim strides[FW_MAX_RANK] = {0};
-    if (fw_ordered_strides(graph, tensor, order, 1, strides)) memcpy(data->strides, strides, sizeof strides);
-}
-
 fw_status fw_pass_convolutions(fw_pass_context *context, fw_graph *graph) {
     static const fw_rule rules[] = {{"pad-channels", FW_OP_CONVOLUTION, pad_channels},
                                     {"pad-gradient-channels", FW_OP_CONVOLUTION_BACKWARD_WEIGHT, pad_channels}};
@@ -60,7 +47,7 @@ fw_status fw_pass_convolutions(fw_pass_context *context, fw_graph *graph) {
         /* Depthwise kernels run as well in any layout. */
         if (!fw_is_convolution(fw_node_op(graph, node)) || fw_convolution_of(graph, node).w.dims[FW_CHANNEL_AXIS] == 1)
             continue;
-        for (size_t i = 0; i < 2; i++) put_channels_last(graph, fw_node_input(graph, node, i));
+        for (size_t i = 0; i < 2; i++) fw_put_channels_last(graph, fw_node_input(graph, node, i));
     }
     return FW_OK;
 }

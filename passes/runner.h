@@ -34,7 +34,16 @@ FW_MUST_USE fw_status fw_run_pipeline(fw_pass_context *context, fw_graph *graph,
 
 /* A rule for a call or a fusion. */
 bool fw_replace_by_body(fw_pass_context *context, fw_graph *graph, fw_node node);
+/* The same for a fusion that the backend refuses. */
+bool fw_open_refused_fusion(fw_pass_context *context, fw_graph *graph, fw_node node);
 /* A rule for a composite. */
 bool fw_decompose_node(fw_pass_context *context, fw_graph *graph, fw_node node);
+
+/* The axes of [N,C,..], outermost first. */
+void fw_order_channels_last(int rank, int order[FW_MAX_RANK]);
+/* Does nothing to a tensor whose layout is not the passes' to choose. */
+void fw_put_channels_last(fw_graph *graph, fw_tensor tensor);
+/* The same for a node's first result, if an operand lies so. */
+void fw_inherit_channels_last(fw_graph *graph, fw_node node);
 
 #endif

@@ -59,7 +59,7 @@ static bool widen_nibbles(fw_pass_context *context, fw_graph *graph, fw_node nod
 }
 
 /* A failure that is no refusal comes up again when the fusion is lowered. */
-static bool open_fusion(fw_pass_context *context, fw_graph *graph, fw_node node) {
+bool fw_open_refused_fusion(fw_pass_context *context, fw_graph *graph, fw_node node) {
     if (!context->estimate) return false;
     fw_status status =
         fw_estimate_fusion(context, graph, (fw_nodes){&node, 1}, fw_node_results(graph, node), &(double){0});
@@ -71,7 +71,7 @@ static bool open_fusion(fw_pass_context *context, fw_graph *graph, fw_node node)
 
 fw_status fw_pass_split(fw_pass_context *context, fw_graph *graph) {
     static const fw_rule rules[] = {{"split-concat", FW_OP_CONCAT, split_concat},
-                                    {"open-fusion", FW_OP_FUSION, open_fusion},
+                                    {"open-fusion", FW_OP_FUSION, fw_open_refused_fusion},
                                     {"widen-nibbles", FW_NO_OP, widen_nibbles}};
     return fw_rewrite(context, graph, rules, FW_COUNT(rules));
 }

@@ -6,6 +6,7 @@
 
 #include <alloca.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <string.h>
 
 static const int64_t largest_grid = INT32_MAX;
@@ -99,11 +100,19 @@ static fw_status queue_launch(const fw_run_state *run, const fw_loaded_step *loa
     return FW_DRIVER_CALL(device->driver, cuLaunchKernelEx, &config, loaded->function, arguments, NULL);
 }
 
+static void fill_on_host(char *address, size_t bytes, uint32_t pattern) {
+    for (size_t i = 0; i < bytes; i++) address[i] = (char)(pattern >> i % sizeof pattern * CHAR_BIT);
+}
+
 static fw_status queue_fill(const fw_run_state *run, const fw_fill *fill) {
     const fw_driver *driver = run->program->device->driver;
     void *address = NULL;
     FW_TRY(locate(run, fill->buffer, &address));
     size_t bytes = (size_t)fw_run_evaluate(run, fill->bytes);
+    if (!driver) {
+        fill_on_host(address, bytes, fill->pattern);
+        return FW_OK;
+    }
     uint8_t low_byte = (uint8_t)fill->pattern;
     if (fill->pattern == low_byte * UINT32_C(0x01010101))
         return FW_DRIVER_CALL(driver, cuMemsetD8Async, (uintptr_t)address, low_byte, bytes, run->stream);

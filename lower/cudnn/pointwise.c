@@ -3,6 +3,9 @@
  * compile in the pointwise engine of cuDNN 9.19. */
 #include "lower/cudnn/pointwise.h"
 
+#include "base/dtype.h"
+#include "ir/op.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -10,7 +13,7 @@ typedef fw_cudnn_value value;
 typedef fw_cudnn_operation operation;
 
 typedef struct {
-    fw_cudnn_emitter *emitter;
+    fw_cudnn_graph *graph;
     const fw_graph *body;
     fw_node node;
     const value *operands;
@@ -25,11 +28,10 @@ typedef struct {
     operation (*expand)(const expansion *x);
 } row;
 
-#define BINARY(name, a, b) ((operation){FW_CUDNN(POINTWISE, name), {(a), (b)}})
 #define COMPARISON(name, a, b) ((operation){FW_CUDNN(POINTWISE, name), {(a), (b)}, .gives_truth = true})
 
-static value compute(const expansion *x, operation step) { return fw_cudnn_compute(x->emitter, step); }
-static value literal(const expansion *x, double number) { return fw_cudnn_literal(x->emitter, number); }
+static value compute(const expansion *x, operation step) { return fw_cudnn_compute(x->graph, step); }
+static value literal(const expansion *x, double number) { return fw_cudnn_literal(x->graph, number); }
 static double attribute(const expansion *x, const char *name) { return fw_node_attr(x->body, x->node, name).as.real; }
 
 static operation choice(value condition, value if_true, value if_false) {
@@ -38,29 +40,25 @@ static operation choice(value condition, value if_true, value if_false) {
                        .gives_truth = if_true.is_truth && if_false.is_truth};
 }
 
-fw_cudnn_operation fw_cudnn_copy(value source) {
-    return (operation){FW_CUDNN(POINTWISE, IDENTITY), {source}, .gives_truth = source.is_truth};
+fw_cudnn_operation fw_cudnn_is_not_zero(fw_cudnn_graph *graph, value number) {
+    return COMPARISON(CMP_NEQ, number, fw_cudnn_literal(graph, 0));
 }
 
-fw_cudnn_operation fw_cudnn_is_not_zero(fw_cudnn_emitter *emitter, value number) {
-    return COMPARISON(CMP_NEQ, number, fw_cudnn_literal(emitter, 0));
+static value bounded(fw_cudnn_graph *graph, value number, fw_cudnn_constant exceeds, double bound) {
+    value limit = fw_cudnn_literal(graph, bound);
+    value is_beyond = fw_cudnn_compute(graph, (operation){exceeds, {number, limit}, .gives_truth = true});
+    return fw_cudnn_compute(graph, choice(is_beyond, limit, number));
 }
 
-static value bounded(fw_cudnn_emitter *emitter, value number, fw_cudnn_constant exceeds, double bound) {
-    value limit = fw_cudnn_literal(emitter, bound);
-    value is_beyond = fw_cudnn_compute(emitter, (operation){exceeds, {number, limit}, .gives_truth = true});
-    return fw_cudnn_compute(emitter, choice(is_beyond, limit, number));
-}
-
-fw_cudnn_operation fw_cudnn_saturate(fw_cudnn_emitter *emitter, value number, fw_dtype type) {
+fw_cudnn_operation fw_cudnn_saturate(fw_cudnn_graph *graph, value number, fw_dtype type) {
     double largest = fw_convert((fw_scalar){.real = INFINITY}, FW_F64, type).real;
-    value capped = bounded(emitter, number, FW_CUDNN(POINTWISE, CMP_GT), largest);
-    return fw_cudnn_copy(bounded(emitter, capped, FW_CUDNN(POINTWISE, CMP_LT), -largest));
+    value capped = bounded(graph, number, FW_CUDNN(POINTWISE, CMP_GT), largest);
+    return fw_cudnn_copy(bounded(graph, capped, FW_CUDNN(POINTWISE, CMP_LT), -largest));
 }
 
 static value truth_of(const expansion *x, size_t position) {
     value operand = x->operands[position];
-    return operand.is_truth ? operand : compute(x, fw_cudnn_is_not_zero(x->emitter, operand));
+    return operand.is_truth ? operand : compute(x, fw_cudnn_is_not_zero(x->graph, operand));
 }
 
 static operation expand_select(const expansion *x) { return choice(truth_of(x, 0), x->operands[1], x->operands[2]); }
@@ -87,9 +85,10 @@ static operation expand_extreme(const expansion *x) {
 static value below_lower(const expansion *x) {
     double lower = attribute(x, "lower"), slope = attribute(x, "slope");
     if (slope == 0) return literal(x, lower);
-    value distance = lower == 0 ? x->operands[0] : compute(x, BINARY(SUB, x->operands[0], literal(x, lower)));
-    value sloped = compute(x, BINARY(MUL, distance, literal(x, slope)));
-    return lower == 0 ? sloped : compute(x, BINARY(ADD, sloped, literal(x, lower)));
+    value distance =
+        lower == 0 ? x->operands[0] : compute(x, FW_CUDNN_OPERATION(SUB, x->operands[0], literal(x, lower)));
+    value sloped = compute(x, FW_CUDNN_OPERATION(MUL, distance, literal(x, slope)));
+    return lower == 0 ? sloped : compute(x, FW_CUDNN_OPERATION(ADD, sloped, literal(x, lower)));
 }
 
 static operation expand_relu(const expansion *x) {
@@ -108,7 +107,7 @@ static operation expand_relu_backward(const expansion *x) {
         above = compute(x, choice(is_clipped, literal(x, 0), dy));
     }
     double slope = attribute(x, "slope");
-    value below = slope == 0 ? literal(x, 0) : compute(x, BINARY(MUL, dy, literal(x, slope)));
+    value below = slope == 0 ? literal(x, 0) : compute(x, FW_CUDNN_OPERATION(MUL, dy, literal(x, slope)));
     return choice(compute(x, COMPARISON(CMP_LE, input, literal(x, attribute(x, "lower")))), below, above);
 }
 
@@ -124,11 +123,11 @@ static operation expand_softplus(const expansion *x) {
 
 /* After a product, cuDNN's GELU_FWD is only as close as the approximation by tanh. */
 static operation expand_gelu(const expansion *x) {
-    value scaled = compute(x, BINARY(MUL, x->operands[0], literal(x, M_SQRT1_2)));
-    value odd = compute(x, (operation){FW_CUDNN(POINTWISE, ERF), {scaled}});
-    value doubled = compute(x, BINARY(ADD, odd, literal(x, 1)));
-    value probability = compute(x, BINARY(MUL, doubled, literal(x, 0.5)));
-    return BINARY(MUL, probability, x->operands[0]);
+    value scaled = compute(x, FW_CUDNN_OPERATION(MUL, x->operands[0], literal(x, M_SQRT1_2)));
+    value odd = compute(x, FW_CUDNN_OPERATION(ERF, scaled));
+    value doubled = compute(x, FW_CUDNN_OPERATION(ADD, odd, literal(x, 1)));
+    value probability = compute(x, FW_CUDNN_OPERATION(MUL, doubled, literal(x, 0.5)));
+    return FW_CUDNN_OPERATION(MUL, probability, x->operands[0]);
 }
 
 enum { WHOLE = FW_CUDNN_WHOLE, STEPS = FW_CUDNN_STEPS, APPROXIMATE = FW_CUDNN_APPROXIMATE };
@@ -193,11 +192,10 @@ unsigned fw_cudnn_traits(fw_op op) {
     return rows[op].mode.name ? rows[op].traits | FW_CUDNN_TAKEN : 0;
 }
 
-fw_cudnn_operation fw_cudnn_expand(fw_cudnn_emitter *emitter, const fw_graph *body, fw_node node,
-                                   const value operands[3]) {
+fw_cudnn_operation fw_cudnn_expand(fw_cudnn_graph *graph, const fw_graph *body, fw_node node, const value operands[3]) {
     fw_op op = fw_node_op(body, node);
     const row *how = &rows[op];
-    expansion x = {emitter, body, node, operands, {how->mode, .parameter = how->parameter}};
+    expansion x = {graph, body, node, operands, {how->mode, .parameter = how->parameter}};
     memcpy(x.plain.operands, operands, sizeof x.plain.operands);
     if (how->attribute) x.plain.parameter_value = attribute(&x, how->attribute);
     x.plain.is_gradient = fw_find_port(fw_op_info_of(op)->operands, "dy") == 0;

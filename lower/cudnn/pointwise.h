@@ -2,7 +2,9 @@
 #ifndef FW_LOWER_CUDNN_POINTWISE_H
 #define FW_LOWER_CUDNN_POINTWISE_H
 
-#include "lower/cudnn/emit.h"
+#include "lower/cudnn/arithmetic.h"
+
+#include <fusewright/pass.h>
 
 typedef enum {
     FW_CUDNN_TAKEN = 1 << 0,
@@ -18,11 +20,10 @@ typedef enum {
 unsigned fw_cudnn_traits(fw_op op);
 
 /* Writes all but the last operation of a node, whose result is the caller's to place. */
-fw_cudnn_operation fw_cudnn_expand(fw_cudnn_emitter *emitter, const fw_graph *body, fw_node node,
+fw_cudnn_operation fw_cudnn_expand(fw_cudnn_graph *graph, const fw_graph *body, fw_node node,
                                    const fw_cudnn_value operands[3]);
-fw_cudnn_operation fw_cudnn_copy(fw_cudnn_value source);
 /* Clamps to the finite range of an FP8 type, which cuDNN's own conversion does not. NaN passes. */
-fw_cudnn_operation fw_cudnn_saturate(fw_cudnn_emitter *emitter, fw_cudnn_value number, fw_dtype type);
-fw_cudnn_operation fw_cudnn_is_not_zero(fw_cudnn_emitter *emitter, fw_cudnn_value number);
+fw_cudnn_operation fw_cudnn_saturate(fw_cudnn_graph *graph, fw_cudnn_value number, fw_dtype type);
+fw_cudnn_operation fw_cudnn_is_not_zero(fw_cudnn_graph *graph, fw_cudnn_value number);
 
 #endif

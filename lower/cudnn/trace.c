@@ -1,276 +1,260 @@
-/* cuDNN has no views, so they become the strides and offsets with which tensors are read and written. */
+/* Finds what a body reads, computes and stores, with its views turned into strides. */
 #include "lower/cudnn/fusion.h"
 
-#include "base/integer.h"
+#include "ir/attention.h"
 #include "ir/infer.h"
-#include "ir/product.h"
-#include "lower/cudnn/pointwise.h"
 
-#include <limits.h>
+#include <math.h>
 #include <string.h>
 
-/* cuDNN takes more, but can then spend minutes on compiling a kernel. After a product the first two are halved. */
-enum { MOST_OPERATIONS = 48, MOST_LOADS = 10, MOST_STORES = 4, OPERATIONS_OF_BUILT_OP = 4 };
-
-fw_status fw_cudnn_refuse(const fw_cudnn_fusion *fusion, fw_node node, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    const char *reason = fw_format_v(fusion->arena, format, arguments);
-    va_end(arguments);
-    return FW_FAIL_AT(FW_UNSUPPORTED, fw_node_at(fusion->body, node)->location, "%s: %s",
-                      fw_node_label(fusion->arena, fusion->body, node), reason);
+bool fw_cudnn_sweeps(fw_op op) {
+    return fw_op_has(op, FW_POINTWISE) || op == FW_OP_REDUCE_SUM || op == FW_OP_REDUCE_MIN || op == FW_OP_REDUCE_MAX ||
+           op == FW_OP_REDUCE_AMAX || op == FW_OP_GENSTATS;
 }
 
-fw_node fw_cudnn_node_at(const fw_cudnn_fusion *fusion, fw_tensor tensor) {
-    const fw_tensor_data *data = fw_tensor_at(fusion->body, tensor);
-    return data->producer.id ? data->producer : data->users.count ? data->users.items[0] : fusion->body->last;
-}
-
-const char *fw_cudnn_label(const fw_cudnn_fusion *fusion, fw_tensor tensor) {
-    return fw_tensor_label(fusion->arena, fusion->body, tensor);
-}
-
-fw_dtype fw_cudnn_source_type(const fw_cudnn_fusion *fusion, fw_tensor tensor) {
-    return fw_own_type(fusion->body, fusion->tensors[tensor.id].read.source);
-}
-
-bool fw_cudnn_computes(const fw_cudnn_fusion *fusion, fw_node node) {
-    return fusion->tensors[fw_node_result(fusion->body, node, 0).id].origin == FW_CUDNN_COMPUTED;
-}
-
-fw_dim fw_cudnn_byte_offset(const fw_cudnn_fusion *fusion, const fw_cudnn_view *view) {
-    fw_dtype type = fw_tensor_at(fusion->body, view->source)->type.dtype;
-    return fw_size_mul(fusion->body->sizes, view->offset, fw_dtype_bits(type) / CHAR_BIT);
-}
-
-int64_t fw_cudnn_alignment(const fw_cudnn_fusion *fusion, const fw_cudnn_view *view) {
-    int64_t declared = fw_gcd((int64_t)fw_tensor_at(fusion->body, view->source)->alignment, FW_CUDNN_FULL_ALIGNMENT);
-    return fw_gcd(declared, fw_size_divisor(fusion->body->sizes, fw_cudnn_byte_offset(fusion, view)));
-}
-
-/* Carves the dims of `to` out of the contiguous runs of `from`, innermost first. False if one would span two runs. */
-static bool reshape_strides(fw_sizes *sizes, const fw_type *from, const fw_type *to, fw_dim *strides) {
-    fw_dim old[FW_MAX_RANK], run = 1, stride = 1;
-    memcpy(old, strides, sizeof old);
-    int next = from->rank - 1;
-    for (int axis = to->rank - 1; axis >= 0; axis--) {
-        fw_dim dim = to->dims[axis];
-        while (dim != 1 && (run == 1 || fw_size_mod(sizes, run, dim) != 0)) {
-            while (next >= 0 && from->dims[next] == 1) next--;
-            if (next < 0 || (run != 1 && old[next] != fw_size_mul(sizes, stride, run))) return false;
-            if (run == 1) stride = old[next];
-            run = fw_size_mul(sizes, run, from->dims[next--]);
-        }
-        strides[axis] = stride;
-        run = fw_size_div(sizes, run, dim);
-        stride = fw_size_mul(sizes, stride, dim);
-    }
-    return true;
-}
-
-/* Turns a view of the node's operand into one of its result. False if strides cannot say that. */
-static bool apply_view(fw_graph *body, fw_node node, fw_cudnn_view *view) {
-    const fw_type *from = fw_type_of(body, fw_node_input(body, node, 0));
-    const fw_type *to = fw_type_of(body, fw_node_result(body, node, 0));
-    const fw_cudnn_view old = *view;
-    switch (fw_node_op(body, node)) {
-    case FW_OP_CAST: return true;
-    case FW_OP_RESHAPE: return reshape_strides(body->sizes, from, to, view->strides);
-    case FW_OP_TRANSPOSE:
-        for (int i = 0; i < to->rank; i++) view->strides[i] = old.strides[fw_node_ints(body, node, "order").items[i]];
-        return true;
-    case FW_OP_BROADCAST:
-        for (int i = 0, axis = from->rank - to->rank; i < to->rank; i++, axis++)
-            view->strides[i] = axis < 0 || from->dims[axis] == 1 ? 0 : old.strides[axis];
-        return true;
-    case FW_OP_SLICE: {
-        fw_dim *stride = &view->strides[fw_node_attr(body, node, "axis").as.integer];
-        view->offset = fw_size_mul_add(body->sizes, fw_node_attr(body, node, "start").as.integer, *stride, old.offset);
-        *stride = fw_size_mul(body->sizes, *stride, fw_node_attr(body, node, "step").as.integer);
-        return view->offset != FW_NO_SIZE && *stride != FW_NO_SIZE;
-    }
-    default: return false;
-    }
-}
-
-/* The reverse, for a reshape or a transpose. */
-static bool undo_view(fw_graph *body, fw_node node, fw_cudnn_view *view) {
-    const fw_type *from = fw_type_of(body, fw_node_result(body, node, 0));
-    if (fw_node_op(body, node) == FW_OP_RESHAPE)
-        return reshape_strides(body->sizes, from, fw_type_of(body, fw_node_input(body, node, 0)), view->strides);
-    const fw_cudnn_view old = *view;
-    for (int i = 0; i < from->rank; i++) view->strides[fw_node_ints(body, node, "order").items[i]] = old.strides[i];
-    return true;
-}
-
-static fw_cudnn_view whole(const fw_tensor_data *tensor) {
-    fw_cudnn_view view = {tensor->self};
-    memcpy(view.strides, tensor->strides, sizeof view.strides);
-    return view;
-}
-
-static void trace_inputs(fw_cudnn_fusion *fusion) {
-    for (uint32_t id = 1; id < fusion->body->tensors.count; id++) {
-        const fw_tensor_data *data = fusion->body->tensors.items[id];
-        fw_cudnn_tensor *tensor = &fusion->tensors[id];
+static fw_cudnn_fusion start(fw_cudnn_lowering *lowering, fw_graph *body, fw_node anchor) {
+    fw_cudnn_fusion fusion = {lowering, lowering->arena, &lowering->graph, body, .anchor = anchor};
+    fusion.tensors = FW_NEW(fusion.arena, fw_cudnn_tensor, body->tensors.count);
+    fusion.is_taken = FW_NEW(fusion.arena, bool, body->nodes.count);
+    for (uint32_t id = 1; id < body->tensors.count; id++) {
+        const fw_tensor_data *data = body->tensors.items[id];
+        fw_cudnn_tensor *tensor = &fusion.tensors[id];
+        *tensor = (fw_cudnn_tensor){FW_CUDNN_COMPUTED, .type = data->type};
         if (data->kind == FW_TENSOR_RESULT) continue;
-        tensor->read = whole(data);
+        tensor->read = fw_cudnn_whole(body, data->self);
         tensor->origin = data->kind == FW_TENSOR_SCALAR ? FW_CUDNN_SCALAR : FW_CUDNN_MEMORY;
         if (data->kind != FW_TENSOR_LITERAL) continue;
         tensor->origin = FW_CUDNN_LITERAL;
-        tensor->literal = fw_convert(data->literal, data->type.dtype, FW_F64).real;
+        tensor->number = fw_convert(data->literal, data->type.dtype, FW_F64).real;
     }
+    return fusion;
 }
 
+/* Nodes */
+
 static void trace_constant(fw_graph *body, fw_node node, fw_cudnn_tensor *result) {
-    const fw_type *type = fw_type_of(body, result->read.source);
     fw_attr values = fw_node_attr(body, node, "values");
     if (values.count != 1) {
         result->origin = FW_CUDNN_MEMORY;
-        fw_row_major_strides(body->sizes, type, result->read.strides);
+        fw_row_major_strides(body->sizes, &result->type, result->read.strides);
         return;
     }
-    fw_scalar value = fw_convert(fw_load_element(values.data_type, values.as.data, 0), values.data_type, type->dtype);
+    fw_dtype type = result->type.dtype;
+    fw_scalar value = fw_convert(fw_load_element(values.data_type, values.as.data, 0), values.data_type, type);
     result->origin = FW_CUDNN_LITERAL;
-    result->literal = fw_convert(value, type->dtype, FW_F64).real;
+    result->number = fw_convert(value, type, FW_F64).real;
 }
 
-/* Whether `to` holds every value of `from`, so that reading the one is as good as reading the other. */
-static bool holds(fw_dtype to, fw_dtype from) {
-    if (to == from) return true;
-    if (to == FW_F32 && (from == FW_F16 || from == FW_BF16)) return true;
-    return (to == FW_F32 || to == FW_F16 || to == FW_BF16) &&
-           (from == FW_I8 || from == FW_U8 || from == FW_F8E4M3 || from == FW_F8E5M2);
+static void trace_index(const fw_graph *body, int axis, fw_cudnn_tensor *result) {
+    result->origin = FW_CUDNN_INDEX;
+    memset(result->read.strides, 0, sizeof result->read.strides);
+    result->read.strides[axis] = 1;
+    result->number = (double)fw_dim_most(body, result->type.dims[axis]);
 }
 
-static fw_status trace_computation(fw_cudnn_fusion *fusion, fw_node node, fw_cudnn_tensor *result) {
-    bool is_product = fw_node_op(fusion->body, node) == FW_OP_MATMUL;
-    if (is_product && fusion->product.node.id) return fw_cudnn_refuse(fusion, node, "cuDNN fuses only one product");
-    if (is_product && fw_has_scales(fusion->body, node))
-        return fw_cudnn_refuse(fusion, node, "the cudnn backend does not take a product with scales");
-    if (is_product) fusion->product.node = node;
-    *result = (fw_cudnn_tensor){FW_CUDNN_COMPUTED, .follows_product = is_product};
-    fw_tensors inputs = fw_node_inputs(fusion->body, node);
-    for (size_t i = 0; i < inputs.count; i++) {
-        if (!inputs.items[i].id) continue; /* a product's absent scales */
-        fw_cudnn_tensor *operand = &fusion->tensors[inputs.items[i].id];
-        if (operand->origin == FW_CUDNN_RESHAPED || (is_product && operand->origin != FW_CUDNN_MEMORY))
-            return fw_cudnn_refuse(fusion, node, "cuDNN needs %s to be in memory",
-                                   fw_cudnn_label(fusion, inputs.items[i]));
-        if (is_product) fusion->product.operands[i] = inputs.items[i];
-        operand->is_loaded |= !is_product && fw_cudnn_is_source(operand);
-        result->follows_product |= operand->follows_product;
+static void trace_size(const fw_graph *body, fw_node node, fw_cudnn_tensor *result) {
+    result->origin = FW_CUDNN_SIZE;
+    result->size = fw_node_attr(body, node, "size").as.integer;
+    result->number = fmax(-(double)fw_dim_least(body, result->size), (double)fw_dim_most(body, result->size));
+}
+
+static fw_status trace_computation(const fw_cudnn_fusion *fusion, fw_node node) {
+    const fw_graph *body = fusion->body;
+    fw_op op = fw_node_op(body, node);
+    bool follows_anchor = !fw_cudnn_sweeps(op);
+    if (follows_anchor && !fusion->anchor.id) return fw_cudnn_refuse(fusion, node, "cuDNN has no engine for it");
+    fw_tensors inputs = fw_node_inputs(body, node);
+    FW_EACH (input, inputs) {
+        if (!input->id) continue;
+        fw_cudnn_tensor *operand = fw_cudnn_traced(fusion, *input);
+        if (operand->origin == FW_CUDNN_RESHAPED || operand->is_reduced)
+            return fw_cudnn_refuse(fusion, node, "cuDNN needs %s to be in memory", fw_cudnn_label(fusion, *input));
+        operand->is_loaded |= fw_cudnn_sweeps(op) && fw_cudnn_is_source(operand);
+        follows_anchor |= operand->follows_anchor;
+    }
+    fw_tensors results = fw_node_results(body, node);
+    FW_EACH (result, results) {
+        fw_cudnn_tensor *traced = fw_cudnn_traced(fusion, *result);
+        *traced = (fw_cudnn_tensor){FW_CUDNN_COMPUTED, .type = traced->type, .follows_anchor = follows_anchor};
+        traced->is_reduced = fw_cudnn_sweeps(op) && !fw_op_has(op, FW_POINTWISE);
     }
     return FW_OK;
 }
 
+/* Whether `to` holds every value of `from`, so that reading the one is as good as reading the other. */
+static bool holds(fw_dtype to, fw_dtype from) {
+    if (to == from || (to == FW_F32 && fw_cudnn_is_half(from))) return true;
+    return (to == FW_F32 || fw_cudnn_is_half(to)) && (from == FW_I8 || from == FW_U8 || fw_cudnn_is_fp8(from));
+}
+
 /* A view, or a cast, which is one if it changes no value. */
-static fw_status trace_move(fw_cudnn_fusion *fusion, fw_node node, fw_cudnn_tensor *result) {
-    fw_graph *body = fusion->body;
+static fw_status trace_move(const fw_cudnn_fusion *fusion, fw_node node, fw_cudnn_tensor *result) {
+    const fw_graph *body = fusion->body;
     fw_op op = fw_node_op(body, node);
     fw_tensor input = fw_node_input(body, node, 0);
-    fw_dtype from = fw_own_type(body, input), to = fw_tensor_type(body, fw_node_result(body, node, 0));
-    const fw_cudnn_tensor *operand = &fusion->tensors[input.id];
-    *result = (fw_cudnn_tensor){operand->origin, operand->read, operand->literal};
-    if (fw_cudnn_is_source(operand) && holds(to, from) && apply_view(body, node, &result->read)) return FW_OK;
-    if (op == FW_OP_CAST) return trace_computation(fusion, node, result);
+    fw_dtype from = fw_own_type(body, input), to = result->type.dtype;
+    const fw_cudnn_tensor *operand = fw_cudnn_traced(fusion, input);
+    *result = (fw_cudnn_tensor){operand->origin, operand->read, operand->number, operand->size, result->type};
+    if (fw_cudnn_is_source(operand) && holds(to, from) && fw_cudnn_apply_view(body, node, &result->read)) return FW_OK;
+    if (op == FW_OP_CAST) return trace_computation(fusion, node);
     if (from != to) return fw_cudnn_refuse(fusion, node, "cuDNN cannot convert within a view; write a cast");
     result->origin = FW_CUDNN_RESHAPED;
     if (op == FW_OP_RESHAPE || op == FW_OP_TRANSPOSE) return FW_OK;
     return fw_cudnn_refuse(fusion, node, "cuDNN needs %s to be in memory", fw_cudnn_label(fusion, input));
 }
 
-static fw_status trace_node(fw_cudnn_fusion *fusion, fw_node node) {
+static fw_status trace_node(const fw_cudnn_fusion *fusion, fw_node node) {
     fw_graph *body = fusion->body;
-    const fw_tensor_data *data = fw_tensor_at(body, fw_node_result(body, node, 0));
-    fw_cudnn_tensor *result = &fusion->tensors[data->self.id];
-    result->read.source = data->self;
+    fw_tensor first = fw_node_result(body, node, 0);
+    fw_cudnn_tensor *result = fw_cudnn_traced(fusion, first);
+    result->read = (fw_cudnn_view){body, first};
     switch (fw_node_op(body, node)) {
     case FW_OP_CONSTANT: trace_constant(body, node, result); break;
-    case FW_OP_IOTA:
-        result->origin = FW_CUDNN_INDEX;
-        result->read.strides[fw_node_attr(body, node, "axis").as.integer] = 1;
-        break;
+    case FW_OP_IOTA: trace_index(body, (int)fw_node_attr(body, node, "axis").as.integer, result); break;
+    case FW_OP_SIZE_VALUE: trace_size(body, node, result); break;
     case FW_OP_CAST:
     case FW_OP_RESHAPE:
     case FW_OP_TRANSPOSE:
     case FW_OP_BROADCAST:
     case FW_OP_SLICE: FW_TRY(trace_move(fusion, node, result)); break;
-    default:
-        if (fw_node_op(body, node) != FW_OP_MATMUL && !fw_op_has(fw_node_op(body, node), FW_POINTWISE))
-            return fw_cudnn_refuse(fusion, node, "the cudnn backend does not take this op");
-        FW_TRY(trace_computation(fusion, node, result));
+    default: FW_TRY(trace_computation(fusion, node));
     }
-    return data->users.count || data->is_output ? FW_OK : fw_cudnn_refuse(fusion, node, "nothing reads its result");
+    fw_tensors results = fw_node_results(body, node);
+    FW_EACH (tensor, results)
+        if (fw_tensor_users(body, *tensor).count || fw_tensor_is_output(body, *tensor)) return FW_OK;
+    return fw_cudnn_refuse(fusion, node, "nothing reads its result");
+}
+
+/* Outputs */
+
+static void restore_reduced_axes(const fw_graph *body, fw_node reduction, fw_cudnn_tensor *result) {
+    const fw_type *whole = fw_type_of(body, fw_node_input(body, reduction, 0));
+    if (result->type.rank == whole->rank) return;
+    unsigned axes = fw_axes_mask(body, reduction);
+    for (int axis = whole->rank - 1, kept = result->type.rank; axis >= 0; axis--)
+        result->written.strides[axis] = axes >> axis & 1 ? 0 : result->written.strides[--kept];
+    fw_dtype dtype = result->type.dtype;
+    result->type = fw_with_unit_axes(*whole, axes);
+    result->type.dtype = dtype;
 }
 
 static fw_status trace_output(fw_cudnn_fusion *fusion, fw_tensor output) {
-    fw_graph *body = fusion->body;
-    fw_node writer = fw_cudnn_node_at(fusion, output);
-    fw_cudnn_view view = whole(fw_tensor_at(body, output));
+    const fw_graph *body = fusion->body;
+    fw_cudnn_view view = fw_cudnn_whole(body, output);
     fw_tensor value = output;
-    while (fusion->tensors[value.id].origin == FW_CUDNN_RESHAPED) {
+    while (fw_cudnn_traced(fusion, value)->origin == FW_CUDNN_RESHAPED) {
         fw_node node = fw_tensor_producer(body, value);
-        if (!undo_view(body, node, &view))
+        if (!fw_cudnn_undo_view(body, node, &view))
             return fw_cudnn_refuse(fusion, node, "cuDNN has only strides, and none give this order of elements");
         value = fw_node_input(body, node, 0);
     }
-    fw_cudnn_tensor *tensor = &fusion->tensors[value.id];
+    fw_cudnn_tensor *tensor = fw_cudnn_traced(fusion, value);
+    fw_node writer = fw_cudnn_node_at(fusion, output);
     if (tensor->written.source.id) return fw_cudnn_refuse(fusion, writer, "cuDNN stores a value only once");
-    if (fusion->product.node.id && !tensor->follows_product)
-        return fw_cudnn_refuse(fusion, writer, "cuDNN stores only what follows from the product");
+    if (fusion->anchor.id && fw_cudnn_is_source(tensor))
+        return fw_cudnn_refuse(fusion, writer, "cuDNN does not also copy in a call that computes");
     tensor->written = view;
     tensor->is_loaded = fw_cudnn_is_source(tensor);
+    if (tensor->is_reduced) restore_reduced_axes(body, fw_tensor_producer(body, value), tensor);
     FW_PUSH(fusion->arena, fusion->stored, value);
-    fw_tensor shaped =
-        fusion->product.node.id ? fw_node_result(body, fusion->product.node, 0) : fusion->stored.items[0];
-    if (fw_dims_equal(fw_type_of(body, value), fw_type_of(body, shaped))) return FW_OK;
-    return fw_cudnn_refuse(fusion, writer, "cuDNN needs it to have the dims of %s", fw_cudnn_label(fusion, shaped));
+    return FW_OK;
 }
 
-/* An element may be overwritten only by the thread that reads it. */
+static bool is_only_swept(const fw_graph *body, fw_tensor tensor) {
+    fw_nodes users = fw_tensor_users(body, tensor);
+    FW_EACH (user, users)
+        if (!fw_op_has(fw_node_op(body, *user), FW_POINTWISE | FW_VIEW | FW_REDUCTION)) return false;
+    return true;
+}
+
+/* An element may be overwritten only by the thread that reads it, which is known of maps and of products' epilogues. */
 static fw_status check_in_place(const fw_cudnn_fusion *fusion, fw_tensor value) {
     const fw_graph *body = fusion->body;
-    const fw_cudnn_view *written = &fusion->tensors[value.id].written;
-    fw_tensor input = fw_tensor_overwrites(body, written->source);
-    const fw_type *type = fw_type_of(body, value);
-    for (fw_tensor other = {1}; input.id && other.id < body->tensors.count; other.id++) {
-        const fw_cudnn_tensor *reader = &fusion->tensors[other.id];
-        if (reader->origin != FW_CUDNN_MEMORY || reader->read.source.id != input.id) continue;
-        bool is_multiplied = other.id == fusion->product.operands[0].id || other.id == fusion->product.operands[1].id;
-        bool is_in_step = fw_dims_equal(fw_type_of(body, other), type) && reader->read.offset == 0 &&
-                          !memcmp(reader->read.strides, written->strides, (size_t)type->rank * sizeof(fw_dim));
-        if (is_multiplied || (reader->is_loaded && !is_in_step))
-            return fw_cudnn_refuse(fusion, fw_cudnn_node_at(fusion, written->source),
+    const fw_cudnn_tensor *stored = fw_cudnn_traced(fusion, value);
+    fw_cudnn_view in_step = stored->written;
+    in_step.source = fw_tensor_overwrites(body, stored->written.source);
+    bool is_mapped = !stored->is_reduced && !fw_op_has(fw_node_op(body, fusion->anchor), FW_COMPOSITE);
+    for (fw_tensor other = {1}; in_step.source.id && other.id < body->tensors.count; other.id++) {
+        const fw_cudnn_tensor *reader = fw_cudnn_traced(fusion, other);
+        if (reader->origin != FW_CUDNN_MEMORY || reader->read.source.id != in_step.source.id) continue;
+        bool is_in_step = is_mapped && fw_dims_equal(&reader->type, &stored->type) &&
+                          fw_cudnn_same_view(&reader->read, &in_step, stored->type.rank);
+        if (!is_only_swept(body, other) || (reader->is_loaded && !is_in_step))
+            return fw_cudnn_refuse(fusion, fw_cudnn_node_at(fusion, stored->written.source),
                                    "it would overwrite elements of %s that are still to be read",
-                                   fw_cudnn_label(fusion, input));
+                                   fw_cudnn_label(fusion, in_step.source));
     }
     return FW_OK;
 }
 
-static fw_status check_size(const fw_cudnn_fusion *fusion) {
-    size_t operations = 0, loads = 0, share = fusion->product.node.id ? 2 : 1;
-    FW_EACH_NODE (node, fusion->body) {
-        bool is_built = fw_cudnn_traits(fw_node_op(fusion->body, node)) & FW_CUDNN_BUILT;
-        if (!fw_cudnn_computes(fusion, node)) continue;
-        operations += is_built ? OPERATIONS_OF_BUILT_OP : 1;
-        if (fw_cudnn_is_fp8(fw_tensor_type(fusion->body, fw_node_result(fusion->body, node, 0))))
-            operations += OPERATIONS_OF_BUILT_OP;
-    }
-    for (size_t id = 1; id < fusion->body->tensors.count; id++)
-        loads += fusion->tensors[id].is_loaded && fusion->tensors[id].origin != FW_CUDNN_LITERAL;
-    if (operations <= MOST_OPERATIONS / share && loads <= MOST_LOADS / share && fusion->stored.count <= MOST_STORES)
-        return FW_OK;
-    return fw_cudnn_refuse(fusion, fusion->body->last,
-                           "one cuDNN call is kept to about %zu operations, %zu pointwise inputs and %d outputs",
-                           MOST_OPERATIONS / share, MOST_LOADS / share, MOST_STORES);
+/* Empty tensors */
+
+static bool is_empty_with(fw_sizes *sizes, const fw_type *type, fw_dim dim) {
+    for (int axis = 0; axis < type->rank; axis++)
+        if (type->dims[axis] == 0 || fw_size_at_least(sizes, type->dims[axis], 1) == fw_size_at_least(sizes, dim, 1))
+            return true;
+    return false;
 }
 
-fw_status fw_cudnn_trace(fw_cudnn_fusion *fusion) {
-    fusion->tensors = FW_NEW(fusion->arena, fw_cudnn_tensor, fusion->body->tensors.count);
-    trace_inputs(fusion);
-    FW_EACH_NODE (node, fusion->body) FW_TRY(trace_node(fusion, node));
-    FW_EACH (output, fusion->body->outputs) FW_TRY(trace_output(fusion, *output));
-    FW_EACH (value, fusion->stored) FW_TRY(check_in_place(fusion, *value));
-    return check_size(fusion);
+/* The calls are skipped where the tensor is empty, so every result must then be empty too. */
+static fw_status guard_against_empty(const fw_cudnn_fusion *fusion, fw_node node, fw_tensor tensor) {
+    fw_sizes *sizes = fusion->body->sizes;
+    const fw_type *type = &fw_cudnn_traced(fusion, tensor)->type;
+    for (int axis = 0; axis < type->rank; axis++) {
+        if (fw_size_least(sizes, type->dims[axis]) >= 1) continue;
+        FW_EACH (value, fusion->stored)
+            if (!is_empty_with(sizes, &fw_cudnn_traced(fusion, *value)->type, type->dims[axis]))
+                return fw_cudnn_refuse(fusion, node, "%s can be empty when %s is not, which cuDNN does not take",
+                                       fw_cudnn_label(fusion, tensor), fw_cudnn_label(fusion, *value));
+        fusion->lowering->guard =
+            fw_size_min(sizes, fusion->lowering->guard, fw_size_at_least(sizes, type->dims[axis], 1));
+    }
+    return FW_OK;
+}
+
+static fw_status guard_calls(const fw_cudnn_fusion *fusion) {
+    FW_EACH_NODE (node, fusion->body) {
+        fw_tensors inputs = fw_node_inputs(fusion->body, node);
+        if (!fw_cudnn_computes(fusion, node)) continue;
+        FW_EACH (input, inputs) FW_TRY(guard_against_empty(fusion, node, *input));
+    }
+    FW_EACH (value, fusion->stored) FW_TRY(guard_against_empty(fusion, fw_cudnn_node_at(fusion, *value), *value));
+    return FW_OK;
+}
+
+fw_status fw_cudnn_trace(fw_cudnn_lowering *lowering, fw_graph *body, fw_node anchor, fw_cudnn_fusion *out) {
+    *out = start(lowering, body, anchor);
+    FW_EACH_NODE (node, body) FW_TRY(trace_node(out, node));
+    FW_EACH (output, body->outputs) FW_TRY(trace_output(out, *output));
+    FW_EACH (value, out->stored) FW_TRY(check_in_place(out, *value));
+    return guard_calls(out);
+}
+
+fw_status fw_cudnn_trace_region(const fw_cudnn_fusion *outer, fw_graph *region, size_t score_count,
+                                fw_cudnn_fusion *out) {
+    *out = start(outer->lowering, region, (fw_node){0});
+    for (size_t i = 0; i < region->inputs.count; i++) {
+        fw_cudnn_tensor *input = fw_cudnn_traced(out, region->inputs.items[i]);
+        int position = fw_tensor_at(region, region->inputs.items[i])->outer_position;
+        if (position >= 0) {
+            fw_tensor captured = fw_node_input(outer->body, outer->anchor, (size_t)position);
+            *input = *fw_cudnn_traced(outer, captured);
+            if (!fw_cudnn_is_source(input))
+                return fw_cudnn_refuse(outer, outer->anchor, "cuDNN needs %s to be in memory",
+                                       fw_cudnn_label(outer, captured));
+        } else if (i < score_count) {
+            input->origin = FW_CUDNN_COMPUTED;
+        } else {
+            trace_index(region, (int)(i - score_count), input);
+        }
+    }
+    FW_EACH_NODE (node, region) {
+        FW_TRY(trace_node(out, node));
+        const fw_cudnn_tensor *result = fw_cudnn_traced(out, fw_node_result(region, node, 0));
+        if (result->is_reduced || result->origin == FW_CUDNN_RESHAPED || result->type.rank > FW_ATTENTION_RANK)
+            return fw_cudnn_refuse(out, node, "cuDNN's regions compute each score by itself");
+    }
+    fw_cudnn_tensor *yielded = fw_cudnn_traced(out, region->outputs.items[0]);
+    yielded->is_loaded = fw_cudnn_is_source(yielded);
+    return FW_OK;
 }

@@ -3,18 +3,17 @@
 #include "base/dtype.h"
 #include "base/real.h"
 
+#include <inttypes.h>
 #include <string.h>
 
-/* cuDNN's own BOOLEAN packs eight to a byte. Its engines compute in f32, which rules out the 64-bit types. */
 static const fw_cudnn_constant types[FW_DTYPE_COUNT] = {
     [FW_F32] = FW_CUDNN_ENTRY(DATA, FLOAT),       [FW_F16] = FW_CUDNN_ENTRY(DATA, HALF),
     [FW_BF16] = FW_CUDNN_ENTRY(DATA, BFLOAT16),   [FW_F8E4M3] = FW_CUDNN_ENTRY(DATA, FP8_E4M3),
     [FW_F8E5M2] = FW_CUDNN_ENTRY(DATA, FP8_E5M2), [FW_I32] = FW_CUDNN_ENTRY(DATA, INT32),
     [FW_I8] = FW_CUDNN_ENTRY(DATA, INT8),         [FW_U8] = FW_CUDNN_ENTRY(DATA, UINT8),
-    [FW_BOOL] = FW_CUDNN_ENTRY(DATA, INT8),
+    [FW_BOOL] = FW_CUDNN_ENTRY(DATA, INT8),       [FW_I64] = FW_CUDNN_ENTRY(DATA, INT64),
+    [FW_I4] = FW_CUDNN_ENTRY(DATA, INT4),         [FW_CUDNN_BIT] = FW_CUDNN_ENTRY(DATA, BOOLEAN),
 };
-
-bool fw_cudnn_has_type(fw_dtype type) { return types[type].name; }
 
 void fw_cudnn_add_row(fw_cudnn_writer *writer, fw_cudnn_row_kind kind, int type, int32_t key, int64_t value) {
     FW_PUSH(writer->arena, writer->rows, (fw_cudnn_row){(int16_t)kind, (int16_t)type, key, value});
@@ -45,15 +44,18 @@ void fw_cudnn_set_flag(fw_cudnn_writer *writer, fw_cudnn_constant attribute) {
     fw_text_add(&writer->text, "true");
 }
 
-static void add_integer(fw_cudnn_writer *writer, fw_dim value) {
-    if (fw_dim_is_number(value)) {
-        add_element(writer, value);
-        return;
-    }
+static int64_t position_of_size(fw_cudnn_writer *writer, fw_dim size) {
     size_t position = 0;
-    while (position < writer->call.sizes.count && writer->call.sizes.items[position] != value) position++;
-    if (position == writer->call.sizes.count) FW_PUSH(writer->arena, writer->call.sizes, value);
-    fw_cudnn_add_row(writer, FW_CUDNN_SIZE_ELEMENT, 0, 0, (int64_t)position);
+    while (position < writer->call.sizes.count && writer->call.sizes.items[position] != size) position++;
+    if (position == writer->call.sizes.count) FW_PUSH(writer->arena, writer->call.sizes, size);
+    return (int64_t)position;
+}
+
+static void add_integer(fw_cudnn_writer *writer, fw_dim value) {
+    if (fw_dim_is_number(value))
+        add_element(writer, value);
+    else
+        fw_cudnn_add_row(writer, FW_CUDNN_SIZE_ELEMENT, 0, 0, position_of_size(writer, value));
 }
 
 void fw_cudnn_set_integer(fw_cudnn_writer *writer, fw_cudnn_constant attribute, fw_dim value) {
@@ -62,15 +64,37 @@ void fw_cudnn_set_integer(fw_cudnn_writer *writer, fw_cudnn_constant attribute, 
     fw_size_print(&writer->text, writer->sizes, value);
 }
 
-void fw_cudnn_set_integers(fw_cudnn_writer *writer, fw_cudnn_constant attribute, const fw_dim *values, size_t count) {
-    begin_attribute(writer, attribute, CUDNN_TYPE_INT64);
+static void set_list(fw_cudnn_writer *writer, fw_cudnn_constant attribute, cudnnBackendAttributeType_t type,
+                     const fw_dim *values, size_t count) {
+    begin_attribute(writer, attribute, type);
     for (size_t i = 0; i < count; i++) add_integer(writer, values[i]);
     fw_text_add(&writer->text, fw_size_list_text(writer->arena, writer->sizes, values, count));
 }
 
-void fw_cudnn_set_real(fw_cudnn_writer *writer, fw_cudnn_constant attribute, double value) {
-    begin_attribute(writer, attribute, CUDNN_TYPE_DOUBLE);
-    add_element(writer, (int64_t)fw_encode(FW_F64, (fw_scalar){.real = value}));
+void fw_cudnn_set_integers(fw_cudnn_writer *writer, fw_cudnn_constant attribute, const fw_dim *values, size_t count) {
+    set_list(writer, attribute, CUDNN_TYPE_INT64, values, count);
+}
+
+void fw_cudnn_set_short_integers(fw_cudnn_writer *writer, fw_cudnn_constant attribute, const int64_t *values,
+                                 size_t count) {
+    set_list(writer, attribute, CUDNN_TYPE_INT32, values, count);
+}
+
+void fw_cudnn_set_fractions(fw_cudnn_writer *writer, fw_cudnn_constant attribute, const cudnnFraction_t *values,
+                            size_t count) {
+    begin_attribute(writer, attribute, CUDNN_TYPE_FRACTION);
+    for (size_t i = 0; i < count; i++) {
+        add_element(writer, values[i].numerator);
+        add_element(writer, values[i].denominator);
+        fw_text_printf(&writer->text, "%s%" PRId64, i ? "," : "[", values[i].numerator);
+        if (values[i].denominator != 1) fw_text_printf(&writer->text, "/%" PRId64, values[i].denominator);
+    }
+    fw_text_add(&writer->text, "]");
+}
+
+void fw_cudnn_set_real(fw_cudnn_writer *writer, fw_cudnn_constant attribute, fw_dtype type, double value) {
+    begin_attribute(writer, attribute, type == FW_F32 ? CUDNN_TYPE_FLOAT : CUDNN_TYPE_DOUBLE);
+    add_element(writer, (int64_t)fw_encode(type, (fw_scalar){.real = value}));
     fw_print_double(&writer->text, value);
 }
 
@@ -110,11 +134,20 @@ void fw_cudnn_bind_buffer(fw_cudnn_writer *writer, fw_buffer buffer, const char 
     bind(writer, FW_CUDNN_BIND_BUFFER, buffer, FW_NO_TYPE, label);
 }
 
-void fw_cudnn_bind_scalar(fw_cudnn_writer *writer, fw_buffer buffer, fw_dtype type, const char *label) {
-    bind(writer, FW_CUDNN_BIND_REAL, buffer, type, label);
+void fw_cudnn_bind_scalar(fw_cudnn_writer *writer, fw_buffer buffer, fw_dtype own, fw_dtype passed, const char *label) {
+    bind(writer, passed == FW_F32 ? FW_CUDNN_BIND_REAL : FW_CUDNN_BIND_INTEGER, buffer, own, label);
 }
 
-void fw_cudnn_bind_literal(fw_cudnn_writer *writer, float value) {
+void fw_cudnn_bind_size(fw_cudnn_writer *writer, fw_dim size, fw_dtype passed) {
+    if (fw_dim_is_number(size))
+        fw_cudnn_add_row(writer, FW_CUDNN_BIND_LITERAL, 0, writer->descriptor,
+                         (int64_t)fw_encode(passed, fw_convert((fw_scalar){.integer = size}, FW_I64, passed)));
+    else
+        fw_cudnn_add_row(writer, FW_CUDNN_BIND_SIZE, (int)passed, writer->descriptor, position_of_size(writer, size));
+    fw_text_printf(&writer->text, " <- %s", fw_size_text(writer->arena, writer->sizes, size));
+}
+
+void fw_cudnn_bind_real(fw_cudnn_writer *writer, float value) {
     fw_cudnn_add_row(writer, FW_CUDNN_BIND_LITERAL, 0, writer->descriptor,
                      (int64_t)fw_encode(FW_F32, (fw_scalar){.real = value}));
     fw_text_add(&writer->text, " <- ");

@@ -26,15 +26,6 @@ bool fw_map_blocks(fw_pass_context *context, fw_graph *graph, fw_node node) {
 
 /* The form of a backward node */
 
-static fw_tensor *copy_operands(fw_arena *arena, const fw_decomposition *work) {
-    const fw_node_data *node = fw_node_at(work->graph, work->node);
-    return FW_COPY(arena, fw_tensor, node->inputs.items, node->operand_count);
-}
-
-static void replace_if_read(fw_graph *graph, fw_tensor result, fw_tensor value) {
-    if (fw_is_read(graph, result)) fw_replace(graph, result, fw_converted(graph, value, fw_tensor_type(graph, result)));
-}
-
 bool fw_prepare_gradients(fw_pass_context *context, fw_graph *graph, fw_node node) {
     static const char *const dropped[] = {"o", "dlse", "sink", "pages", "v_pages"};
     fw_decomposition work = {graph, node, fw_working_type(graph, node)};
@@ -44,7 +35,7 @@ bool fw_prepare_gradients(fw_pass_context *context, fw_graph *graph, fw_node nod
     if (!context->estimate || is_prepared) return false;
 
     const fw_score_space space = fw_score_space_of(&work);
-    fw_tensor *operands = copy_operands(context->scratch, &work);
+    fw_tensor *operands = fw_copy_operands(context->scratch, graph, node);
     for (size_t i = 0; i < FW_COUNT(dropped); i++) operands[position_of(&work, dropped[i])] = FW_NO_TENSOR;
     fw_tensor delta = operands[position_of(&work, "delta")] = fw_row_deltas(&work);
     operands[position_of(&work, "k")] = fw_joined_pages(&space, "k");
@@ -55,10 +46,10 @@ bool fw_prepare_gradients(fw_pass_context *context, fw_graph *graph, fw_node nod
         fw_tensor gradient = fw_node_result(graph, prepared, i);
         if ((i == DK || i == DV) && operand(&work, "pages").id)
             gradient = fw_summed_into_pages(&space, i == DK ? "k" : "v", working(&work, gradient));
-        replace_if_read(graph, fw_node_result(graph, node, i), gradient);
+        fw_replace_if_read(graph, fw_node_result(graph, node, i), gradient);
     }
     fw_tensor dsink = fw_gradient_for(graph, node, "sink");
-    if (dsink.id) replace_if_read(graph, dsink, fw_sink_gradient(&space, delta));
+    if (dsink.id) fw_replace_if_read(graph, dsink, fw_sink_gradient(&space, delta));
     return true;
 }
 
@@ -157,7 +148,7 @@ static gradients cut_along(fw_arena *arena, const fw_decomposition *work, cut ch
     size_t count = (size_t)chosen.counts[axis];
     fw_tensor parts[DV + 1][MOST_CHUNKS];
     for (size_t number = 0; number < count; number++) {
-        fw_tensor *own = copy_operands(arena, work);
+        fw_tensor *own = fw_copy_operands(arena, work->graph, work->node);
         for (size_t i = 0; i < FW_COUNT(names); i++) {
             size_t position = position_of(work, names[i]);
             own[position] = chunk_of(graph, operands[position], chosen, axis, (int64_t)number);
@@ -177,8 +168,8 @@ bool fw_cut_gradients(fw_pass_context *context, fw_graph *graph, fw_node node) {
     if (chunk_count(chosen) < 2) return false;
     const fw_decomposition work = {graph, node};
     const gradients joined =
-        cut_along(context->scratch, &work, chosen, FW_BATCH_AXIS, copy_operands(context->scratch, &work));
-    for (size_t i = DQ; i <= DV; i++) replace_if_read(graph, fw_node_result(graph, node, i), joined.of[i]);
+        cut_along(context->scratch, &work, chosen, FW_BATCH_AXIS, fw_copy_operands(context->scratch, graph, node));
+    for (size_t i = DQ; i <= DV; i++) fw_replace_if_read(graph, fw_node_result(graph, node, i), joined.of[i]);
     return true;
 }
 

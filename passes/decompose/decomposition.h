@@ -107,6 +107,17 @@ fw_type fw_with_split_axis(fw_type type, int axis, fw_dim outer, fw_dim inner);
  * on ranks. */
 fw_type fw_with_merged_axes(fw_graph *graph, fw_type type, int first, int count);
 
+/* For rules that repeat a node on other operands. */
+
+static inline fw_tensor *fw_copy_operands(fw_arena *arena, const fw_graph *graph, fw_node node) {
+    const fw_node_data *data = fw_node_at(graph, node);
+    return FW_COPY(arena, fw_tensor, data->inputs.items, data->operand_count);
+}
+
+static inline void fw_replace_if_read(fw_graph *graph, fw_tensor result, fw_tensor value) {
+    if (fw_is_read(graph, result)) fw_replace(graph, result, fw_converted(graph, value, fw_tensor_type(graph, result)));
+}
+
 static inline fw_attr shape_attr(const fw_type *type) {
     return fw_ints_attr("shape", (fw_dims){type->dims, (size_t)type->rank});
 }

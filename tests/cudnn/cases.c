@@ -1,15 +1,21 @@
 #include "tests/cudnn/cases.h"
 
 #include "base/vec.h"
+#include "tests/support/cudnn_cases.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/lsan_interface.h>
 #endif
 
 /* clang-format off */
-const cudnn_case cudnn_cases[] = {
+#define NHWC(c, h, w) " strides[" #c "*" #h "*" #w ",1," #w "*" #c "," #c "]"
+#define QKV "q: f16[2,4,24,32], k: f16[2,2,24,32], v: f16[2,2,24,32]"
+#define SOFTCAP "score(s, batch, head, row, col) { t = div(s, 5.0)\n u = tanh(t)\n c = mul(u, 5.0)\n yield c }\n"
+
+const cudnn_lowering_case cudnn_cases[] = {
     {"size M in 0..65536\n"
      "graph linear_gelu(x: bf16[M,768], w: bf16[768,3072] strides[1,768], b: bf16[3072]) {\n"
      "p: f32 = matmul(x, w)\n s = add(p, b)\n y: bf16 = gelu_tanh(s)\n return y }", 1, "M=1;M=0", "M=100;M=4096"},
@@ -61,7 +67,7 @@ const cudnn_case cudnn_cases[] = {
     {"graph layers(x: bf16[64,32], u: bf16[32,96], v: bf16[96,32]) {\n"
      "p: f32 = matmul(x, u)\n h: bf16 = silu(p)\n y = matmul(h, v)\n return y }", 2},
     {"graph gated(x: bf16[64,32], u: bf16[32,96], v: bf16[32,96]) {\n"
-     "g: f32 = matmul(x, u)\n s = silu(g)\n p: f32 = matmul(x, v)\n y: bf16 = mul(s, p)\n return y }", 2},
+     "g: f32 = matmul(x, u)\n s = silu(g)\n p: f32 = matmul(x, v)\n y: bf16 = mul(s, p)\n return y }", 1},
     {"graph chosen_by_product(a: f16[64,32], b: f16[32,48], c: f32[48]) {\n"
      "p: f32 = matmul(a, b)\n is_high = gt(p, 0.5)\n y = select(is_high, c, 2.0)\n return y }", 1},
     {"graph side_broadcast(a: bf16[2,4,7], b: bf16[7,8], c: f32[2,1,1], d: f32[4,1]) {\n"
@@ -104,6 +110,129 @@ const cudnn_case cudnn_cases[] = {
     {"graph scaled_gradient(x: f32[9,24], dy: f32 by_value) { y = tanh_backward(dy, x)\n return y }", 1},
     {"graph round_trip(x: f32[9,20]) { n: bf16 = cast(x)\n y: f32 = cast(n)\n return y }", 2},
     {"graph symmetric(x: f32[24,24]) { t = transpose(x)\n y: f32 over x = add(x, t)\n return y }", 2},
+    {"graph images(x: f16[3,5,8], c: f16[8]) { t = transpose(x, order=[1,0,2])\n y = add(t, c)\n return y }", 2},
+    {"graph by_column(x: f32[33,20], c: f32[33,1]) { y = sub(x, c)\n return y }", 3},
+    {"graph channels_first(x: f16[2,6,5,7], c: f32[6,1,1]) { y = mul(x, c)\n return y }", 5},
+
+    /* More products */
+    {"graph tf32(a: f32[64,32], b: f32[32,48]) { y = matmul(a, b, precision=tf32)\n return y }", 1},
+    {"graph amax(a: f8e4m3[64,32], b: f8e4m3[32,48] strides[1,32], s: f32[]) {\n p = matmul(a, b)\n"
+     "y: bf16 = mul(p, s)\n m: f32 = reduce_amax(y)\n return y, m }", 1},
+    {"graph row_sums(a: f16[64,32], b: f16[32,48]) { p: f32 = matmul(a, b)\n y = reduce_sum(p, axes=[1])\n return y }", 1},
+    {"graph nibbles(a: f16[64,128], w: i4[128,48] strides[1,128], s: f16[4,48] strides[1,4]) {\n"
+     "b: f16 = block_dequantize(w, s, block=[32,1])\n y = matmul(a, b)\n return y }", 1},
+    {"graph scaled(a: i8[64,32], b: i8[32,48] strides[1,32], r: f32[64,1], c: f32[48]) {\n"
+     "y: bf16 = matmul(a, b, r, c)\n return y }", 1},
+    {"graph crossed_batches(a: f16[2,1,8,8], b: f16[3,8,8]) { y = matmul(a, b)\n return y }", 5},
+    {"graph gapped(x: f16[8,8] strides[32,2]) { y = matmul(x, x)\n return y }", 2},
+    {"graph misaligned(a: f16[40,32] align 8, b: f16[32,24]) { y: f16 align 2 = matmul(a, b)\n return y }", 3},
+    {"graph experts(a: bf16[64,32], w: bf16[4,32,48]) {\n o: i32 = constant(shape=[5], values=[0,9,9,40,64])\n"
+     "y = grouped_matmul(a, w, o)\n return y }", 3},
+
+    /* Reductions */
+    {"graph sums(x: f16[33,24]) { y: f32 = reduce_sum(x, axes=[0])\n return y }", 1},
+    {"graph largest(x: f32[33,24]) { e = exp(x)\n y = reduce_max(e, axes=[1])\n return y }", 1},
+    {"graph mean(x: bf16[4,33,24]) { y = reduce_mean(x)\n return y }", 2},
+    {"graph length(x: bf16[33,24]) { y = reduce_norm2(x, axes=[1])\n return y }", 2},
+    {"graph statistics(x: f16[2,8,5,7]" NHWC(8,5,7) ") { s, q = genstats(x)\n return s, q }", 1},
+    {"graph softened(x: bf16[33,24]) { y = softmax(x)\n return y }", 5},
+
+    /* Convolutions */
+    {"graph plain_convolution(x: f16[2,3,9,11], w: f16[5,3,3,3]) {\n"
+     "y = convolution(x, w, stride=[2,1], padding=[1,1], flip=true)\n return y }", 1},
+    {"graph exact_convolution(x: f32[2,4,9], w: f32[6,2,3]) { y = convolution(x, w, groups=2, dilation=[2])\n return y }", 1},
+    {"graph causal_convolution(x: bf16[2,8,19], w: bf16[8,1,4]) {\n"
+     "y = convolution(x, w, groups=8, padding=[3], padding_after=[0])\n return y }", 1},
+    {"size N in 0..64\n graph block(x: bf16[N,8,9,9]" NHWC(8,9,9) ", w: bf16[16,8,3,3]" NHWC(8,3,3) ", b: bf16[16,1,1]) {\n"
+     "p: f32 = convolution(x, w, padding=[1,1])\n s = add(p, b)\n y: bf16" NHWC(16,9,9) " = relu(s)\n return y }", 1, "N=0;N=2"},
+    {"graph block_first(x: f16[2,8,9,9], w: f16[16,8,3,3], b: f16[16,1,1]) {\n"
+     "p: f32 = convolution(x, w)\n s = add(p, b)\n y: f16 = relu(s)\n return y }", 7},
+    {"graph with_statistics(x: f16[2,8,9,9]" NHWC(8,9,9) ", w: f16[16,8,1,1]) {\n"
+     "y: f16" NHWC(16,9,9) " = convolution(x, w)\n s, q = genstats(y)\n return y, s, q }", 1},
+    {"graph volume(x: f16[1,8,4,5,6] strides[960,1,240,48,8], w: f16[8,8,2,3,3] strides[144,1,72,24,8]) {\n"
+     "y: f32 strides[288,1,96,32,8] = convolution(x, w)\n return y }", 1},
+    {"graph byte_convolution(x: i8[2,16,9,9]" NHWC(16,9,9) ", w: i8[16,16,3,3]" NHWC(16,3,3) ") {\n"
+     "y: i32" NHWC(16,7,7) " = convolution(x, w)\n return y }", 1},
+    {"graph data_gradient(dy: f16[2,8,5,5], w: f16[8,3,3,3]) {\n"
+     "dx = convolution_backward_data(dy, w, size=[10,10], stride=[2,2], padding=[1,1])\n return dx }", 1},
+    {"graph weight_gradient(dy: bf16[2,16,7,7]" NHWC(16,7,7) ", x: bf16[2,8,9,9]" NHWC(8,9,9) ") {\n"
+     "dw: f32" NHWC(8,3,3) " = convolution_backward_weight(dy, x, window=[3,3])\n return dw }", 1},
+
+    /* Windows */
+    {"graph pooled(x: f16[2,8,9,9]" NHWC(8,9,9) ") {\n"
+     "y: f16" NHWC(8,5,5) " = max_pool(x, window=[3,3], stride=[2,2], padding=[1,1])\n return y }", 1},
+    {"graph averaged(x: f32[6,19]) { y = avg_pool(x, window=[3], padding=[1], include_padding=false)\n return y }", 1},
+    {"graph averaged_bf16(x: bf16[2,8,8,8]) { y = avg_pool(x, window=[2,2])\n return y }", 3},
+    {"graph doubled(x: f32[2,8,5,7]" NHWC(8,5,7) ") {\n"
+     "y: f32" NHWC(8,10,14) " = resample(x, size=[10,14], mode=linear)\n return y }", 1},
+
+    /* Norms */
+    {"size M in 0..4096\n graph layer(x: bf16[M,3,40], g: bf16[40], b: bf16[40]) {\n"
+     "y, m, i = layer_norm(x, g, b)\n return y, m, i }", 1, "M=0;M=5"},
+    {"graph bare(x: f16[7,33]) { y = layer_norm(x)\n return y }", 3},
+    {"graph adaptive(x: bf16[2,5,64], g: bf16[2,1,64], b: bf16[2,1,64]) { y = layer_norm(x, g, b)\n return y }", 1},
+    {"graph add_rmsnorm(x: bf16[9,512], r: bf16[9,512], g: bf16[512]) {\n"
+     "t = add(x, r)\n y = rms_norm(t, g, epsilon=1e-5)\n return t, y }", 1},
+    {"graph widened_norm(x: bf16[9,40], g: f32[40], e: f32 by_value) { y: f32 = rms_norm(x, g, epsilon=e)\n return y }", 2},
+    {"graph instances(x: f16[2,3,5,7], g: f32[3], b: f32[3]) { y, m, i = instance_norm(x, g, b)\n return y, i }", 1},
+    {"graph batch(x: f16[4,8,5,7]" NHWC(8,5,7) ", g: f32[8], b: f32[8], rm: f32[8], rv: f32[8]) {\n"
+     "y: f16" NHWC(8,5,7) ", m, i, nm: f32 over rm, nv: f32 over rv = batch_norm(x, g, b, running_mean=rm, running_var=rv)\n"
+     "return y, m, i, nm, nv }", 3},
+    {"graph batch_first(x: f16[4,8,5,7], g: f16[8], b: f16[8]) { y = batch_norm(x, g, b)\n return y }", 7},
+    {"graph frozen(x: f16[4,8,5,7]" NHWC(8,5,7) ", m: f32[8], i: f32[8]) {\n"
+     "y: f16" NHWC(8,5,7) " = batch_norm_inference(x, m, inv_std=i)\n return y }", 1},
+    {"graph layer_gradients(dy: bf16[9,40], x: bf16[9,40], m: f32[9,1], i: f32[9,1], g: bf16[40]) {\n"
+     "dx, dg, db = layer_norm_backward(dy, x, m, i, g)\n return dx, dg, db }", 1},
+    {"graph rms_gradient(dy: f32[9,40], x: f32[9,40], i: f32[9,1]) { dx = rms_norm_backward(dy, x, i)\n return dx }", 2},
+    {"graph instance_gradients(dy: f16[2,3,35], x: f16[2,3,35], m: f32[2,3,1], i: f32[2,3,1], g: f32[3]) {\n"
+     "dx, dg, db = instance_norm_backward(dy, x, m, i, g)\n return dx, dg, db }", 1},
+    {"graph finalized(x: f16[4,8,5,7]" NHWC(8,5,7) ", g: f32[1,8,1,1], b: f32[1,8,1,1]) {\n s, q = genstats(x)\n"
+     "f, h, m, i = bn_finalize(s, q, 140, g, b)\n return f, h, m, i }", 4},
+
+    /* Attention */
+    {"size S in 1..4096\n graph attend(q: bf16[2,4,S,64], k: bf16[2,2,S,64], v: bf16[2,2,S,32]) {\n"
+     "o, l = attention(q, k, v, causal=top_left)\n return o, l }", 1, "S=1;S=37", "S=1000"},
+    {"graph banded(q: f16[2,4,24,32], k: f16[2,2,30,32], v: f16[2,2,30,32]) {\n"
+     "o = attention(q, k, v, causal=bottom_right, keys_before=9, keys_after=2)\n return o }", 1},
+    {"graph biased(" QKV ", b: f16[1,4,24,24], s: f32[4,1,1], c: f32 by_value) {\n"
+     "o: f32 = attention(q, k, v, scale=c, bias=b, sink=s)\n return o }", 1},
+    {"graph capped(" QKV ") { o = attention(q, k, v, causal=top_left, keys_before=9)\n" SOFTCAP "return o }", 1},
+    {"graph sloped(" QKV ", m: f32[4,1,1]) { o = attention(q, k, v)\n score(s, batch, head, row, col) {\n"
+     "d = sub(col, row)\n b = mul(m, d)\n t = add(s, b)\n yield t }\n"
+     "mask(batch, head, row, col) { seen = ne(row, col)\n yield seen }\n return o }", 1},
+    {"graph padded_keys(" QKV ", m: i32[2], n: i32[2]) {\n"
+     "o, l = attention(q, k, v, q_lengths=m, kv_lengths=n, causal=bottom_right, keys_before=9)\n return o, l }", 5},
+    {"graph packed(q: bf16[1,4,50,32] strides[6400,32,128,1], k: bf16[1,2,50,32], v: bf16[1,2,50,32], at: i32[4]) {\n"
+     "o = attention(q, k, v, q_offsets=at, kv_offsets=at, causal=top_left)\n return o }", 7},
+    {"graph paged(q: bf16[2,4,1,64], k: bf16[7,2,16,64], v: bf16[7,2,16,64], n: i32[2], t: i32[2,3]) {\n"
+     "o = attention(q, k, v, kv_lengths=n, pages=t)\n return o }", 6},
+    {"graph attend_fp8(q: f8e4m3[2,4,24,64], k: f8e4m3[2,2,40,64], v: f8e4m3[2,2,40,64]) {\n"
+     "o: f8e4m3 = attention(q, k, v)\n return o }", 1},
+    {"graph scaled_fp8(q: f8e4m3[2,4,24,64], k: f8e4m3[2,2,24,64], v: f8e4m3[2,2,24,64], a: f32[], b: f32[]) {\n"
+     "s = mul(a, b)\n p = attention(q, k, v, scale=s, causal=top_left)\n d = mul(p, s)\n m = reduce_amax(d)\n"
+     "o: f8e4m3 = mul(d, b)\n return o, m }", 3},
+    {"graph train(" QKV ", do: f16[2,4,24,32]) {\n o, l = attention(q, k, v, causal=top_left)\n"
+     "dq, dk, dv = attention_backward(q, k, v, do, o, l, causal=top_left)\n return o, dq, dk, dv }", 2},
+    {"graph train_bias(" QKV ", do: f16[2,4,24,32], b: f16[1,4,24,24]) {\n o, l = attention(q, k, v, bias=b)\n"
+     "dq, dk, dv, db = attention_backward(q, k, v, do, o, l, bias=b)\n return dq, dk, dv, db }", 3},
+    {"graph train_capped(" QKV ", do: f16[2,4,24,32]) {\n o, l = attention(q, k, v)\n" SOFTCAP
+     "dq, dk, dv = attention_backward(q, k, v, do, o, l)\n" SOFTCAP
+     "score_gradient(ds, s, batch, head, row, col) { t = div(s, 5.0)\n dx = tanh_backward(ds, t)\n yield dx }\n"
+     "return dq, dv }", 2},
+    {"graph train_sink(" QKV ", do: f16[2,4,24,32], s: f32[4,1,1]) {\n o, l = attention(q, k, v, sink=s)\n"
+     "dq, dk, dv, ds = attention_backward(q, k, v, do, o, l, sink=s)\n return dq, dk, dv, ds }", 10},
+    /* The bits are cuDNN's own, so this asks only how many weights stay, and that the gradients keep the same ones. */
+    {"graph train_dropout(seed: i64[1]) {\n x: f16 = constant(shape=[2,4,24,32], values=[1.0])\n"
+     "o, l = attention(x, x, x, dropout=0.25, seed=seed, offset=7)\n"
+     "dq, dk, dv = attention_backward(x, x, x, x, o, l, dropout=0.25, seed=seed, offset=7)\n"
+     "m: f32 = reduce_mean(o)\n n: f32 = reduce_mean(dv)\n s: f32 = reduce_variance(o)\n"
+     "bias = sub(m, 1.0)\n a = abs(bias)\n is_unbiased = lt(a, 0.04)\n"
+     "gap = sub(m, n)\n b = abs(gap)\n is_alike = lt(b, 0.001)\n"
+     "excess = sub(s, 0.0139)\n c = abs(excess)\n drops_a_quarter = lt(c, 0.005)\n"
+     "return is_unbiased, is_alike, drops_a_quarter }", 8},
+    {"graph train_packed(q: bf16[1,2,50,32], k: bf16[1,2,50,32], v: bf16[1,2,50,32], do: bf16[1,2,50,32], at: i32[4]) {\n"
+     "o, l = attention(q, k, v, q_offsets=at, kv_offsets=at)\n"
+     "dq, dk, dv = attention_backward(q, k, v, do, o, l, q_offsets=at, kv_offsets=at)\n return dq, dk, dv }", 17},
 };
 
 const char *const cudnn_ops[] = {
@@ -127,7 +256,7 @@ const char *cudnn_op_graph(const char *op, bool follows_product) {
                      follows_product ? "a: f32 = matmul(l, r)\n" : "", op);
 }
 
-const char *cudnn_all_sizes(const cudnn_case *c) {
+const char *cudnn_all_sizes(const cudnn_lowering_case *c) {
     return c->large_sizes ? fw_format(test_arena(), "%s;%s", c->sizes, c->large_sizes) : c->sizes;
 }
 
@@ -141,6 +270,16 @@ bool cudnn_report(fw_status status, const char *graph) {
     if (failed) (void)fprintf(stderr, "%s\n  => %s\n", graph, fw_status_message(status));
     fw_status_free(status);
     return failed;
+}
+
+void cudnn_assert_frontend_case(int position, fw_device *device) {
+    cudnn_case c;
+    if (!test_cudnn_case(position, &c) || !c.is_run_by_cudnn) return;
+    fw_status status = test_check_cudnn_case(&c, "cudnn", device);
+    if (strstr(c.name, "dropout")) /* cuDNN's random bits are its own */
+        ASSERT_FAILS(status, FW_MISMATCH, "o[");
+    else
+        ASSERT_OK(status);
 }
 
 const fw_cudnn_library *cudnn_open_real(void) {

@@ -1,5 +1,6 @@
 /* The cudnn backend's results, on a GPU. */
 #include "tests/cudnn/cases.h"
+#include "tests/support/cudnn_cases.h"
 #include "tests/support/json.h"
 
 #include <math.h>
@@ -103,8 +104,16 @@ START_TEST(softplus_does_not_overflow) {
 }
 END_TEST
 
+START_TEST(what_cudnn_frontend_ran_gives_its_results) {
+    fw_device *gpu = gpu_with_cudnn();
+    if (!gpu) return;
+    cudnn_assert_frontend_case(_i, gpu);
+}
+END_TEST
+
 TEST_SUITE(cudnn_gpu, tests) {
     tcase_add_loop_test(tests, a_case_agrees_with_the_reference, 0, cudnn_case_count);
+    tcase_add_loop_test(tests, what_cudnn_frontend_ran_gives_its_results, 0, TEST_CUDNN_CASE_COUNT);
     tcase_add_loop_test(tests, every_op_agrees_with_the_reference, 0, 2);
     tcase_add_test(tests, every_configuration_agrees_with_the_reference);
     tcase_add_loop_test(tests, nan_and_infinity_pass_through_clipping, 0, 2);

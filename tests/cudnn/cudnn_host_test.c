@@ -3,6 +3,7 @@
 #include "runtime/cudnn/script.h"
 #include "tests/cudnn/cases.h"
 #include "tests/cudnn/fake_gpu.h"
+#include "tests/support/cudnn_cases.h"
 
 #include <pthread.h>
 #include <stdalign.h>
@@ -19,7 +20,7 @@ static void assert_agrees(const char *graph, const char *sizes, uint64_t flags) 
 }
 
 START_TEST(a_case_agrees_with_the_reference) {
-    const cudnn_case *c = &cudnn_cases[_i];
+    const cudnn_lowering_case *c = &cudnn_cases[_i];
     for (char *rest = fw_copy_string(test_arena(), c->sizes ? c->sizes : ""); rest;)
         assert_agrees(c->graph, strsep(&rest, ";"), 0);
 }
@@ -138,8 +139,12 @@ START_TEST(a_wrong_setting_is_an_error) {
 }
 END_TEST
 
+START_TEST(what_cudnn_frontend_ran_gives_its_results) { cudnn_assert_frontend_case(_i, fake_gpu()); }
+END_TEST
+
 TEST_SUITE(cudnn_host, tests) {
     tcase_add_loop_test(tests, a_case_agrees_with_the_reference, 0, cudnn_case_count);
+    tcase_add_loop_test(tests, what_cudnn_frontend_ran_gives_its_results, 0, TEST_CUDNN_CASE_COUNT);
     tcase_add_test(tests, ops_that_take_several_modes_agree_at_the_edges);
     tcase_add_test(tests, fp8_results_are_clamped);
     tcase_add_test(tests, the_cache_is_bounded_and_keeps_what_is_used);

@@ -20,11 +20,12 @@ static fw_status try_compiling(const char *graph, fw_compile_options options) {
 START_TEST(graphs_are_cut_into_calls_and_nothing_else) {
     const fw_plan *plan = cudnn_plan(cudnn_cases[_i].graph);
     const fw_variant *variant = variant_of(plan);
-    ck_assert_msg(variant->steps.count == cudnn_cases[_i].calls, "%s has %zu calls", fw_plan_name(plan),
+    ck_assert_msg(variant->steps.count == cudnn_cases[_i].steps, "%s has %zu steps", fw_plan_name(plan),
                   variant->steps.count);
     ck_assert(fw_plan_contents(plan)->modules.count == 0);
     FW_EACH (step, variant->steps) {
         fw_cudnn_script script;
+        if (step->kind == FW_STEP_FILL) continue;
         ck_assert_int_eq(step->kind, FW_STEP_CALL);
         ASSERT_OK(fw_cudnn_read_script(&step->call, &script));
     }
@@ -56,32 +57,31 @@ END_TEST
 static const struct {
     const char *inputs, *body, *refusal;
 } refusals[] = {
-    {"x: f32[8,8]", "y = reduce_sum(x)", "test.fwg:3:5: y = reduce_sum: the cudnn backend does not take this op"},
+    {"x: f32[8,8]", "y = scan(x)", "test.fwg:3:5: y = scan: cuDNN has no engine for it"},
     {"x: f32[8,8]", "y = exp2(x)", "y = exp2: cuDNN has no such operation"},
     {"x: f32[8,8]", "y = matmul(x, x)", "y = matmul: cuDNN would round f32 operands to TF32"},
-    {"x: f32[8,8]", "y = matmul(x, x, precision=tf32)", "y = matmul: the cudnn backend does not take TF32 products"},
-    {"x: f16[8,8], s: f32[8]", "y = matmul(x, x, b_scale=s)",
-     "y = matmul: the cudnn backend does not take a product with scales"},
-    {"x: f16[8,8], o: i32[3]", "y = grouped_matmul(x, x, o)",
-     "y = grouped_matmul: the cudnn backend does not take this op"},
-    {"x: f16[8,8,8]", "y = convolution(x, x)", "y = convolution: the cudnn backend does not take this op"},
-    {"x: f16[2,8], o: i32[3]", "y = segment_broadcast(x, o, rows=9)", "the cudnn backend does not take this op"},
+    {"x: f16[8,256], w: f16[256,8], s: f32[2,8]", "y = matmul(x, w, b_scale=s)",
+     "cuDNN has no scales for blocks of a sum"},
+    {"x: f16[8,8], o: i32[3]", "y = grouped_matmul(x, x, o)", "y = grouped_matmul: cuDNN has no groups along K"},
+    {"x: f16[2,8], o: i32[3]", "y = segment_broadcast(x, o, rows=9)",
+     "y = segment_broadcast: cuDNN has no engine for it"},
+    {"x: f16[2,8,9,9]", "y = max_pool(x, window=[2,2], dilation=[2,2])", "cuDNN pools only without dilation"},
+    {"x: f32[2,8,9,9]", "y = resample(x, size=[27,27], mode=linear)", "cuDNN only doubles two axes"},
+    {"q: f32[1,2,8,64]", "y = attention(q, q, q)", "y = attention: cuDNN has no attention in f32"},
+    {"q: f16[1,2,8,60]", "y = attention(q, q, q)", "a head size that is a multiple of 8"},
+    {"q: f16[1,2,8,64], m: bool[8,8]", "y = attention(q, q, q, visible=m)", "cuDNN has nothing like `visible`"},
+    {"q: f8e4m3[1,2,8,64]", "y: bf16 = attention(q, q, q)", "from f8e4m3, cuDNN does not give it as bf16"},
+    {"q: f16[1,2,1,64], l: f32[1,2,1,1]", "y, dk, dv = attention_backward(q, q, q, q, q, l)", "gradients with one key"},
     {"a: f16[8,8], b: bf16[8,8]", "y = matmul(a, b)", "does not multiply f16 by bf16"},
     {"x: f16[8,8]", "y: i32 = matmul(x, x)", "does not give this product as i32"},
     {"a: i8[8,200000], b: i8[200000,8]", "y: f32 = matmul(a, b)", "could overflow"},
-    {"a: f16[8,0], b: f16[0,8]", "y = matmul(a, b)", "the inner size can be 0"},
-    {"x: f16[8,8] strides[32,2]", "y = matmul(x, x)", "needs x to have contiguous rows or columns"},
-    {"x: f16[8,8]", "y: f16 strides[32,2] = matmul(x, x)", "needs the rows of y to be contiguous"},
-    {"a: f16[2,1,8,8], b: f16[3,8,8]", "y = matmul(a, b)", "takes three axes, and these strides and broadcasts need 4"},
-    {"x: f32[8,8], c: f32[8,1] strides[3,1]", "y = add(x, c)", "only a row over a matrix, not c"},
-    {"x: f16[2,6,5,7], c: f32[6,1,1]", "y = mul(x, c)", "only a row over a matrix, not c as [1,6,1] over [2,6,35]"},
-    {"a: f32[33,1], b: f32[20]", "y = add(a, b)", "only a row over a matrix, not a as [1,33,1] over [1,33,20]"},
-    {"keep: bool[9,1], a: f32[9,20], b: f32[20]", "y = select(keep, b, a)", "only a row over a matrix, not keep"},
-    {"x: f32[4,9,20], c: f32[9,20], d: f32[4,1,20]", "y = select(x, c, d)", "only a row over a matrix"},
+    {"a: f16[8,0], b: f16[0,8]", "y = matmul(a, b)", "a can be empty when y is not"},
+    {"a: f16[2,1,5,8,8], b: f16[3,1,8,8]", "y = matmul(a, b)",
+     "takes three axes, and these strides and broadcasts need 4"},
+    {"a: f32[33,1], b: f32[20]", "y = add(a, b)", "broadcasts only a row, not a as [1,33,1] over [1,33,20]"},
+    {"x: f32[4,9,20], c: f32[9,20], d: f32[4,1,20]", "y = select(x, c, d)", "broadcasts only a row"},
     {"x: f32[70000,3,8], c: f32[3,1]", "y = add(x, c)", "over an axis longer than 65535, and one is 70000"},
     {"x: f16[65537]", "y = neg(x)", "over an axis longer than 65535, and one is 65537"},
-    {"a: f16[40,32] align 8, b: f16[32,24]", "y = matmul(a, b)", "y = matmul: cuDNN needs a to be aligned to 16 bytes"},
-    {"x: f16[8,8]", "y: f16 align 2 = matmul(x, x)", "needs y to be aligned to 16 bytes"},
     {"x: f32[40,24]", "y = tan(x)", "y = tan: cuDNN computes it too inaccurately"},
     {"x: f32[8,8], c: u8[8]", "y = add(x, c)", "to broadcast c, which is u8"},
     {"a: f16[3000000000,8], b: f16[8,8]", "y = matmul(a, b)", "no axis longer than"},

@@ -60,6 +60,9 @@ const char *find_word(const char *text, const char *word);
 /* Whether a statement reads the tensor or is written over it. */
 bool recipe_reads(const recipe *self, const char *name);
 
+/* Without that statement: its results become inputs, and what only it read becomes outputs. */
+recipe without_statement(fw_arena *arena, recipe self, size_t position);
+
 /* The least recipe found that is valid and that `still_fails`, which is asked until `seconds` have passed. */
 recipe shrink_recipe(fw_arena *arena, recipe failing, int seconds, bool (*still_fails)(const recipe *, void *),
                      void *context);

@@ -20,6 +20,7 @@ enum { SECONDS_FOR_A_CHECK = 120 };
 typedef struct {
     uint64_t first_seed, count;
     recipe_focus focus;
+    const random_subject *subject; /* NULL for checks.h */
     const char *device, *folder;
     int shrink_seconds;
     _Atomic uint64_t started, passed;
@@ -48,10 +49,26 @@ static void *shared_memory(size_t size) {
     return memory;
 }
 
+static recipe make_recipe(fw_arena *arena, const batch *all, uint64_t seed) {
+    recipe generated = generate_recipe(arena, seed, all->focus);
+    return all->subject ? all->subject->adapt(arena, generated) : generated;
+}
+
+static fw_status check_subject(fw_arena *arena, const random_subject *subject, const recipe *test) {
+    fw_graph *graph = NULL;
+    FW_TRY(recipe_graph(arena, test, &graph));
+    return subject->check(arena, test, graph);
+}
+
+static fw_status check_once(const worker *self, const recipe *test, size_t check) {
+    if (!self->batch->subject) return run_check(test, check, self->batch->device, &self->child->knobs);
+    FW_RETURN_GUARDED(scratch, check_subject(scratch, self->batch->subject, test));
+}
+
 static bool passes(const worker *self, const recipe *test, size_t check, int seconds) {
     *self->child = (progress){test->seed, check, .is_checking = true};
     alarm((unsigned)seconds);
-    fw_status status = run_check(test, check, self->batch->device, &self->child->knobs);
+    fw_status status = check_once(self, test, check);
     self->child->code = fw_status_code(status);
     self->child->is_checking = status;
     (void)snprintf(self->child->message, sizeof self->child->message, "%s", status ? fw_status_message(status) : "");
@@ -78,8 +95,8 @@ static bool fork_and_wait(const worker *self) {
 static _Noreturn void check_until_a_failure(const worker *self) {
     for (uint64_t position; (position = self->batch->started++) < self->batch->count; self->batch->passed++) {
         fw_arena *arena = fw_arena_new(NULL);
-        recipe test = generate_recipe(arena, self->batch->first_seed + position, self->batch->focus);
-        for (size_t check = 0; check < check_count(); check++)
+        recipe test = make_recipe(arena, self->batch, self->batch->first_seed + position);
+        for (size_t check = self->batch->subject ? check_count() - 1 : 0; check < check_count(); check++)
             if (!passes(self, &test, check, SECONDS_FOR_A_CHECK)) _exit(EXIT_SUCCESS);
         fw_arena_free(arena);
     }
@@ -121,8 +138,8 @@ static const char *describe_failure(fw_arena *arena, const worker *self, const r
 static void shrink_and_report(worker *self) {
     fw_arena *arena = fw_arena_new(test_arena());
     self->failure = *self->child;
-    recipe test = shrink_recipe(arena, generate_recipe(arena, self->failure.seed, self->batch->focus),
-                                self->batch->shrink_seconds, fails_in_the_same_way, self);
+    recipe test = shrink_recipe(arena, make_recipe(arena, self->batch, self->failure.seed), self->batch->shrink_seconds,
+                                fails_in_the_same_way, self);
     const char *text = describe_failure(arena, self, &test);
     printf("\n%s", text);
     if (self->batch->folder) {
@@ -153,11 +170,16 @@ uint64_t random_setting(const char *name, uint64_t otherwise) {
 }
 
 void assert_random_graphs_agree(recipe_focus focus, uint64_t default_count) {
-    const char *device = getenv("FW_TEST_DEVICE");
+    assert_random_graphs_suit(NULL, focus, default_count);
+}
+
+void assert_random_graphs_suit(const random_subject *subject, recipe_focus focus, uint64_t default_count) {
+    const char *device = subject ? subject->name : getenv("FW_TEST_DEVICE");
     batch *all = shared_memory(sizeof *all);
     all->first_seed = random_setting("FW_RANDOM_SEED", 1);
     all->count = random_setting("FW_RANDOM_COUNT", default_count);
     all->focus = focus;
+    all->subject = subject;
     all->device = device && *device ? device : "emulator";
     all->folder = getenv("FW_RANDOM_FOLDER");
     all->shrink_seconds = (int)random_setting("FW_RANDOM_SHRINK_SECONDS", DEFAULT_SHRINK_SECONDS);

@@ -92,6 +92,17 @@ static bool turn_into_inputs(fw_arena *arena, recipe *self, size_t position, siz
     return true;
 }
 
+recipe without_statement(fw_arena *arena, recipe self, size_t position) {
+    recipe rest = copy_of_best(&(shrinker){arena, self});
+    turn_into_inputs(arena, &rest, position, 0);
+    FW_EACH (statement, rest.statements)
+        for (recipe_tensor *result = statement->results;
+             statement->call && result < statement->results + statement->result_count; result++)
+            result->is_output |= recipe_reads(&self, result->name) && !recipe_reads(&rest, result->name);
+    remove_unused(&rest);
+    return rest;
+}
+
 static bool drop_layout(fw_arena *arena, recipe *self, size_t position, size_t result) {
     (void)arena;
     recipe_tensor *tensor = &self->statements.items[position].results[result];

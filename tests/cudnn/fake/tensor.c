@@ -183,10 +183,11 @@ void store_values(const tensor *t, fw_arena *scratch) {
     }
 }
 
+/* cuDNN does not say what becomes of the padding. It is taken to be left alone, which only cudnn_gpu can confirm. */
 void poison_memory(const tensor *t, fw_arena *scratch) {
     fw_scalar poison = fw_convert((fw_scalar){fw_is_float(t->type) ? NAN : (double)INTEGER_POISON}, FW_F64, t->type);
-    const bool *has_memory = elements_with_memory(scratch, t);
+    const bool *is_within = within_lengths(scratch, t, t->shape.rank);
     position p = {0};
     for (int64_t i = 0, count = element_count(&t->shape); i < count; i++, advance(&t->shape, &p))
-        if (has_memory[i]) poke(t, &p, poison);
+        if (is_within[i]) poke(t, &p, poison);
 }
