@@ -207,7 +207,9 @@ static fw_status export_node(fw_exporter *self, fw_node node, const char *origin
                             ? fw_format(arena, "%s; in its expansion, %s", origin, fw_op_name(fw_node_op(graph, node)))
                             : fw_node_label(arena, graph, node);
     const char *obstacle = results_obstacle(self, node);
-    if (!obstacle && (obstacle = translate(self, node)) && fw_expand_for_export(graph, node)) {
+    bool holds_results = !obstacle;
+    if (holds_results) obstacle = translate(self, node);
+    if (holds_results && obstacle && fw_expand_for_export(graph, node)) {
         FW_TRY(fw_graph_status(graph));
         return export_nodes(self, previous, node, origin ? origin : fw_format(arena, "%s: %s", label, obstacle));
     }

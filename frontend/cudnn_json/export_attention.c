@@ -61,7 +61,7 @@ static bool are_alibi_slopes(const sdpa_writer *self, const fw_graph *graph, fw_
 
 /* Whether the scores become s + slopes * (col - row), and their gradient passes through. */
 static bool is_alibi(const sdpa_writer *self) {
-    enum { SCORES, ROW = 1 + FW_ROW_AXIS, COL = 1 + FW_KEY_AXIS };
+    enum { SCORES = 0, ROW = 1 + FW_ROW_AXIS, COL = 1 + FW_KEY_AXIS };
     const fw_graph *score = region_of(self, "score");
     const fw_graph *gradient = region_of(self, "score_gradient");
     if (!score || (gradient && gradient->outputs.items[0].id != gradient->inputs.items[0].id)) return false;

@@ -38,7 +38,7 @@ void fw_draft_lay_out(fw_draft_tensor *tensor, fw_type dims, const fw_dim *strid
     int64_t extent = 1;
     for (int axis = tensor->type.rank - 1, old = dims.rank - 1; axis >= 0; axis--) {
         fw_dim dim = tensor->type.dims[axis];
-        while (dim != 1 && dims.dims[old] == 1) old--;
+        while (dim != 1 && old > 0 && dims.dims[old] == 1) old--;
         tensor->strides[axis] = old >= 0 && dims.dims[old] == dim ? strides[old--] : extent;
         extent = fw_greater(extent, dim * tensor->strides[axis]);
     }
@@ -51,10 +51,10 @@ static bool lies_inside(const fw_draft_tensor *model, int inner, int outer) {
 }
 
 static void pack_like(fw_draft_tensor *tensor, const fw_draft_tensor *model) {
-    for (int axis = 0; axis < tensor->type.rank; axis++) {
-        tensor->strides[axis] = 1;
-        for (int other = 0; other < tensor->type.rank; other++)
-            if (lies_inside(model, other, axis)) tensor->strides[axis] *= tensor->type.dims[other];
+    for (int outer = 0; outer < tensor->type.rank; outer++) {
+        tensor->strides[outer] = 1;
+        for (int inner = 0; inner < tensor->type.rank; inner++)
+            if (lies_inside(model, inner, outer)) tensor->strides[outer] *= tensor->type.dims[inner];
     }
 }
 

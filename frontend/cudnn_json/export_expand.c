@@ -5,6 +5,7 @@
 #include "passes/decompose/decomposition.h"
 #include "passes/runner.h"
 
+#include <assert.h>
 #include <math.h>
 
 /* Each gives the node's value as a new tensor that nothing reads, in any type; or an empty handle. */
@@ -121,6 +122,7 @@ static fw_tensor take_block_scale(fw_decomposition *work, size_t side, fw_tensor
     fw_tensor factor = fw_node_input(graph, work->node, side);
     fw_type grid = type_of(work, factor);
     int depth = grid.rank - 1 - (int)side;
+    assert(depth >= 0 && depth < FW_MAX_RANK);
     if (!scale->id || fw_at_rank(type_of(work, *scale), grid.rank).dims[depth] == 1) return factor;
     fw_dim size = int_attr(work, "block");
     grid.dims[depth] = fw_dim_ceil_div(graph, grid.dims[depth], size);

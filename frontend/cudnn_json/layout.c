@@ -37,7 +37,7 @@ fw_axis_order fw_memory_order(const fw_dumped_tensor *tensor) {
 void fw_lay_out(fw_dumped_tensor *tensor, fw_axis_order order) {
     if (tensor->stride_count) return;
     if (order.rank != tensor->type.rank) order = fw_row_major_order(tensor->type.rank);
-    assert(order.rank <= FW_MAX_RANK);
+    assert(order.rank >= 0 && order.rank <= FW_MAX_RANK);
     fw_dim stride = 1;
     for (int i = order.rank - 1; i >= 0; i--) {
         tensor->strides[order.axes[i]] = stride;
@@ -81,7 +81,7 @@ typedef struct {
 static footprint footprint_of(const fw_dumped_tensor *tensor) {
     footprint memory = {0};
     fw_axis_order order = fw_memory_order(tensor);
-    assert(order.rank <= FW_MAX_RANK);
+    assert(order.rank >= 0 && order.rank <= FW_MAX_RANK);
     for (int i = order.rank - 1; i >= 0; i--) {
         int64_t extent = tensor->type.dims[order.axes[i]];
         int64_t stride = tensor->strides[order.axes[i]];
