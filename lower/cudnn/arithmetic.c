@@ -79,3 +79,8 @@ value fw_cudnn_count_along(fw_cudnn_graph *graph, int axis) {
     value shape = graph->anchor.id ? graph->anchor : fw_cudnn_spread(graph, fw_cudnn_literal(graph, 0));
     return fw_cudnn_pointwise(graph, fw_cudnn_index(shape, axis), FW_F32, fw_cudnn_virtual(graph, FW_I32, graph->dims));
 }
+
+value fw_cudnn_clamp(fw_cudnn_graph *graph, value number, fw_dim limit) {
+    value raised = fw_cudnn_compute(graph, FW_CUDNN_OPERATION(MAX, number, fw_cudnn_literal(graph, 0)));
+    return fw_cudnn_compute(graph, FW_CUDNN_OPERATION(MIN, raised, fw_cudnn_size(graph, FW_F32, limit)));
+}

@@ -12,6 +12,8 @@ fw_cudnn_value fw_cudnn_compute(fw_cudnn_graph *graph, fw_cudnn_operation operat
 fw_cudnn_value fw_cudnn_spread(fw_cudnn_graph *graph, fw_cudnn_value source);
 /* Each element's index along an axis of the space, as i32. */
 fw_cudnn_value fw_cudnn_count_along(fw_cudnn_graph *graph, int axis);
+/* To 0..limit, for a number that is not NaN. */
+fw_cudnn_value fw_cudnn_clamp(fw_cudnn_graph *graph, fw_cudnn_value number, fw_dim limit);
 
 fw_cudnn_operation fw_cudnn_copy(fw_cudnn_value source);
 

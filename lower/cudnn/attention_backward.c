@@ -30,8 +30,6 @@ static fw_status check_operands(const fw_cudnn_fusion *fusion) {
     if (fw_dim_most(fusion->body, fw_type_of(fusion->body, fw_cudnn_named(fusion, "q"))->dims[FW_FEATURE_AXIS]) >
         MOST_FEATURES)
         FW_TRY(fw_cudnn_meet_fault(fusion, FW_CUDNN_FAULT_WIDE_ATTENTION_BACKWARD));
-    if (fw_dim_least(fusion->body, fw_scores_type(fusion->body, fusion->anchor).dims[FW_KEY_AXIS]) <= 1)
-        FW_TRY(fw_cudnn_meet_fault(fusion, FW_CUDNN_FAULT_ONE_KEY_ATTENTION_BACKWARD));
     return fw_cudnn_meet_fault(fusion, FW_CUDNN_FAULT_NEGATIVE_SCORES_BACKWARD);
 }
 
@@ -68,7 +66,7 @@ static value place_gradient(backward *self, fw_cudnn_sequences *sequences, const
                                own[FW_FEATURE_AXIS]};
         return fw_cudnn_spare(fusion, self->shared.type, dims, name);
     }
-    if (sequences->lengths.id) fw_cudnn_fill(fusion, result, 0);
+    if (sequences->lengths.id || sequences->is_trimmed) fw_cudnn_fill(fusion, result, 0);
     return fw_cudnn_rows(sequences, result, FW_CUDNN_BY_ROWS);
 }
 
@@ -133,6 +131,8 @@ fw_status fw_cudnn_lower_attention_backward(fw_cudnn_fusion *fusion) {
     fw_cudnn_attention *shared = &self.shared;
     FW_TRY(check_operands(fusion));
     FW_TRY(fw_cudnn_start_attention(fusion, shared));
+    if (fw_dim_least(fusion->body, shared->keys.longest) <= 1)
+        FW_TRY(fw_cudnn_meet_fault(fusion, FW_CUDNN_FAULT_ONE_KEY_ATTENTION_BACKWARD));
     self.q = read_queries(&self, "q", shared->type);
     self.gradient = read_queries(&self, "do", shared->type);
     self.k = fw_cudnn_rows(&shared->keys, named(&self, "k"), FW_CUDNN_TRANSPOSED);

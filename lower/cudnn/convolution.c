@@ -29,34 +29,45 @@ static const direction directions[FW_OP_COUNT] = {
         DIRECTION("convolution's weight gradient", BACKWARD_FILTER, BWD_FILTER, DY, X, DW),
 };
 
-static void expect_fusion_engine(const fw_cudnn_fusion *fusion, const fw_convolution *c, fw_dtype type) {
+/* Fusion engines move channels in vectors. Only some forward ones take fewer, in an image or in a depthwise filter. */
+static bool has_fusable_channels(const fw_cudnn_fusion *fusion, const fw_convolution *c, fw_dtype type) {
     fw_sizes *sizes = fusion->graph->sizes;
+    fw_dim channels = c->w.dims[FW_CHANNEL_AXIS], filters = fw_size_div(sizes, c->w.dims[0], c->groups);
+    int64_t vector = fw_dtype_bits(type) > 8 ? FUSED_CHANNEL_MULTIPLE : 2 * FUSED_CHANNEL_MULTIPLE;
+    bool fills_inputs = fw_size_divisor(sizes, channels) % vector == 0,
+         fills_outputs = fw_size_divisor(sizes, filters) % FUSED_CHANNEL_MULTIPLE == 0;
+    if (fw_node_op(fusion->body, fusion->anchor) != FW_OP_CONVOLUTION)
+        return c->groups == 1 && fills_inputs && fills_outputs;
+    if (type == FW_F16 && channels == 1 && filters == 1 && c->groups != 1) return true;
+    return fills_outputs && (fills_inputs || (c->groups == 1 && fw_dtype_bits(type) > 8));
+}
+
+static void expect_fusion_engine(const fw_cudnn_fusion *fusion, const fw_convolution *c, fw_dtype type) {
     fw_op op = fw_node_op(fusion->body, fusion->anchor);
-    int64_t taps = 0;
-    bool is_strided = false, is_dilated = false;
+    int64_t taps = c->axes == 1;
+    bool is_strided = false, is_dilated = false, reduces = false;
     for (int axis = 0; axis < c->axes; axis++) {
-        taps += fw_size_most(sizes, c->w.dims[FW_FIRST_SPATIAL_AXIS + axis]);
+        taps += fw_dim_most(fusion->body, c->w.dims[FW_FIRST_SPATIAL_AXIS + axis]);
         is_strided |= c->windows[axis].stride > 1;
         is_dilated |= c->windows[axis].dilation > 1;
     }
-    fw_dim channels = c->w.dims[FW_CHANNEL_AXIS], filters = fw_size_div(sizes, c->w.dims[0], c->groups);
-    bool fills_vectors = fw_size_divisor(sizes, channels) % FUSED_CHANNEL_MULTIPLE == 0 &&
-                         fw_size_divisor(sizes, filters) % FUSED_CHANNEL_MULTIPLE == 0;
-    const char *only = "cuDNN converts or continues a convolution's sums only";
-    fw_cudnn_expect(fusion, fusion->graph->is_channels_last, "%s if its tensors are packed with their channels last",
-                    only);
-    fw_cudnn_expect(fusion, !fusion->lowering->needs.avoids_tensor_cores, "%s from f32 with precision=tf32", only);
-    fw_cudnn_expect(fusion, !c->flips && taps + (c->axes == 1) <= MOST_FUSED_TAPS,
-                    "%s without `flip`, for windows whose sides add up to at most %d", only, MOST_FUSED_TAPS);
-    if (op == FW_OP_CONVOLUTION)
-        fw_cudnn_expect(fusion, type == FW_F16 || c->groups == 1 || fw_size_least(sizes, channels) > 1,
-                        "%s from f16 if it is depthwise", only);
-    else
-        fw_cudnn_expect(
-            fusion,
-            c->groups == 1 && fills_vectors && !(op == FW_OP_CONVOLUTION_BACKWARD_DATA && is_strided && is_dilated),
-            "%s in a gradient of one group, with multiples of %d channels, that is not both strided and dilated", only,
-            FUSED_CHANNEL_MULTIPLE);
+    FW_EACH (stored, fusion->stored) reduces |= fw_cudnn_traced(fusion, *stored)->is_reduced;
+    const struct {
+        bool holds;
+        const char *condition;
+    } rules[] = {
+        {fusion->graph->is_channels_last, "its tensors are packed with their channels last"},
+        {!fusion->lowering->needs.avoids_tensor_cores, "f32 operands have precision=tf32"},
+        {!c->flips && taps <= MOST_FUSED_TAPS, "it has no `flip`, and its window's sides add up to at most 32"},
+        {has_fusable_channels(fusion, c, type), "its channels fill vectors of 16 bytes, and a gradient has one group"},
+        {!reduces || c->groups == 1, "it has one group where they are reduced"},
+        {op != FW_OP_CONVOLUTION_BACKWARD_DATA || !is_strided || (!is_dilated && c->axes < FW_MOST_SPATIAL_AXES),
+         "a strided data gradient is neither dilated nor 3-D"},
+        {op != FW_OP_CONVOLUTION_BACKWARD_WEIGHT || !fw_cudnn_has_sweep(fusion), "a weight gradient is just converted"},
+    };
+    for (size_t i = 0; i < FW_COUNT(rules); i++)
+        fw_cudnn_expect(fusion, rules[i].holds, "cuDNN converts or continues a convolution's sums only if %s",
+                        rules[i].condition);
 }
 
 static void expect_channel_broadcasts(const fw_cudnn_fusion *fusion) {

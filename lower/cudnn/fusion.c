@@ -2,6 +2,7 @@
 
 #include "ir/composite.h"
 #include "ir/infer.h"
+#include "lower/cudnn/arithmetic.h"
 
 #include <limits.h>
 #include <string.h>
@@ -120,6 +121,9 @@ fw_cudnn_place fw_cudnn_place_of(const fw_cudnn_fusion *fusion, const fw_cudnn_v
     const fw_cudnn_lowering *lowering = fusion->lowering;
     fw_cudnn_place place = {fw_tensor_type(view->graph, view->source), .alignment = fw_cudnn_alignment(view),
                             .label = fw_tensor_label(fusion->arena, view->graph, view->source)};
+    if (fw_tensor_at(view->graph, view->source)->kind != FW_TENSOR_SCALAR)
+        fw_cudnn_expect(fusion, fw_cudnn_has_type(place.type), "%s is %s, which cuDNN does not take", place.label,
+                        fw_dtype_name(place.type));
     if (!lowering->unit) return place;
     fw_node maker = fw_tensor_producer(view->graph, view->source);
     bool is_table =
@@ -220,6 +224,15 @@ fw_cudnn_graph *fw_cudnn_side_call(const fw_cudnn_fusion *fusion, fw_dim rows, f
     return graph;
 }
 
+fw_cudnn_value fw_cudnn_hand_over(const fw_cudnn_fusion *fusion, fw_cudnn_graph *side, fw_cudnn_value result,
+                                  fw_dtype type, const fw_dim *dims, const char *label) {
+    fw_cudnn_place place =
+        fw_cudnn_scratch(fusion, type, fw_size_product(side->sizes, side->dims, (size_t)side->rank), label);
+    fw_cudnn_pointwise(side, fw_cudnn_copy(result), FW_F32,
+                       fw_cudnn_in_memory(side, place, fw_cudnn_packed(side, side->dims)));
+    return fw_cudnn_in_memory(fusion->graph, place, fw_cudnn_packed(fusion->graph, dims));
+}
+
 static fw_status add_call(const fw_cudnn_fusion *fusion, fw_cudnn_graph *graph, fw_cudnn_needs needs) {
     const fw_cudnn_lowering *lowering = fusion->lowering;
     FW_TRY(fw_cudnn_check_expectations(fusion));
@@ -241,8 +254,11 @@ fw_status fw_cudnn_end_call(const fw_cudnn_fusion *fusion, const char *what) {
         fw_cudnn_expect(fusion,
                         graph->dims[axis] != FW_NO_SIZE && fw_size_least(graph->sizes, graph->dims[axis]) <= INT32_MAX,
                         "cuDNN takes no axis longer than %d", INT32_MAX);
-    FW_EACH (side, fusion->lowering->side_calls) FW_TRY(add_call(fusion, *side, (fw_cudnn_needs){0}));
+    fw_cudnn_graph *last = fusion->lowering->last_call;
+    FW_EACH (side, fusion->lowering->side_calls)
+        if (*side != last) FW_TRY(add_call(fusion, *side, (fw_cudnn_needs){0}));
     FW_TRY(add_call(fusion, graph, fusion->lowering->needs));
+    if (last) FW_TRY(add_call(fusion, last, (fw_cudnn_needs){0}));
     const char *dims = fw_size_list_text(fusion->arena, graph->sizes, graph->dims, (size_t)graph->rank);
     fusion->lowering->method = fw_format(fusion->arena, "cuDNN %s over %s", what, dims);
     return FW_OK;

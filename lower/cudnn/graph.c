@@ -17,6 +17,13 @@ void fw_cudnn_close(fw_cudnn_graph *graph) {
                           graph->operations.count);
 }
 
+void fw_cudnn_make_image(fw_cudnn_graph *graph) {
+    const fw_dim image[FW_CUDNN_MAX_RANK] = {graph->dims[0], graph->dims[2], graph->dims[1], 1};
+    memcpy(graph->dims, image, sizeof image);
+    graph->rank = FW_CUDNN_IMAGE_RANK;
+    graph->is_channels_last = true;
+}
+
 int fw_cudnn_axis_at(const fw_cudnn_graph *graph, int position) {
     if (!graph->is_channels_last || !position) return position;
     return position == graph->rank - 1 ? 1 : position + 1;

@@ -7,8 +7,12 @@
 
 enum {
     FW_CUDNN_MAX_RANK = 5,
-    FW_CUDNN_FULL_ALIGNMENT = 16, /* in bytes: the most that any engine gains from */
+    FW_CUDNN_LARGEST_EXACT = 1 << 24, /* f32, in which cuDNN computes, holds every whole number up to this */
+    FW_CUDNN_FULL_ALIGNMENT = 16,     /* in bytes: the most that any engine gains from */
 };
+
+/* Fusion engines give an axis to the y or z of a grid, which hold no more, and find that out only at the launch. */
+enum { FW_CUDNN_GRID_LIMIT = 65535 };
 
 /* A dim of 1 broadcasts. Entries past the rank are zero, so that these compare as bytes. */
 typedef struct {
@@ -54,6 +58,12 @@ typedef struct {
 fw_cudnn_graph fw_cudnn_new_graph(fw_arena *arena, fw_sizes *sizes);
 /* Writes the operation graph itself, after which nothing is added. */
 void fw_cudnn_close(fw_cudnn_graph *graph);
+
+enum { FW_CUDNN_IMAGE_COLUMNS = 1, FW_CUDNN_IMAGE_ROWS, FW_CUDNN_IMAGE_RANK = 4 };
+
+/* Turns a space of [batch,rows,columns] into images of one column whose channels are its columns. Only so does the
+ * pointwise engine reduce, or broadcast reliably over a batch. */
+void fw_cudnn_make_image(fw_cudnn_graph *graph);
 
 /* The axis that lies `position`th in memory, outermost first. */
 int fw_cudnn_axis_at(const fw_cudnn_graph *graph, int position);

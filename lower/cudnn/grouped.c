@@ -1,5 +1,7 @@
 /* A matmul whose groups lie along its rows, as in a mixture of experts. */
 #include "ir/product.h"
+#include "lower/cudnn/arithmetic.h"
+#include "lower/cudnn/offsets.h"
 #include "lower/cudnn/packed.h"
 #include "lower/cudnn/product.h"
 
@@ -20,16 +22,39 @@ static fw_tensor offsets_in_memory(const fw_cudnn_fusion *fusion, fw_dim rows) {
     return fw_node_input(body, pad, 0);
 }
 
-static fw_cudnn_value read_starts(const fw_cudnn_fusion *fusion, fw_dim groups, fw_dim rows) {
-    fw_tensor offsets = offsets_in_memory(fusion, rows);
-    const fw_cudnn_view *view = fw_cudnn_expect_view(fusion, offsets);
+static fw_cudnn_value read_starts(const fw_cudnn_fusion *fusion, fw_cudnn_place offsets, fw_dim groups, fw_dim rows) {
+    fw_cudnn_graph *side = fw_cudnn_side_call(fusion, 1, groups);
+    fw_cudnn_value starts =
+        fw_cudnn_clamp(side, fw_cudnn_offsets_from(side, offsets, 0, fw_cudnn_packed(side, side->dims)), rows);
+    return fw_cudnn_hand_over(fusion, side, starts, FW_I32, (const fw_dim[]){groups, 1, 1}, "starts");
+}
+
+/* cuDNN ends the last group at the last row, and skips the rows before the first. A last call copies the rows that do
+ * lie in a group, and zeros for the rest. Returns where the product itself goes. */
+static fw_cudnn_value clear_rows_of_no_group(const fw_cudnn_fusion *fusion, fw_tensor y, fw_cudnn_place offsets,
+                                             fw_dim groups) {
+    fw_cudnn_graph *graph = fusion->graph;
+    const fw_cudnn_view *view = fw_cudnn_expect_view(fusion, y);
     if (!view) return (fw_cudnn_value){0};
-    fw_cudnn_expect(fusion, fw_cudnn_stored_type(fusion, offsets) == FW_I32 && view->strides[0] == 1,
-                    "cuDNN needs its offsets to be i32 without gaps");
-    fw_cudnn_deviate(fusion, "cuDNN relies on %s to rise from 0 to the number of rows",
-                     fw_cudnn_label(fusion, view->source));
-    return fw_cudnn_in_memory(fusion->graph, fw_cudnn_place_of(fusion, view),
-                              fw_cudnn_packed(fusion->graph, (const fw_dim[]){groups, 1, 1}));
+    bool fits_grid = fw_dim_most(fusion->body, graph->dims[1]) <= FW_CUDNN_GRID_LIMIT &&
+                     fw_dim_most(fusion->body, graph->dims[2]) <= FW_CUDNN_GRID_LIMIT;
+    fw_cudnn_expect(fusion, fits_grid && fw_cudnn_is_row_major(view, fw_type_of(fusion->body, y)),
+                    "cuDNN needs its result to be row-major, with M and N at most %d", FW_CUDNN_GRID_LIMIT);
+    fw_cudnn_place sums =
+        fw_cudnn_scratch(fusion, fw_tensor_type(fusion->body, y), fw_element_count(fusion->body, y), "sums");
+    fw_cudnn_graph *last = fusion->lowering->last_call = fw_cudnn_side_call(fusion, graph->dims[1], graph->dims[2]);
+    fw_cudnn_make_image(last);
+    const fw_cudnn_layout whole = fw_cudnn_packed(last, last->dims), single = fw_cudnn_single(last);
+    fw_cudnn_value row = fw_cudnn_count_along(last, FW_CUDNN_IMAGE_ROWS);
+    fw_cudnn_value has_begun =
+        fw_cudnn_compute(last, FW_CUDNN_OPERATION(CMP_GE, row, fw_cudnn_offsets_from(last, offsets, 0, single)));
+    fw_cudnn_value goes_on =
+        fw_cudnn_compute(last, FW_CUDNN_OPERATION(CMP_LT, row, fw_cudnn_offsets_from(last, offsets, groups, single)));
+    fw_cudnn_value is_inside = fw_cudnn_compute(last, FW_CUDNN_OPERATION(MIN, has_begun, goes_on));
+    fw_cudnn_value given = fw_cudnn_in_memory(last, sums, whole);
+    fw_cudnn_operation choice = FW_CUDNN_OPERATION(BINARY_SELECT, given, fw_cudnn_literal(last, 0), is_inside);
+    fw_cudnn_pointwise(last, choice, FW_F32, fw_cudnn_in_memory(last, fw_cudnn_place_of(fusion, view), whole));
+    return fw_cudnn_in_memory(graph, sums, fw_cudnn_packed(graph, graph->dims));
 }
 
 static fw_cudnn_value read_weights(const fw_cudnn_fusion *fusion, fw_tensor b) {
@@ -58,14 +83,23 @@ fw_status fw_cudnn_lower_grouped_matmul(fw_cudnn_fusion *fusion) {
     fw_cudnn_fold_space(fusion, folding, fw_type_of(fusion->body, y));
     fw_cudnn_value tokens = fw_cudnn_packed_tensor(fusion, folding, a);
     fw_cudnn_value weights = read_weights(fusion, b);
-    fw_cudnn_value starts = read_starts(fusion, of_weights[0], graph->dims[1]);
-    fw_cudnn_value result = fw_cudnn_packed_tensor(fusion, folding, y);
+    fw_dim groups = of_weights[0], rows = graph->dims[1];
+    fw_tensor given = offsets_in_memory(fusion, rows);
+    bool ends_with_rows = given.id != fw_cudnn_named(fusion, "offsets").id;
+    fw_cudnn_expect(fusion, fw_dim_most(fusion->body, rows) <= FW_CUDNN_LARGEST_EXACT,
+                    "cuDNN counts rows exactly only up to 2^24");
+    fw_cudnn_place offsets = fw_cudnn_rising(fusion, given, fw_size_add(graph->sizes, groups, !ends_with_rows));
+    fw_cudnn_value starts = read_starts(fusion, offsets, groups, rows);
+    fw_cudnn_value result = ends_with_rows ? fw_cudnn_packed_tensor(fusion, folding, y)
+                                           : clear_rows_of_no_group(fusion, y, offsets, groups);
     fw_cudnn_expect(fusion,
                     fw_cudnn_is_half(tokens.type) && weights.type == tokens.type && fw_cudnn_is_real(result.type),
                     "cuDNN multiplies groups only of f16 or bf16, into those or f32");
     for (int axis = 1; axis < RANK; axis++)
         fw_cudnn_expect(fusion, fw_size_divisor(graph->sizes, of_weights[axis]) % ELEMENT_MULTIPLE == 0,
                         "cuDNN needs K and N to be multiples of %d", ELEMENT_MULTIPLE);
+    FW_TRY(fw_cudnn_check_expectations(fusion));
+    if (ends_with_rows) fw_cudnn_fill(fusion, y, 0); /* for the rows before the first group */
     const fw_cudnn_port ports[] = {FW_CUDNN_PORT(MOE_GROUPED_MATMUL_TOKEN_DESC, tokens.id),
                                    FW_CUDNN_PORT(MOE_GROUPED_MATMUL_WEIGHT_DESC, weights.id),
                                    FW_CUDNN_PORT(MOE_GROUPED_MATMUL_FIRST_TOKEN_OFFSET_DESC, starts.id),

@@ -6,7 +6,7 @@
 
 /* Shorter rows are joined where they can be. Longer ones are kept, since cuDNN spreads its work over both axes. */
 enum { SHORT_ROW = 64 };
-enum { SCATTERED_SLOWDOWN = 16, IMAGE_RANK = 4 };
+enum { SCATTERED_SLOWDOWN = 16 };
 
 /* The first access that moves along every axis, if one does. */
 static size_t find_leader(const fw_cudnn_space *space) {
@@ -90,11 +90,8 @@ static void turn_into_images(const fw_cudnn_space *space) {
     }
     fw_cudnn_expect(fusion, fw_size_least(space->sizes, graph->dims[FW_CUDNN_COLUMNS]) > 1,
                     "to reduce or broadcast here, cuDNN needs rows of at least two elements");
-    graph->rank = IMAGE_RANK;
-    graph->is_channels_last = true;
+    fw_cudnn_make_image(graph);
     FW_EACH (access, space->accesses) access->view->layout = as_image(graph, access->view->layout.dims);
-    fw_cudnn_layout whole = as_image(graph, graph->dims);
-    memcpy(graph->dims, whole.dims, sizeof graph->dims);
 }
 
 fw_status fw_cudnn_lower_map(fw_cudnn_fusion *fusion) {

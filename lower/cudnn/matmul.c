@@ -181,7 +181,8 @@ static fw_cudnn_value dequantize(const matmul *m, size_t position, fw_cudnn_valu
     fw_dim depth_stride = layout.strides[position == LEFT ? FW_CUDNN_COLUMNS : FW_CUDNN_ROWS];
     fw_dtype scale_type = fw_cudnn_stored_type(fusion, scale);
     bool is_one_matrix =
-        fw_size_product(graph->sizes, type->dims, (size_t)type->rank - 2) == 1 && layout.dims[FW_CUDNN_BATCH] == 1;
+        fw_size_product(graph->sizes, type->dims, (size_t)type->rank - 2) == 1 && layout.dims[FW_CUDNN_BATCH] == 1 &&
+        fw_size_least(graph->sizes, layout.dims[position == LEFT ? FW_CUDNN_ROWS : FW_CUDNN_COLUMNS]) > 1;
     const fw_cudnn_view *view = fw_cudnn_expect_view(fusion, scale);
     bool fits = fw_cudnn_expect(fusion,
                                 is_one_matrix && across == 1 && along_depth % FW_CUDNN_FULL_ALIGNMENT == 0 &&

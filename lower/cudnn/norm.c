@@ -58,6 +58,8 @@ static void fold_rows(norm *n, const fw_type *x, unsigned axes) {
     fusion->graph->is_channels_last = !is_adaptive;
     for (int axis = 0; axis < along; axis++) n->statistic_dims[axis] = dims[axis];
     n->weight_dims[0] = is_adaptive ? dims[0] : 1;
+    fw_cudnn_expect(fusion, !is_adaptive || fw_size_least(fusion->graph->sizes, dims[1]) > 1,
+                    "cuDNN needs several rows to share each scale");
     n->weight_dims[along] = dims[along];
     n->weight_type = weight.id ? fw_cudnn_stored_type(fusion, weight) : n->type;
     fw_cudnn_expect(fusion, fw_size_least(fusion->graph->sizes, dims[along]) > 1,
@@ -231,6 +233,7 @@ fw_status fw_cudnn_lower_norm_backward(fw_cudnn_fusion *fusion) {
                                    FW_CUDNN_PORT(NORM_BWD_DBIAS_DESC, dbias.id)};
     fw_cudnn_add_operation(graph, FW_CUDNN_KIND(OPERATION_NORM_BACKWARD), ports, FW_COUNT(ports));
     fw_cudnn_set_enum(&graph->writer, FW_CUDNN(ATTR, OPERATION_NORM_BWD_MODE), CUDNN_TYPE_NORM_MODE, n.mode);
+    fw_cudnn_note(fusion, "cuDNN may give NaN for an infinity in %s", fw_cudnn_label(fusion, named(&n, "dx")));
     return fw_cudnn_end_call(fusion, "norm's gradients");
 }
 
@@ -284,7 +287,7 @@ fw_status fw_cudnn_lower_bn_finalize(fw_cudnn_fusion *fusion) {
     fw_cudnn_set_enum(&graph->writer, FW_CUDNN(ATTR, OPERATION_BN_FINALIZE_STATS_MODE),
                       CUDNN_TYPE_BN_FINALIZE_STATS_MODE, FW_CUDNN(BN_FINALIZE_STATISTICS, TRAINING));
     fw_cudnn_set_type(&graph->writer, FW_CUDNN(ATTR, OPERATION_BN_FINALIZE_MATH_PREC), FW_F32);
-    fw_cudnn_note(fusion, "cuDNN takes the variance for %s in f32, and may not raise a negative one to 0",
-                  fw_cudnn_label(fusion, named(&n, "eq_scale")));
+    fw_cudnn_deviate(fusion, "cuDNN takes the variance for %s in f32, and may not raise a negative one to 0",
+                     fw_cudnn_label(fusion, named(&n, "eq_scale")));
     return fw_cudnn_end_call(fusion, "bn_finalize");
 }

@@ -7,9 +7,6 @@
 
 #include <math.h>
 
-/* f32 holds every whole number up to this. */
-static const double largest_exact = 0x1p24;
-
 typedef struct {
     double magnitude;    /* of an integer or bool: a bound on it */
     fw_tensor unrounded; /* a tensor on the way here that cuDNN may not have rounded */
@@ -47,7 +44,7 @@ static fw_status check_source(const checker *c, fw_tensor tensor) {
     c->facts[tensor.id].magnitude = is_unbounded ? range_of(type) : fabs(traced->number);
     if (traced->origin == FW_CUDNN_MEMORY) return check_type(c, tensor, type);
     bool is_counted = traced->origin == FW_CUDNN_INDEX || traced->origin == FW_CUDNN_SIZE;
-    bool is_exact = traced->origin == FW_CUDNN_SIZE || traced->number <= largest_exact;
+    bool is_exact = traced->origin == FW_CUDNN_SIZE || traced->number <= FW_CUDNN_LARGEST_EXACT;
     if (!is_counted || (is_exact && fw_dtype_bits(type) >= 32)) return FW_OK;
     return fw_cudnn_refuse(c->fusion, fw_cudnn_node_at(c->fusion, tensor),
                            "cuDNN counts exactly only up to 2^24, in a type of 32 bits or more");
@@ -65,7 +62,7 @@ static fw_status check_integers(const checker *c, fw_node node, fw_dtype result_
                 : op == FW_OP_ADD || op == FW_OP_SUB ? bound + operand
                                                      : fmax(bound, operand);
     }
-    if (!(fw_cudnn_traits(op) & FW_CUDNN_WHOLE) || bound > largest_exact)
+    if (!(fw_cudnn_traits(op) & FW_CUDNN_WHOLE) || bound > FW_CUDNN_LARGEST_EXACT)
         return fw_cudnn_refuse(c->fusion, node, "cuDNN computes in f32, which is not exact for these integers");
     bool is_truth =
         fw_op_has(op, FW_COMPARES) || (op == FW_OP_CAST && fw_tensor_type(c->body, inputs.items[0]) == FW_BOOL);
@@ -157,7 +154,7 @@ static fw_status check_store(const checker *c, fw_tensor value) {
     fw_node node = fw_cudnn_node_at(fusion, output);
     fw_dtype type = fw_tensor_type(c->body, output);
     FW_TRY(check_type(c, output, type));
-    if (fw_is_integer(type) && traced->origin != FW_CUDNN_COMPUTED && known->magnitude > largest_exact)
+    if (fw_is_integer(type) && traced->origin != FW_CUDNN_COMPUTED && known->magnitude > FW_CUDNN_LARGEST_EXACT)
         return fw_cudnn_refuse(fusion, node, "cuDNN copies through f32, which is not exact for these integers");
     bool is_statistic = !fw_dims_equal(&traced->type, fw_type_of(c->body, fw_cudnn_space_of(fusion)));
     if (known->unrounded.id && !fw_cudnn_is_half(type) && !is_statistic)

@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { LARGEST_EXACT = 1 << 24, MOST_FEATURES = 256, LONGEST_SAFE_WINDOW = 1024 };
+enum { MOST_FEATURES = 256, LONGEST_SAFE_WINDOW = 1024 };
 
 typedef fw_cudnn_value value;
 
@@ -51,7 +51,8 @@ static fw_status check_band(const fw_cudnn_attention *self) {
                         !(band.limits_before || band.ends_together),
                     "with this band, cuDNN needs at least as many keys as rows");
     fw_cudnn_expect(fusion,
-                    band.before >= 0 && band.after >= 0 && band.before < LARGEST_EXACT && band.after < LARGEST_EXACT,
+                    band.before >= 0 && band.after >= 0 && band.before < FW_CUDNN_LARGEST_EXACT &&
+                        band.after < FW_CUDNN_LARGEST_EXACT,
                     "cuDNN needs the bounds of a band to be from 0 to 2^24");
     bool is_long = fw_size_most(self->graph->sizes, self->graph->dims[FW_KEY_AXIS]) > LONGEST_SAFE_WINDOW;
     if (band.limits_before && !(band.limits_after && band.after == 0) && is_long)
@@ -67,13 +68,27 @@ static bool leaves_keys_unseen(const fw_cudnn_attention *self) {
                               : band.limits_after && most_spare > band.after;
 }
 
+/* Such a key's NaN would spread within a tile, so it is left out, unless something else counts the keys. */
+static void trim_unseen_keys(fw_cudnn_attention *self) {
+    fw_sizes *sizes = self->graph->sizes;
+    fw_band band = band_of(self);
+    bool counts_keys =
+        self->keys.lengths.id || named(self, "bias").id || region_of(self, "score") || region_of(self, "mask");
+    if (counts_keys || !leaves_keys_unseen(self)) return;
+    fw_dim reach = fw_size_add(sizes, self->queries.longest, band.ends_together ? band.before : band.after);
+    fw_dim seen = fw_size_min(sizes, self->keys.longest, reach);
+    self->keys.first = band.ends_together ? fw_size_sub(sizes, self->keys.longest, seen) : 0;
+    self->keys.longest = self->graph->dims[FW_KEY_AXIS] = seen;
+    self->keys.is_trimmed = true;
+}
+
 static void note_deviations(const fw_cudnn_attention *self) {
     const fw_cudnn_fusion *fusion = self->fusion;
     const char *result = fw_cudnn_label(fusion, fw_cudnn_space_of(fusion));
     bool hides_freely = self->keys.lengths.id || region_of(self, "mask");
     if (self->keys.lengths.id)
         fw_cudnn_deviate(fusion, "cuDNN does not promise to leave the padding of %s as it was filled", result);
-    if (hides_freely || leaves_keys_unseen(self))
+    if (hides_freely || (leaves_keys_unseen(self) && !self->keys.is_trimmed))
         fw_cudnn_deviate(fusion, "cuDNN may let NaN reach %s from padding, or from a key that no row sees", result);
     if (hides_freely || named(self, "bias").id || region_of(self, "score"))
         fw_cudnn_deviate(fusion, "cuDNN does not define %s for a row that sees no key", result);
@@ -126,8 +141,8 @@ fw_status fw_cudnn_start_attention(const fw_cudnn_fusion *fusion, fw_cudnn_atten
         fw_cudnn_expect(fusion, fw_size_least(graph->sizes, graph->dims[axis]) > 0 || fusion->lowering->guard != 1,
                         "cuDNN takes no empty scores");
     fw_cudnn_expect(fusion,
-                    fw_size_most(graph->sizes, scores.dims[FW_ROW_AXIS]) <= LARGEST_EXACT &&
-                        fw_size_most(graph->sizes, scores.dims[FW_KEY_AXIS]) <= LARGEST_EXACT,
+                    fw_size_most(graph->sizes, scores.dims[FW_ROW_AXIS]) <= FW_CUDNN_LARGEST_EXACT &&
+                        fw_size_most(graph->sizes, scores.dims[FW_KEY_AXIS]) <= FW_CUDNN_LARGEST_EXACT,
                     "cuDNN counts rows and keys exactly only up to 2^24");
     expect_features(out, "q");
     expect_features(out, "k");
@@ -137,6 +152,7 @@ fw_status fw_cudnn_start_attention(const fw_cudnn_fusion *fusion, fw_cudnn_atten
     FW_TRY(read_scale(out));
     fw_cudnn_measure_sequences(fusion, &out->queries, &out->keys);
     FW_TRY(check_band(out));
+    trim_unseen_keys(out);
     note_deviations(out);
     return fw_cudnn_is_half(out->type) ? fw_cudnn_meet_fault(fusion, FW_CUDNN_FAULT_HALF_ATTENTION) : FW_OK;
 }

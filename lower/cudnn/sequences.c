@@ -2,11 +2,12 @@
 
 #include "base/integer.h"
 #include "ir/attention.h"
+#include "lower/cudnn/offsets.h"
 #include "lower/cudnn/pointwise.h"
 
 #include <math.h>
 
-enum { LARGEST_EXACT = 1 << 24, LARGEST_DIVIDEND = 1 << 20 };
+enum { LARGEST_DIVIDEND = 1 << 20 };
 
 typedef fw_cudnn_value value;
 
@@ -16,63 +17,54 @@ static value side_operation(fw_cudnn_graph *side, fw_cudnn_constant mode, value 
     return fw_cudnn_compute(side, (fw_cudnn_operation){mode, {a, b}});
 }
 
-static value clamped(fw_cudnn_graph *side, value number, fw_dim limit) {
-    value raised = side_operation(side, FW_CUDNN(POINTWISE, MAX), number, fw_cudnn_literal(side, 0));
-    return side_operation(side, FW_CUDNN(POINTWISE, MIN), raised, fw_cudnn_size(side, FW_F32, limit));
-}
-
-/* The side call's space is the tensor's, or all of it but its first or last element. */
-static value side_input(const fw_cudnn_fusion *fusion, fw_cudnn_graph *side, fw_tensor tensor, fw_dim first) {
-    const fw_cudnn_view *whole = fw_cudnn_expect_view(fusion, tensor);
-    if (!whole) return fw_cudnn_literal(side, 0);
-    const fw_type *type = fw_type_of(fusion->body, tensor);
-    fw_cudnn_expect(fusion, fw_cudnn_stored_type(fusion, tensor) == FW_I32 && fw_cudnn_is_row_major(whole, type),
+static value side_input(const fw_cudnn_fusion *fusion, fw_cudnn_graph *side, fw_tensor tensor) {
+    const fw_cudnn_view *view = fw_cudnn_expect_view(fusion, tensor);
+    if (!view) return fw_cudnn_literal(side, 0);
+    fw_cudnn_expect(fusion,
+                    fw_cudnn_stored_type(fusion, tensor) == FW_I32 &&
+                        fw_cudnn_is_row_major(view, fw_type_of(fusion->body, tensor)),
                     "cuDNN needs %s to be i32 without gaps", fw_cudnn_label(fusion, tensor));
-    fw_cudnn_view view = *whole;
-    view.offset = fw_size_add(side->sizes, view.offset, first);
-    return fw_cudnn_in_memory(side, fw_cudnn_place_of(fusion, &view), fw_cudnn_packed(side, side->dims));
-}
-
-/* Ends the side call, and gives its result as a tensor of the main one. */
-static value hand_over(const fw_cudnn_fusion *fusion, fw_cudnn_graph *side, value result, const fw_dim *dims,
-                       const char *label) {
-    fw_dim count = fw_size_product(side->sizes, side->dims, (size_t)side->rank);
-    fw_cudnn_place place = fw_cudnn_scratch(fusion, FW_I32, count, label);
-    fw_cudnn_pointwise(side, fw_cudnn_copy(result), FW_F32,
-                       fw_cudnn_in_memory(side, place, fw_cudnn_packed(side, side->dims)));
-    return fw_cudnn_in_memory(fusion->graph, place, fw_cudnn_packed(fusion->graph, dims));
+    return fw_cudnn_in_memory(side, fw_cudnn_place_of(fusion, view), fw_cudnn_packed(side, side->dims));
 }
 
 /* Offsets */
 
-/* A graph of cudnn-frontend counts offsets in elements, and divides them into rows. That division is done here. */
-static value read_offsets(const fw_cudnn_sequences *self, fw_cudnn_graph *side, fw_dim first) {
+/* A graph of cudnn-frontend counts offsets in elements, and divides them into rows. The side calls do that division. */
+static void make_offsets_rise(fw_cudnn_sequences *self) {
     const fw_cudnn_fusion *fusion = self->fusion;
-    fw_node division = fw_tensor_producer(fusion->body, self->offsets);
-    double divisor = 0;
-    if (fw_node_op(fusion->body, division) != FW_OP_FLOOR_DIV ||
-        fw_cudnn_traced(fusion, self->offsets)->written.source.id ||
-        !fw_tensor_is_literal(fusion->body, fw_node_input(fusion->body, division, 1), &divisor) || divisor < 1)
-        return clamped(side, side_input(fusion, side, self->offsets, first), self->packed_rows);
+    fw_tensor given = self->offsets;
+    fw_node division = fw_tensor_producer(fusion->body, given);
+    double divisor = 1;
+    self->offset_divisor = 1;
+    if (fw_node_op(fusion->body, division) == FW_OP_FLOOR_DIV && !fw_cudnn_traced(fusion, given)->written.source.id &&
+        fw_tensor_is_literal(fusion->body, fw_node_input(fusion->body, division, 1), &divisor) && divisor >= 1) {
+        fusion->is_taken[division.id] = true;
+        given = fw_node_input(fusion->body, division, 0);
+        self->offset_divisor = divisor;
+    }
+    self->rising_offsets =
+        fw_cudnn_rising(fusion, given, fw_size_add(fusion->graph->sizes, fusion->graph->dims[FW_BATCH_AXIS], 1));
+}
 
-    fusion->is_taken[division.id] = true;
-    fw_tensor dividend = fw_node_input(fusion->body, division, 0);
+static value read_offsets(const fw_cudnn_sequences *self, fw_cudnn_graph *side, fw_dim first) {
+    value offsets = fw_cudnn_offsets_from(side, self->rising_offsets, first, fw_cudnn_packed(side, side->dims));
+    double divisor = self->offset_divisor;
+    if (divisor == 1) return fw_cudnn_clamp(side, offsets, self->packed_rows);
     bool is_exact = divisor * (double)fw_size_most(side->sizes, self->packed_rows) <= LARGEST_DIVIDEND;
     if (!is_exact)
-        fw_cudnn_deviate(fusion, "cuDNN relies on %s to be multiples of %.0f", fw_cudnn_label(fusion, dividend),
-                         divisor);
-    value elements = side_input(fusion, side, dividend, first);
-    value quotient = side_operation(side, FW_CUDNN(POINTWISE, DIV), elements, fw_cudnn_literal(side, divisor));
+        fw_cudnn_deviate(self->fusion, "cuDNN takes what %s is divided from to be multiples of %.0f",
+                         fw_cudnn_label(self->fusion, self->offsets), divisor);
+    value quotient = side_operation(side, FW_CUDNN(POINTWISE, DIV), offsets, fw_cudnn_literal(side, divisor));
     value centered = side_operation(side, FW_CUDNN(POINTWISE, ADD), quotient,
                                     fw_cudnn_literal(side, is_exact ? 0.5 / divisor : 0.5));
-    return clamped(side, fw_cudnn_compute(side, FW_CUDNN_OPERATION(FLOOR, centered)), self->packed_rows);
+    return fw_cudnn_clamp(side, fw_cudnn_compute(side, FW_CUDNN_OPERATION(FLOOR, centered)), self->packed_rows);
 }
 
 /* f32 holds a product exactly if it holds the product of the odd parts. */
 static bool counts_exactly(fw_sizes *sizes, fw_dim rows, fw_dim row_stride) {
     int64_t divisor = fw_size_divisor(sizes, row_stride);
     double elements = (double)fw_size_most(sizes, rows) * (double)fw_size_most(sizes, row_stride);
-    return elements <= INT32_MAX && elements <= (double)LARGEST_EXACT * (double)(divisor & -divisor);
+    return elements <= INT32_MAX && elements <= (double)FW_CUDNN_LARGEST_EXACT * (double)(divisor & -divisor);
 }
 
 static fw_cudnn_id starts_for(fw_cudnn_sequences *self, fw_dim row_stride) {
@@ -86,7 +78,7 @@ static fw_cudnn_id starts_for(fw_cudnn_sequences *self, fw_dim row_stride) {
     fw_cudnn_graph *side = fw_cudnn_side_call(fusion, 1, count);
     value rows = read_offsets(self, side, 0);
     value elements = side_operation(side, FW_CUDNN(POINTWISE, MUL), rows, fw_cudnn_size(side, FW_F32, row_stride));
-    value starts = hand_over(fusion, side, elements, (const fw_dim[]){count, 1, 1, 1}, "starts");
+    value starts = fw_cudnn_hand_over(fusion, side, elements, FW_I32, (const fw_dim[]){count, 1, 1, 1}, "starts");
     FW_PUSH(fusion->arena, self->starts, (fw_cudnn_starts){row_stride, starts.id});
     return starts.id;
 }
@@ -97,15 +89,14 @@ static bool varies(const fw_cudnn_sequences *self) { return self->offsets.id || 
 
 static value measure(const fw_cudnn_sequences *self, fw_cudnn_graph *side) {
     const fw_cudnn_fusion *fusion = self->fusion;
-    value lengths = self->given_lengths.id ? side_input(fusion, side, self->given_lengths, 0)
+    value lengths = self->given_lengths.id ? side_input(fusion, side, self->given_lengths)
                                            : fw_cudnn_size(side, FW_F32, self->longest);
     if (self->offsets.id) {
         value ends = read_offsets(self, side, 1);
         value room = side_operation(side, FW_CUDNN(POINTWISE, SUB), ends, read_offsets(self, side, 0));
         lengths = side_operation(side, FW_CUDNN(POINTWISE, MIN), room, lengths);
-        fw_cudnn_deviate(fusion, "cuDNN relies on %s never to fall", fw_cudnn_label(fusion, self->offsets));
     }
-    return varies(self) ? clamped(side, lengths, self->longest) : lengths;
+    return varies(self) ? fw_cudnn_clamp(side, lengths, self->longest) : lengths;
 }
 
 /* The rows of a sequence without keys count as padding, which spares cuDNN a softmax over nothing. */
@@ -118,12 +109,14 @@ static void write_lengths(fw_cudnn_sequences *self, const fw_cudnn_sequences *ke
         lengths = side_operation(side, FW_CUDNN(POINTWISE, MUL),
                                  fw_cudnn_compute(side, fw_cudnn_is_not_zero(side, of_keys)), lengths);
     }
-    self->lengths = hand_over(self->fusion, side, lengths, (const fw_dim[]){count, 1, 1, 1}, "lengths");
+    self->lengths =
+        fw_cudnn_hand_over(self->fusion, side, lengths, FW_I32, (const fw_dim[]){count, 1, 1, 1}, "lengths");
 }
 
 static fw_cudnn_sequences find_sequences(const fw_cudnn_fusion *fusion, const char *tensor, const char *lengths,
                                          const char *offsets, int axis) {
-    fw_cudnn_sequences self = {fusion, fusion->graph->dims[axis], .offsets = fw_cudnn_named(fusion, offsets)};
+    fw_cudnn_sequences self = {fusion, .longest = fusion->graph->dims[axis],
+                               .offsets = fw_cudnn_named(fusion, offsets)};
     self.given_lengths = fw_cudnn_named(fusion, lengths);
     self.packed_rows = fw_type_of(fusion->body, fw_cudnn_named(fusion, tensor))->dims[FW_ROW_AXIS];
     return self;
@@ -133,6 +126,10 @@ void fw_cudnn_measure_sequences(const fw_cudnn_fusion *fusion, fw_cudnn_sequence
     *queries = find_sequences(fusion, "q", "q_lengths", "q_offsets", FW_ROW_AXIS);
     *keys = find_sequences(fusion, "k", "kv_lengths", "kv_offsets", FW_KEY_AXIS);
     if (!varies(queries) && !varies(keys) && !fw_cudnn_named(fusion, "pages").id) return;
+    if (queries->offsets.id) make_offsets_rise(queries);
+    keys->rising_offsets = queries->rising_offsets;
+    keys->offset_divisor = queries->offset_divisor;
+    if (keys->offsets.id && keys->offsets.id != queries->offsets.id) make_offsets_rise(keys);
     write_lengths(queries, keys);
     write_lengths(keys, keys);
 }
@@ -161,6 +158,7 @@ static fw_cudnn_layout row_layout(const fw_cudnn_fusion *fusion, fw_tensor tenso
 
 /* Gives the tensor of where its sequences start, if they are packed. */
 static fw_cudnn_id unpack(fw_cudnn_sequences *self, fw_cudnn_layout *layout) {
+    if (self->is_trimmed) layout->dims[FW_ROW_AXIS] = self->longest;
     if (!self->offsets.id) return 0;
     const fw_cudnn_graph *graph = self->fusion->graph;
     layout->dims[FW_BATCH_AXIS] = graph->dims[FW_BATCH_AXIS];
@@ -174,20 +172,22 @@ value fw_cudnn_rows(fw_cudnn_sequences *sequences, fw_tensor tensor, fw_cudnn_or
     const fw_cudnn_view *view = fw_cudnn_expect_view(fusion, tensor);
     if (!view) return (value){0};
     fw_cudnn_layout layout = row_layout(fusion, tensor, view);
-    fw_cudnn_place place = fw_cudnn_place_of(fusion, view);
+    fw_cudnn_view given = *view;
+    given.offset = fw_size_mul_add(fusion->graph->sizes, sequences->first, layout.strides[FW_ROW_AXIS], given.offset);
+    fw_cudnn_place place = fw_cudnn_place_of(fusion, &given);
     place.ragged_offsets = unpack(sequences, &layout);
     return fw_cudnn_in_memory(fusion->graph, place, oriented(layout, orientation));
 }
 
 static value read_pages(const fw_cudnn_fusion *fusion, fw_tensor table, fw_dim pool) {
     const fw_dim *dims = fw_type_of(fusion->body, table)->dims;
-    fw_cudnn_expect(fusion, fw_size_most(fusion->graph->sizes, pool) <= LARGEST_EXACT,
+    fw_cudnn_expect(fusion, fw_size_most(fusion->graph->sizes, pool) <= FW_CUDNN_LARGEST_EXACT,
                     "its pool can have too many pages for cuDNN");
     fw_cudnn_deviate(fusion, "cuDNN reads the nearest page where %s names none of the pool",
                      fw_cudnn_label(fusion, table));
     fw_cudnn_graph *side = fw_cudnn_side_call(fusion, dims[0], dims[1]);
-    value pages = clamped(side, side_input(fusion, side, table, 0), fw_size_sub(side->sizes, pool, 1));
-    return hand_over(fusion, side, pages, (const fw_dim[]){dims[0], 1, dims[1], 1}, "pages");
+    value pages = fw_cudnn_clamp(side, side_input(fusion, side, table), fw_size_sub(side->sizes, pool, 1));
+    return fw_cudnn_hand_over(fusion, side, pages, FW_I32, (const fw_dim[]){dims[0], 1, dims[1], 1}, "pages");
 }
 
 value fw_cudnn_cache(fw_cudnn_sequences *keys, const char *name, fw_cudnn_orientation orientation) {

@@ -14,10 +14,13 @@ typedef struct {
 /* The queries or the keys. */
 typedef struct {
     const fw_cudnn_fusion *fusion;
-    fw_dim longest;
+    fw_dim first, longest; /* the positions that cuDNN is given */
+    bool is_trimmed;       /* those may not be all */
     fw_tensor given_lengths;
     fw_cudnn_value lengths; /* cuDNN takes them of both sides or of neither */
     fw_tensor offsets;      /* if they are packed */
+    fw_cudnn_place rising_offsets;
+    double offset_divisor;
     fw_dim packed_rows;
     FW_VEC(fw_cudnn_starts) starts;
 } fw_cudnn_sequences;

@@ -7,9 +7,6 @@
 
 enum { FW_CUDNN_BATCH, FW_CUDNN_ROWS, FW_CUDNN_COLUMNS, FW_CUDNN_SPACE_RANK };
 
-/* Fusion engines give an axis to the y or z of a grid, which hold no more, and find that out only at the launch. */
-enum { FW_CUDNN_GRID_LIMIT = 65535 };
-
 typedef struct {
     fw_dim dim;
     fw_dim *strides; /* by access; 0 where it does not move */

@@ -248,11 +248,10 @@ value fw_cudnn_factor_in_memory(const fw_cudnn_fusion *fusion, fw_tensor tensor)
     side.is_taken = FW_NEW(fusion->arena, bool, body->nodes.count);
     for (size_t id = 1; id < body->tensors.count; id++)
         side.tensors[id].read.layout = side.tensors[id].written.layout = fw_cudnn_single(side.graph);
-    fw_cudnn_operation copy = fw_cudnn_copy(fw_cudnn_value_of(&side, tensor));
-    fw_cudnn_place place = fw_cudnn_scratch(fusion, FW_F32, 1, fw_cudnn_label(fusion, tensor));
-    fw_cudnn_pointwise(side.graph, copy, FW_F32, fw_cudnn_in_memory(side.graph, place, fw_cudnn_single(side.graph)));
+    value number = fw_cudnn_value_of(&side, tensor);
     for (size_t id = 1; id < body->nodes.count; id++) fusion->is_taken[id] |= side.is_taken[id];
-    return fw_cudnn_in_memory(fusion->graph, place, fw_cudnn_single(fusion->graph));
+    return fw_cudnn_hand_over(fusion, side.graph, number, FW_F32, fw_cudnn_single(fusion->graph).dims,
+                              fw_cudnn_label(fusion, tensor));
 }
 
 value fw_cudnn_begin_result(const fw_cudnn_fusion *fusion, fw_tensor result, fw_dtype compute_type) {

@@ -163,7 +163,7 @@ static fw_status trace_output(fw_cudnn_fusion *fusion, fw_tensor output) {
 static bool is_only_swept(const fw_graph *body, fw_tensor tensor) {
     fw_nodes users = fw_tensor_users(body, tensor);
     FW_EACH (user, users)
-        if (!fw_op_has(fw_node_op(body, *user), FW_POINTWISE | FW_VIEW | FW_REDUCTION)) return false;
+        if (!fw_op_has(fw_node_op(body, *user), FW_POINTWISE | FW_VIEW)) return false;
     return true;
 }
 

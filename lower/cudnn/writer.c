@@ -15,6 +15,8 @@ static const fw_cudnn_constant types[FW_DTYPE_COUNT] = {
     [FW_I4] = FW_CUDNN_ENTRY(DATA, INT4),         [FW_CUDNN_BIT] = FW_CUDNN_ENTRY(DATA, BOOLEAN),
 };
 
+bool fw_cudnn_has_type(fw_dtype type) { return types[type].name; }
+
 void fw_cudnn_add_row(fw_cudnn_writer *writer, fw_cudnn_row_kind kind, int type, int32_t key, int64_t value) {
     FW_PUSH(writer->arena, writer->rows, (fw_cudnn_row){(int16_t)kind, (int16_t)type, key, value});
 }
@@ -106,7 +108,8 @@ void fw_cudnn_set_enum(fw_cudnn_writer *writer, fw_cudnn_constant attribute, cud
 }
 
 void fw_cudnn_set_type(fw_cudnn_writer *writer, fw_cudnn_constant attribute, fw_dtype type) {
-    fw_cudnn_set_enum(writer, attribute, CUDNN_TYPE_DATA_TYPE, types[type]);
+    fw_cudnn_set_enum(writer, attribute, CUDNN_TYPE_DATA_TYPE,
+                      fw_cudnn_has_type(type) ? types[type] : (fw_cudnn_constant){-1, "?"});
 }
 
 void fw_cudnn_refer_to_all(fw_cudnn_writer *writer, fw_cudnn_constant attribute, const fw_cudnn_id *others,

@@ -21,6 +21,9 @@ typedef struct {
 /* Stands for cuDNN's BOOLEAN wherever an fw_dtype is taken. It packs eight to a byte, so a bool in memory is INT8. */
 #define FW_CUDNN_BIT FW_NO_TYPE
 
+/* A call with another type can be written, but must then be refused. */
+bool fw_cudnn_has_type(fw_dtype type);
+
 /* A descriptor's number, which is also a tensor's UID. 0 is none. */
 typedef int32_t fw_cudnn_id;
 

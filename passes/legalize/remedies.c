@@ -134,6 +134,14 @@ static bool copy_in_two_steps(fw_pass_context *context, fw_graph *graph, fw_node
 
 /* Types */
 
+/* Without gaps, in the model's order of axes. */
+static fw_tensor ordered_like(fw_graph *graph, fw_tensor tensor, fw_tensor model) {
+    int order[FW_MAX_RANK];
+    fw_dim strides[FW_MAX_RANK] = {0};
+    find_memory_order(graph, fw_tensor_at(graph, model), order);
+    return fw_ordered_strides(graph, model, order, 1, strides) ? laid_out(graph, tensor, strides) : tensor;
+}
+
 static bool is_narrow(const fw_graph *graph, fw_tensor tensor) {
     return tensor.id && fw_is_float(fw_tensor_type(graph, tensor)) && fw_dtype_bits(fw_tensor_type(graph, tensor)) < 32;
 }
@@ -148,8 +156,7 @@ static bool widen(fw_pass_context *context, fw_graph *graph, fw_node node, size_
     fw_tensor *operands = fw_copy_operands(context->scratch, graph, node);
     for (size_t i = first_operand; i < count && !fw_is_attention(op); i++)
         if (is_narrow(graph, operands[i]) && is_float_array(graph, operands[i]))
-            operands[i] =
-                laid_out(graph, fw_converted(graph, operands[i], FW_F32), fw_tensor_at(graph, operands[i])->strides);
+            operands[i] = ordered_like(graph, fw_converted(graph, operands[i], FW_F32), operands[i]);
     fw_node repeated = fw_repeat_node(graph, node, operands, fw_node_results(graph, node).count);
     for (size_t i = 0; repeated.id && i < fw_node_results(graph, node).count; i++) {
         fw_tensor old = fw_node_result(graph, node, i), result = fw_node_result(graph, repeated, i);
@@ -157,7 +164,7 @@ static bool widen(fw_pass_context *context, fw_graph *graph, fw_node node, size_
         if (!fw_is_read(graph, old)) continue;
         if (i >= first_result && is_narrow(graph, old))
             result =
-                fw_converted(graph, laid_out(graph, fw_as(graph, result, FW_F32), strides), fw_tensor_type(graph, old));
+                fw_converted(graph, ordered_like(graph, fw_as(graph, result, FW_F32), old), fw_tensor_type(graph, old));
         fw_replace(graph, old, laid_out(graph, result, strides));
     }
     return true;

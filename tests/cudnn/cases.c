@@ -127,7 +127,9 @@ const cudnn_lowering_case cudnn_cases[] = {
     {"graph gapped(x: f16[8,8] strides[32,2]) { y = matmul(x, x)\n return y }", 2},
     {"graph misaligned(a: f16[40,32] align 8, b: f16[32,24]) { y: f16 align 2 = matmul(a, b)\n return y }", 3},
     {"graph experts(a: bf16[64,32], w: bf16[4,32,48]) {\n o: i32 = constant(shape=[5], values=[0,9,9,40,64])\n"
-     "y = grouped_matmul(a, w, o)\n return y }", 3},
+     "y = grouped_matmul(a, w, o)\n return y }", 6},
+    {"graph first_tokens(a: f16[64,32], w: f16[4,32,48] strides[1536,1,32], first: i32[4]) {\n"
+     "o = pad(first, 64, before=[0], after=[1])\n y = grouped_matmul(a, w, o)\n return y }", 4},
 
     /* Reductions */
     {"graph sums(x: f16[33,24]) { y: f32 = reduce_sum(x, axes=[0])\n return y }", 1},
@@ -194,6 +196,10 @@ const cudnn_lowering_case cudnn_cases[] = {
      "o, l = attention(q, k, v, causal=top_left)\n return o, l }", 1, "S=1;S=37", "S=1000"},
     {"graph banded(q: f16[2,4,24,32], k: f16[2,2,30,32], v: f16[2,2,30,32]) {\n"
      "o = attention(q, k, v, causal=bottom_right, keys_before=9, keys_after=2)\n return o }", 1},
+    {"graph unseen_keys(q: f16[2,4,8,32], k: f16[2,2,40,32], v: f16[2,2,40,32], do: f16[2,4,8,32]) {\n"
+     "early = attention(q, k, v, causal=top_left)\n o, l = attention(q, k, v, causal=bottom_right, keys_before=9)\n"
+     "dq, dk, dv = attention_backward(q, k, v, do, o, l, causal=bottom_right, keys_before=9)\n"
+     "return early, o, dq, dk, dv }", 5},
     {"graph biased(" QKV ", b: f16[1,4,24,24], s: f32[4,1,1], c: f32 by_value) {\n"
      "o: f32 = attention(q, k, v, scale=c, bias=b, sink=s)\n return o }", 1},
     {"graph capped(" QKV ") { o = attention(q, k, v, causal=top_left, keys_before=9)\n" SOFTCAP "return o }", 1},
@@ -203,7 +209,7 @@ const cudnn_lowering_case cudnn_cases[] = {
     {"graph padded_keys(" QKV ", m: i32[2], n: i32[2]) {\n"
      "o, l = attention(q, k, v, q_lengths=m, kv_lengths=n, causal=bottom_right, keys_before=9)\n return o, l }", 5},
     {"graph packed(q: bf16[1,4,50,32] strides[6400,32,128,1], k: bf16[1,2,50,32], v: bf16[1,2,50,32], at: i32[4]) {\n"
-     "o = attention(q, k, v, q_offsets=at, kv_offsets=at, causal=top_left)\n return o }", 7},
+     "o = attention(q, k, v, q_offsets=at, kv_offsets=at, causal=top_left)\n return o }", 8},
     {"graph paged(q: bf16[2,4,1,64], k: bf16[7,2,16,64], v: bf16[7,2,16,64], n: i32[2], t: i32[2,3]) {\n"
      "o = attention(q, k, v, kv_lengths=n, pages=t)\n return o }", 6},
     {"graph attend_fp8(q: f8e4m3[2,4,24,64], k: f8e4m3[2,2,40,64], v: f8e4m3[2,2,40,64]) {\n"
@@ -232,7 +238,7 @@ const cudnn_lowering_case cudnn_cases[] = {
      "return is_unbiased, is_alike, drops_a_quarter }", 8},
     {"graph train_packed(q: bf16[1,2,50,32], k: bf16[1,2,50,32], v: bf16[1,2,50,32], do: bf16[1,2,50,32], at: i32[4]) {\n"
      "o, l = attention(q, k, v, q_offsets=at, kv_offsets=at)\n"
-     "dq, dk, dv = attention_backward(q, k, v, do, o, l, q_offsets=at, kv_offsets=at)\n return dq, dk, dv }", 17},
+     "dq, dk, dv = attention_backward(q, k, v, do, o, l, q_offsets=at, kv_offsets=at)\n return dq, dk, dv }", 19},
 };
 
 const char *const cudnn_ops[] = {

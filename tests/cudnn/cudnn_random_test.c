@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FOCUS_COUNT = FOCUS_ATTENTION + 1, COUNT = 150 };
+enum { FOCUS_COUNT = FOCUS_ATTENTION + 1, COUNT = 150, CUDNN_VERSION_WITHOUT_FAULTS = 91900 };
 
 static void free_plan(void *plan) { fw_plan_free(plan); }
 
@@ -45,36 +45,40 @@ static recipe drop_what_is_refused(fw_arena *arena, recipe test) {
     }
 }
 
-static bool may_differ(const fw_plan *plan) {
+static bool has_note(const fw_plan *plan, const char *fragment) {
     for (size_t i = 0; fw_plan_note(plan, i); i++)
-        if (strstr(fw_plan_note(plan, i), "results may differ")) return true;
+        if (strstr(fw_plan_note(plan, i), fragment)) return true;
     return false;
 }
 
-/* On the device, or without one for engines. A refusal passes, and so does a mismatch that the plan warns of. */
-static fw_status check(fw_arena *arena, const recipe *test, const fw_graph *graph, fw_device *device,
-                       const fw_cudnn_builder *builder) {
-    fw_plan *plan = NULL;
-    fw_status status = compile(arena, test, graph, &plan);
-    bool is_excused = fw_status_code(status) == FW_UNSUPPORTED;
-    for (int run = 0; run < RUN_COUNT && !status; run++) {
-        fw_verify_options options = {sizeof options, recipe_sizes(arena, test, graph, run), test->seed,
-                                     test->verify_flags};
-        if (run && !options.sizes.count) break;
-        status = device ? fw_verify(graph, plan, device, &options, NULL)
-                        : cudnn_find_engines(builder, plan, options.sizes, false);
-        is_excused = fw_status_code(status) == FW_MISMATCH && may_differ(plan);
-    }
-    if (!is_excused) return status;
-    fw_status_free(status);
-    return FW_OK;
+static bool warns_of_it(const fw_plan *plan, const recipe *test) {
+    return has_note(plan, "results may differ") ||
+           (test->verify_flags & FW_VERIFY_SPECIAL_VALUES && has_note(plan, "NaN for an infinity"));
 }
 
 static fw_device *device;
 static fw_cudnn_builder builder;
 
+/* On the device, or without one for engines. A refusal passes, and so does a mismatch that the plan warns of. A skipped
+ * rounding can grow into one, so such a graph must then agree under `strict`, which skips none. */
 static fw_status check_here(fw_arena *arena, const recipe *test, const fw_graph *graph) {
-    return check(arena, test, graph, device, &builder);
+    fw_plan *plan = NULL;
+    builder.arena = arena;
+    fw_status status = compile(arena, test, graph, &plan);
+    for (int run = 0; run < RUN_COUNT && !status; run++) {
+        fw_verify_options options = {sizeof options, recipe_sizes(arena, test, graph, run), test->seed,
+                                     test->verify_flags};
+        if (run && !options.sizes.count) break;
+        status = device ? fw_verify(graph, plan, device, &options, NULL)
+                        : cudnn_find_engines(&builder, plan, options.sizes, false);
+    }
+    bool differs = fw_status_code(status) == FW_MISMATCH;
+    bool is_excused = plan ? differs && warns_of_it(plan, test) : fw_status_code(status) == FW_UNSUPPORTED;
+    if (!is_excused && !(differs && has_note(plan, "without rounding"))) return status;
+    fw_status_free(status);
+    recipe strict = *test;
+    strict.compile_flags |= FW_STRICT;
+    return is_excused ? FW_OK : check_here(arena, &strict, graph);
 }
 
 /* A GPU's context does not survive a fork, so each child opens its own. */
@@ -85,6 +89,7 @@ static fw_status check_on_gpu(fw_arena *arena, const recipe *test, const fw_grap
 
 START_TEST(the_descriptors_compute_the_graph) {
     device = fake_gpu();
+    fake_state()->version = CUDNN_VERSION_WITHOUT_FAULTS;
     assert_random_graphs_suit(&(random_subject){"cuDNN's stand-in", drop_what_is_refused, check_here}, (recipe_focus)_i,
                               COUNT);
 }

@@ -95,7 +95,8 @@ static bool fork_and_wait(const worker *self) {
 static _Noreturn void check_until_a_failure(const worker *self) {
     for (uint64_t position; (position = self->batch->started++) < self->batch->count; self->batch->passed++) {
         fw_arena *arena = fw_arena_new(NULL);
-        recipe test = make_recipe(arena, self->batch, self->batch->first_seed + position);
+        *self->child = (progress){self->batch->first_seed + position};
+        recipe test = make_recipe(arena, self->batch, self->child->seed);
         for (size_t check = self->batch->subject ? check_count() - 1 : 0; check < check_count(); check++)
             if (!passes(self, &test, check, SECONDS_FOR_A_CHECK)) _exit(EXIT_SUCCESS);
         fw_arena_free(arena);
@@ -155,7 +156,11 @@ static void shrink_and_report(worker *self) {
 static _Noreturn void work(worker self) {
     while (self.batch->started < self.batch->count) {
         if (fork_and_wait(&self)) check_until_a_failure(&self);
-        if (self.child->is_checking) shrink_and_report(&self);
+        if (self.child->is_checking)
+            shrink_and_report(&self);
+        else if (self.child->signal)
+            dprintf(STDOUT_FILENO, "\n# Seed %" PRIu64 " cannot be made: %s\n", self.child->seed,
+                    strsignal(self.child->signal));
     }
     _exit(EXIT_SUCCESS);
 }

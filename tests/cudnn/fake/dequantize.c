@@ -32,7 +32,8 @@ static void dequantize(const operation *op, fw_arena *scratch) {
         int64_t index = 0;
         for (int axis = 0; axis < blocks.rank; axis++)
             index = index * blocks.dims[axis] + p.at[axis] / block.dims[axis];
-        y->values[i] = x->values[i] * scale->values[index];
+        /* The tensor cores take it rounded, although it is virtual. */
+        y->values[i] = fw_convert((fw_scalar){x->values[i] * scale->values[index]}, FW_F64, y->type).real;
     }
 }
 

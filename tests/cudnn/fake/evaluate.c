@@ -44,7 +44,8 @@ static void poison_outputs(const operation_graph *g, fw_arena *arena) {
     for (tensor *t = g->tensors; t < g->tensors + g->tensor_count; t++)
         if (!t->writer && t->pending_reads && is_updated_in_place(g, t)) load_input(t, arena);
     for (const tensor *t = g->tensors; t < g->tensors + g->tensor_count; t++)
-        if (t->writer && !t->is_virtual && factor_of(t->writer, BETA, 0) == 0) poison_memory(t, arena);
+        if (t->writer && !t->is_virtual && factor_of(t->writer, BETA, 0) == 0 && !t->writer->kind->keeps_what_it_skips)
+            poison_memory(t, arena);
 }
 
 static void finish_output(const tensor *t, fw_arena *scratch) {
@@ -62,7 +63,8 @@ static void run(const operation *op, fw_arena *arena) {
     const field *fields = op->kind->schema.fields;
     for (int i = 0; fields[i].text; i++) {
         if (op->tensors[i] && fields[i].traits & READ) load_input(op->tensors[i], arena);
-        if (op->tensors[i] && fields[i].traits & WRITTEN) make_room(op->tensors[i], arena);
+        if (op->tensors[i] && fields[i].traits & WRITTEN)
+            (op->kind->keeps_what_it_skips ? load_input : make_room)(op->tensors[i], arena);
     }
     fw_arena *scratch = fw_arena_new(arena);
     op->kind->evaluate(op, scratch);

@@ -13,6 +13,7 @@ typedef struct {
     bool (*spread_lengths)(const operation *op);
     /* Whether a kernel has no more use for an input's element once it writes the output's in the same place. */
     bool works_in_place;
+    bool keeps_what_it_skips; /* its result starts with what its memory holds */
 } operation_kind;
 
 struct operation {

@@ -2,8 +2,6 @@
 #include "base/integer.h"
 #include "tests/cudnn/fake/operation.h"
 
-#include <math.h>
-
 enum { HEAD_AXIS = 1 };
 
 /* `result` is `row` times the first `depth` rows and `columns` columns of a matrix whose rows have `width` elements. */
@@ -97,8 +95,8 @@ const operation_kind matmul_kind = {
     .spread_lengths = spread_overrides,
 };
 
-/* Group g has the rows from its offset to the next group's, and takes expert g mod E. Rows of no group are undefined.
- */
+/* Group g has the rows from its offset to the next group's, and takes expert g mod E. Rows of no group are taken to be
+ * left alone, which only cudnn_gpu can confirm. */
 static void multiply_groups(const operation *op, fw_arena *scratch) {
     (void)scratch;
     const tensor *tokens = TENSOR(op, MOE_GROUPED_MATMUL_TOKEN_DESC),
@@ -120,7 +118,6 @@ static void multiply_groups(const operation *op, fw_arena *scratch) {
     REQUIRE(offsets->type == FW_I32 && (!indices || indices->type == FW_I32),
             "offsets and token indices must be INT32");
     REQUIRE(groups % experts == 0, "the groups must be a multiple of the experts");
-    fill(y, NAN);
     for (int64_t group = 0; group < groups; group++) {
         int64_t first = (int64_t)offsets->values[group];
         int64_t end = group + 1 < groups ? (int64_t)offsets->values[group + 1] : rows;
@@ -147,4 +144,5 @@ const operation_kind grouped_matmul_kind = {
                    OUTPUT(MOE_GROUPED_MATMUL_OUTPUT_DESC, REQUIRED),
                }},
     .evaluate = multiply_groups,
+    .keeps_what_it_skips = true,
 };
