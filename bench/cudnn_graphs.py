@@ -121,9 +121,21 @@ def _conv_bias_relu(builder: Builder, x: Tensor, w: Tensor, bias: Tensor) -> Non
 
 def _attention_softcap_window(builder: Builder, q: Tensor, k: Tensor, v: Tensor) -> None:
     cap = builder.read(torch.full((1, 1, 1, 1), SOFTCAP), by_value=True)
+    window = builder.read(torch.full((1, 1, 1, 1), float(builder.sizes["W"])), by_value=True)
+    hidden = builder.read(torch.full((1, 1, 1, 1), -torch.inf), by_value=True)
 
-    def capped(graph: Any, scores: Node) -> Node:
-        return graph.mul(graph.tanh(graph.div(scores, cap)), cap)
+    def capped_within_window(graph: Any, scores: Node) -> Node:
+        """The frontend takes no band beside a score modifier, so this writes the masks as it would."""
+        boolean = cudnn.data_type.BOOLEAN
+
+        def index(axis: int) -> Node:
+            return graph.gen_index(scores, axis).set_data_type(cudnn.data_type.INT32)
+
+        scores = graph.mul(graph.tanh(graph.div(scores, cap)), cap)
+        is_past = graph.cmp_ge(index(2), index(3), compute_data_type=boolean).set_data_type(boolean)
+        scores = graph.binary_select(scores, hidden, is_past)
+        is_near = graph.cmp_gt(graph.add(index(3), window), index(2), compute_data_type=boolean).set_data_type(boolean)
+        return graph.binary_select(scores, hidden, is_near)
 
     o, _ = builder.graph.sdpa(
         q=builder.read(q),
@@ -131,9 +143,7 @@ def _attention_softcap_window(builder: Builder, q: Tensor, k: Tensor, v: Tensor)
         v=builder.read(v),
         attn_scale=q.shape[-1] ** -0.5,
         generate_stats=False,
-        diagonal_band_left_bound=builder.sizes["W"],
-        diagonal_band_right_bound=0,
-        score_mod=capped,
+        score_mod=capped_within_window,
     )
     builder.write(o, torch.empty_like(q), lambda same: same)
 

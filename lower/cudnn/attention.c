@@ -141,9 +141,20 @@ static void weigh_fp8_values(const fw_cudnn_attention *self, fw_cudnn_operation 
                   fw_cudnn_label(fusion, ending.result));
 }
 
+static fw_status meet_faults(const fw_cudnn_attention *self) {
+    const fw_cudnn_fusion *fusion = self->fusion;
+    bool groups_heads =
+        fw_type_of(fusion->body, fw_cudnn_named(fusion, "k"))->dims[FW_HEAD_AXIS] != self->row_dims[FW_HEAD_AXIS];
+    bool may_decode = self->queries.offsets.id && fw_dim_least(fusion->body, self->queries.longest) <= 1;
+    if (groups_heads && may_decode && fw_cudnn_view_of(fusion, fw_cudnn_named(fusion, "lse")))
+        FW_TRY(fw_cudnn_meet_fault(fusion, FW_CUDNN_FAULT_RAGGED_DECODE_LSE));
+    return fw_cudnn_named(fusion, "sink").id ? fw_cudnn_meet_fault(fusion, FW_CUDNN_FAULT_NO_SINK) : FW_OK;
+}
+
 fw_status fw_cudnn_lower_attention(fw_cudnn_fusion *fusion) {
     fw_cudnn_attention self;
     FW_TRY(fw_cudnn_start_attention(fusion, &self));
+    FW_TRY(meet_faults(&self));
     bool is_fp8 = fw_cudnn_is_fp8(self.type);
     value q = fw_cudnn_rows(&self.queries, fw_cudnn_named(fusion, "q"), FW_CUDNN_BY_ROWS);
     value k = fw_cudnn_cache(&self.keys, "k", FW_CUDNN_TRANSPOSED);

@@ -2,7 +2,7 @@
 #include "lower/cudnn/arithmetic.h"
 #include "lower/cudnn/scores.h"
 
-enum { MOST_FEATURES = 256 };
+enum { MOST_FEATURES = 256, KEY_TILE = 128 };
 
 typedef fw_cudnn_value value;
 
@@ -133,6 +133,8 @@ fw_status fw_cudnn_lower_attention_backward(fw_cudnn_fusion *fusion) {
     FW_TRY(fw_cudnn_start_attention(fusion, shared));
     if (fw_dim_least(fusion->body, shared->keys.longest) <= 1)
         FW_TRY(fw_cudnn_meet_fault(fusion, FW_CUDNN_FAULT_ONE_KEY_ATTENTION_BACKWARD));
+    if (!shared->keys.lengths.id && fw_size_divisor(fusion->graph->sizes, shared->keys.longest) % KEY_TILE != 0)
+        FW_TRY(fw_cudnn_meet_fault(fusion, FW_CUDNN_FAULT_UNEVEN_KEYS_BACKWARD));
     self.q = read_queries(&self, "q", shared->type);
     self.gradient = read_queries(&self, "do", shared->type);
     self.k = fw_cudnn_rows(&shared->keys, named(&self, "k"), FW_CUDNN_TRANSPOSED);

@@ -60,7 +60,7 @@ static fw_status lower(fw_job *job, fw_unit *unit) {
 }
 
 const fw_backend fw_cudnn_backend = {.name = "cudnn",
-                                     .pipeline = "inline,cse,dce,channels-last,fuse,legalize,fuse",
+                                     .pipeline = "inline,cse,dce,pairs,channels-last,fuse,legalize,fuse",
                                      .needs_target = true,
                                      .estimate = estimate,
                                      .lower = lower};

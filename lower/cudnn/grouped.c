@@ -78,6 +78,7 @@ fw_status fw_cudnn_lower_grouped_matmul(fw_cudnn_fusion *fusion) {
     FW_TRY(fw_cudnn_type_product(fusion, fusion->anchor, &types));
     if (fw_groups_depth(fusion->body, fusion->anchor))
         return fw_cudnn_refuse(fusion, fusion->anchor, "cuDNN has no groups along K");
+    FW_TRY(fw_cudnn_meet_fault(fusion, FW_CUDNN_FAULT_NO_GROUPED_MATMUL));
     const fw_dim *of_weights = fw_type_of(fusion->body, b)->dims;
     const fw_cudnn_folding folding = {RANK, {1, 2}};
     fw_cudnn_fold_space(fusion, folding, fw_type_of(fusion->body, y));

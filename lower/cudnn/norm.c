@@ -96,6 +96,11 @@ static norm start_norm(const fw_cudnn_fusion *fusion) {
     return n;
 }
 
+static fw_status meet_faults(const norm *n) {
+    return n->mode.value == CUDNN_ADA_LAYER_NORM ? fw_cudnn_meet_fault(n->fusion, FW_CUDNN_FAULT_NO_ADAPTIVE_NORM)
+                                                 : FW_OK;
+}
+
 /* An absent one is made of `otherwise`. */
 static value weight(const norm *n, const char *name, double otherwise) {
     if (!named(n, name).id) return fw_cudnn_filled(n->fusion, n->weight_type, n->weight_dims, otherwise);
@@ -165,6 +170,7 @@ fw_status fw_cudnn_lower_norm(fw_cudnn_fusion *fusion) {
     fw_cudnn_graph *graph = fusion->graph;
     const norm n = start_norm(fusion);
     fw_tensor input = named(&n, "x"), result = named(&n, "y");
+    FW_TRY(meet_faults(&n));
     FW_TRY(fw_cudnn_check_sweep(fusion));
     fw_cudnn_pack_sweep(fusion, n.folding);
     if (fw_cudnn_has_sweep(fusion)) expect_fusion_engine(&n);
@@ -210,6 +216,7 @@ fw_status fw_cudnn_lower_norm(fw_cudnn_fusion *fusion) {
 fw_status fw_cudnn_lower_norm_backward(fw_cudnn_fusion *fusion) {
     fw_cudnn_graph *graph = fusion->graph;
     const norm n = start_norm(fusion);
+    FW_TRY(meet_faults(&n));
     fw_cudnn_expect(fusion, !is_batch_norm(&n) || fw_node_attr(fusion->body, fusion->anchor, "training").as.flag,
                     "cuDNN has this gradient only for training");
     value x = fw_cudnn_packed_tensor(fusion, n.folding, named(&n, "x"));

@@ -68,6 +68,8 @@ const cudnn_lowering_case cudnn_cases[] = {
      "p: f32 = matmul(x, u)\n h: bf16 = silu(p)\n y = matmul(h, v)\n return y }", 2},
     {"graph gated(x: bf16[64,32], u: bf16[32,96], v: bf16[32,96]) {\n"
      "g: f32 = matmul(x, u)\n s = silu(g)\n p: f32 = matmul(x, v)\n y: bf16 = mul(s, p)\n return y }", 1},
+    {"graph packed_gate(x: bf16[64,32], w: bf16[32,128] strides[1,32]) {\n p: f32 = matmul(x, w)\n"
+     "g = slice(p, stop=64)\n u = slice(p, start=64)\n s = silu(g)\n y: bf16 = mul(s, u)\n return y }", 1},
     {"graph chosen_by_product(a: f16[64,32], b: f16[32,48], c: f32[48]) {\n"
      "p: f32 = matmul(a, b)\n is_high = gt(p, 0.5)\n y = select(is_high, c, 2.0)\n return y }", 1},
     {"graph side_broadcast(a: bf16[2,4,7], b: bf16[7,8], c: f32[2,1,1], d: f32[4,1]) {\n"

@@ -386,7 +386,7 @@ static const char *explained(fw_compile_options options, fw_output_format format
 START_TEST(explain_lists_configurations_and_engines) {
     const char *text = explained(OPTIONS(.device = fake_gpu()), FW_AS_TEXT);
     ck_assert_str_eq(strstr(text, "  configurations"),
-                     "  configurations of cuDNN 9.12.3, in the order that they are tried:\n"
+                     "  configurations of cuDNN 9.19.3, in the order that they are tried:\n"
                      "    from      workspace  shared  setting\n"
                      "    a              4000       ?  engine=1 (passed over: it has the note winograd)\n"
                      "    a              3000   65536  engine=2\n"

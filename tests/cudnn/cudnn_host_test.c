@@ -128,7 +128,7 @@ START_TEST(the_loader_takes_a_file_or_a_folder_but_prefers_what_is_loaded) {
     const fw_cudnn_library *library = NULL;
     ASSERT_OK(fw_cudnn_open(&library));
     ck_assert_str_eq(library->path, path);
-    ck_assert_str_eq(library->version_text, "9.12.3");
+    ck_assert_str_eq(library->version_text, "9.19.3");
 }
 END_TEST
 

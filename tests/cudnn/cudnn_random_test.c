@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FOCUS_COUNT = FOCUS_ATTENTION + 1, COUNT = 150, CUDNN_VERSION_WITHOUT_FAULTS = 91900 };
+enum { FOCUS_COUNT = FOCUS_ATTENTION + 1, COUNT = 150 };
 
 static void free_plan(void *plan) { fw_plan_free(plan); }
 
@@ -89,7 +89,6 @@ static fw_status check_on_gpu(fw_arena *arena, const recipe *test, const fw_grap
 
 START_TEST(the_descriptors_compute_the_graph) {
     device = fake_gpu();
-    fake_state()->version = CUDNN_VERSION_WITHOUT_FAULTS;
     assert_random_graphs_suit(&(random_subject){"cuDNN's stand-in", drop_what_is_refused, check_here}, (recipe_focus)_i,
                               COUNT);
 }

@@ -28,7 +28,7 @@ struct cudnnContext {
     atomic_flag is_in_use;
 };
 
-fake_cudnn_state fake_cudnn = {.version = 91203};
+fake_cudnn_state fake_cudnn = {.version = 91903};
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): cuDNN's names clash with ours
 size_t cudnnGetVersion(void) { return (size_t)fake_cudnn.version; }

@@ -15,12 +15,10 @@ static const operation_kind *const kinds[] = {
     &norm_gradient_kind,
     &channel_sums_kind,
     &finalize_statistics_kind,
-    &weight_gradients_kind,
     &dequantize_kind,
     &reshape_kind,
     &random_kind,
     &paged_load_kind,
-    &attention_kind,
 };
 
 static const operation_kind *kind_of(const descriptor *d) {

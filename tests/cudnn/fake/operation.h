@@ -38,7 +38,7 @@ void require_broadcast(const operation *op, const tensor *t, const shape *whole)
 
 extern const operation_kind pointwise_kind, matmul_kind, grouped_matmul_kind, convolution_kind,
     convolution_data_gradient_kind, convolution_filter_gradient_kind, reduction_kind, resample_kind, norm_training_kind,
-    norm_inference_kind, norm_gradient_kind, channel_sums_kind, finalize_statistics_kind, weight_gradients_kind,
-    dequantize_kind, reshape_kind, random_kind, paged_load_kind, attention_kind;
+    norm_inference_kind, norm_gradient_kind, channel_sums_kind, finalize_statistics_kind, dequantize_kind, reshape_kind,
+    random_kind, paged_load_kind;
 
 #endif
