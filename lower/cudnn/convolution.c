@@ -45,11 +45,12 @@ static bool has_fusable_channels(const fw_cudnn_fusion *fusion, const fw_convolu
 static void expect_fusion_engine(const fw_cudnn_fusion *fusion, const fw_convolution *c, fw_dtype type) {
     fw_op op = fw_node_op(fusion->body, fusion->anchor);
     int64_t taps = c->axes == 1;
-    bool is_strided = false, is_dilated = false, reduces = false;
+    bool is_strided = false, is_dilated = false, is_overpadded = false, reduces = false;
     for (int axis = 0; axis < c->axes; axis++) {
         taps += fw_dim_most(fusion->body, c->w.dims[FW_FIRST_SPATIAL_AXIS + axis]);
         is_strided |= c->windows[axis].stride > 1;
         is_dilated |= c->windows[axis].dilation > 1;
+        is_overpadded |= c->windows[axis].before >= fw_dim_least(fusion->body, c->w.dims[FW_FIRST_SPATIAL_AXIS + axis]);
     }
     FW_EACH (stored, fusion->stored) reduces |= fw_cudnn_traced(fusion, *stored)->is_reduced;
     const struct {
@@ -61,8 +62,9 @@ static void expect_fusion_engine(const fw_cudnn_fusion *fusion, const fw_convolu
         {!c->flips && taps <= MOST_FUSED_TAPS, "it has no `flip`, and its window's sides add up to at most 32"},
         {has_fusable_channels(fusion, c, type), "its channels fill vectors of 16 bytes, and a gradient has one group"},
         {!reduces || c->groups == 1, "it has one group where they are reduced"},
-        {op != FW_OP_CONVOLUTION_BACKWARD_DATA || !is_strided || (!is_dilated && c->axes < FW_MOST_SPATIAL_AXES),
-         "a strided data gradient is neither dilated nor 3-D"},
+        {op != FW_OP_CONVOLUTION_BACKWARD_DATA || !is_strided ||
+             (!is_dilated && !is_overpadded && c->axes < FW_MOST_SPATIAL_AXES),
+         "a strided data gradient is not dilated, 3-D or padded by a whole window"},
         {op != FW_OP_CONVOLUTION_BACKWARD_WEIGHT || !fw_cudnn_has_sweep(fusion), "a weight gradient is just converted"},
     };
     for (size_t i = 0; i < FW_COUNT(rules); i++)

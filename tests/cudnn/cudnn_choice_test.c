@@ -291,6 +291,10 @@ START_TEST(a_case_can_be_tuned) {
     ASSERT_OK(fw_run_tuner(&request, &testbed, &results));
     FW_EACH (unit, results.units) {
         ck_assert_uint_gt(unit->trials.count, 1);
+        if (strstr(cudnn_cases[_i].graph, "dropout=") && strstr(unit->name, "attention")) {
+            ck_assert_uint_eq(unit->winner, 0); /* no challenger can be shown to be right */
+            continue;
+        }
         FW_EACH (trial, unit->trials) ck_assert_msg(!fw_trial_is_faulty(trial), "%s: %s", trial->name, trial->reason);
     }
 }
