@@ -26,6 +26,8 @@ static bool slice_weights(fw_pass_context *context, fw_graph *graph, fw_node nod
     if (readers.count != 2 || fw_tensor_is_output(graph, product) || fw_has_scales(graph, node) ||
         fw_size_divisor(graph->sizes, columns) % (2 * (int64_t)COLUMN_MULTIPLE) != 0)
         return false;
+    if (fw_op_has(fw_node_op(graph, fw_tensor_producer(graph, weights)), FW_COMPOSITE))
+        return false; /* it may fuse whole */
     const fw_node slices[] = {readers.items[0], readers.items[1]};
     const int halves[] = {half_taken(graph, slices[0], &whole, half), half_taken(graph, slices[1], &whole, half)};
     if (halves[0] + halves[1] != 1) return false;

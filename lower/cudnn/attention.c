@@ -137,6 +137,7 @@ static void weigh_fp8_values(const fw_cudnn_attention *self, fw_cudnn_operation 
     fw_cudnn_expect(fusion,
                     !fw_cudnn_named(fusion, "bias").id && !fw_band_of(fusion->body, fusion->anchor).ends_together,
                     "in FP8, cuDNN takes neither a bias nor causal=bottom_right");
+    fw_cudnn_deviate(fusion, "cuDNN may give NaN where %s should saturate", fw_cudnn_label(fusion, ending.result));
     fw_cudnn_note(fusion, "cuDNN may round the weights of %s after it has normalized them",
                   fw_cudnn_label(fusion, ending.result));
 }

@@ -30,6 +30,10 @@ static fw_status check_operands(const fw_cudnn_fusion *fusion) {
     if (fw_dim_most(fusion->body, fw_type_of(fusion->body, fw_cudnn_named(fusion, "q"))->dims[FW_FEATURE_AXIS]) >
         MOST_FEATURES)
         FW_TRY(fw_cudnn_meet_fault(fusion, FW_CUDNN_FAULT_WIDE_ATTENTION_BACKWARD));
+    const fw_target *target = fusion->lowering->job->target;
+    int generation = target->architecture / 10;
+    fw_cudnn_expect(fusion, !fw_cudnn_named(fusion, "q_offsets").id || generation == 9 || generation == 10,
+                    "cuDNN takes no packed `lse` on %s", target->name);
     return fw_cudnn_meet_fault(fusion, FW_CUDNN_FAULT_NEGATIVE_SCORES_BACKWARD);
 }
 
@@ -100,8 +104,8 @@ static bool write_bias_gradient(const backward *self, value gradient) {
     fw_cudnn_layout layout = fw_cudnn_broadcast_layout(graph, type, view);
     fw_cudnn_expect(fusion,
                     fw_cudnn_is_row_major(view, type) && layout.dims[FW_ROW_AXIS] == graph->dims[FW_ROW_AXIS] &&
-                        layout.dims[FW_KEY_AXIS] == graph->dims[FW_KEY_AXIS] && fw_cudnn_is_real(type->dtype),
-                    "cuDNN gives a bias's gradient only for each row and key, without gaps");
+                        layout.dims[FW_KEY_AXIS] == graph->dims[FW_KEY_AXIS] && fw_cudnn_is_half(type->dtype),
+                    "cuDNN gives a bias's gradient only in 16 bits, for each row and key, without gaps");
     fw_cudnn_expect_alignment(fusion, view);
     fw_cudnn_fill(fusion, result, 0);
     fw_cudnn_reduce(graph, FW_CUDNN(REDUCE_TENSOR, ADD), gradient,
@@ -156,7 +160,12 @@ fw_status fw_cudnn_lower_attention_backward(fw_cudnn_fusion *fusion) {
     value gradient = made_up_for_dropout(&self, FW_CUDNN_APPLY(shared, MUL, centered, weights)), modified;
     shared->graph->anchor = gradient;
     FW_TRY(fw_cudnn_write_region(shared, "score_gradient", (const value[]){gradient, given}, 2, &modified));
-    if (modified.id) gradient = modified;
+    if (modified.id) {
+        gradient = modified;
+        fw_cudnn_deviate(fusion, "cuDNN lets what `score_gradient` makes of a hidden pair's 0 reach %s",
+                         fw_cudnn_label(fusion, named(&self, "dq")));
+    }
+    fw_cudnn_note(fusion, "cuDNN takes %s to be finite", fw_cudnn_label(fusion, named(&self, "lse")));
     bool has_bias_gradient = write_bias_gradient(&self, gradient);
     gradient = FW_CUDNN_APPLY(shared, MUL, gradient, shared->scale);
     write_key_gradient(&self, gradient, self.q, "dk", "k");

@@ -59,7 +59,7 @@ fw_cudnn_graph fw_cudnn_new_graph(fw_arena *arena, fw_sizes *sizes);
 /* Writes the operation graph itself, after which nothing is added. */
 void fw_cudnn_close(fw_cudnn_graph *graph);
 
-enum { FW_CUDNN_IMAGE_COLUMNS = 1, FW_CUDNN_IMAGE_ROWS, FW_CUDNN_IMAGE_RANK = 4 };
+enum { FW_CUDNN_IMAGE_COLUMNS = 1, FW_CUDNN_IMAGE_ROWS = 2, FW_CUDNN_IMAGE_RANK = 4 };
 
 /* Turns a space of [batch,rows,columns] into images of one column whose channels are its columns. Only so does the
  * pointwise engine reduce, or broadcast reliably over a batch. */

@@ -13,6 +13,7 @@ static fw_tensor offsets_in_memory(const fw_cudnn_fusion *fusion, fw_dim rows) {
     fw_tensor offsets = fw_cudnn_named(fusion, "offsets");
     fw_node pad = fw_tensor_producer(body, offsets);
     if (fw_node_op(body, pad) != FW_OP_PAD || fw_cudnn_traced(fusion, offsets)->written.source.id) return offsets;
+    if (fw_dtype_bits(fw_tensor_type(body, offsets)) < 32) return offsets;
     double end = 0;
     fw_tensor_is_literal(body, fw_named_operand(body, pad, "value"), &end);
     if (fw_node_ints(body, pad, "before").items[0] != 0 || fw_node_ints(body, pad, "after").items[0] != 1 ||

@@ -145,24 +145,36 @@ static value read_epsilon(const norm *n) {
 
 /* Forward */
 
+/* The engine takes only a straight chain, and no virtual tensor of 16 bits but y. So one op may give x, which it also
+ * stores, and one may be all that reads y. Their other operands are sources, and a tensor comes first. */
+static bool is_in_chain(const norm *n, fw_node node) {
+    const fw_cudnn_fusion *fusion = n->fusion;
+    const fw_graph *body = fusion->body;
+    fw_tensor result = fw_node_result(body, node, 0), y = named(n, "y");
+    fw_tensors inputs = fw_node_inputs(body, node);
+    unsigned traits = fw_cudnn_traits(fw_node_op(body, node));
+    if (!traits || traits & (FW_CUDNN_BUILT | FW_CUDNN_STEPS) || !fw_cudnn_traced(fusion, result)->written.source.id)
+        return false;
+    for (size_t i = 1; i < inputs.count; i++)
+        if (!fw_cudnn_is_source(fw_cudnn_traced(fusion, inputs.items[i]))) return false;
+    if (result.id == named(n, "x").id) return fw_cudnn_traced(fusion, inputs.items[0])->origin == FW_CUDNN_MEMORY;
+    return inputs.items[0].id == y.id && fw_tensor_users(body, y).count == 1 && !wants(n, "y");
+}
+
 static void expect_fusion_engine(const norm *n) {
     const fw_cudnn_fusion *fusion = n->fusion;
     const fw_cudnn_graph *graph = fusion->graph;
     bool fits = (n->mode.value == CUDNN_LAYER_NORM || n->mode.value == CUDNN_RMS_NORM) && n->weight_type == n->type &&
                 fw_size_divisor(graph->sizes, graph->dims[1]) % FUSED_ROW_MULTIPLE == 0;
-    FW_EACH_NODE (node, fusion->body) {
-        fw_op op = fw_node_op(fusion->body, node);
-        if (node.id == fusion->anchor.id || !fw_cudnn_computes(fusion, node)) continue;
-        fits &= fw_cudnn_traits(op) && !(fw_cudnn_traits(op) & (FW_CUDNN_BUILT | FW_CUDNN_STEPS)) &&
-                fw_tensor_type(fusion->body, fw_node_result(fusion->body, node, 0)) == n->type;
-    }
+    FW_EACH_NODE (node, fusion->body)
+        fits &= node.id == fusion->anchor.id || !fw_cudnn_computes(fusion, node) || is_in_chain(n, node);
     const fw_cudnn_accesses accesses = fw_cudnn_accesses_of(fusion);
     FW_EACH (access, accesses)
         fits &= fw_cudnn_stored_type(fusion, access->tensor) == n->type &&
                 fw_cudnn_same_dims(graph, access->view->layout.dims, graph->dims);
     fw_cudnn_expect(fusion, fits,
-                    "cuDNN fuses only plain arithmetic on whole tensors of one type, into a layer or RMS norm of a "
-                    "multiple of %d elements",
+                    "cuDNN fuses only a stored op before a layer or RMS norm and one after it, on whole tensors of one "
+                    "type whose rows are a multiple of %d",
                     FUSED_ROW_MULTIPLE);
 }
 

@@ -3,7 +3,7 @@
 #include "base/integer.h"
 #include "ir/product.h"
 
-#include <string.h>
+#include <assert.h>
 
 fw_cudnn_folding fw_cudnn_as_images(const fw_type *type, int spatial_axes) {
     fw_cudnn_folding folding = {FW_FIRST_SPATIAL_AXIS + (int)fw_greater(spatial_axes, 2)};
@@ -33,6 +33,7 @@ void fw_cudnn_fold_space(const fw_cudnn_fusion *fusion, fw_cudnn_folding folding
 
 static bool is_packed(const fw_cudnn_fusion *fusion, fw_cudnn_folding folding, const fw_type *type,
                       const fw_cudnn_view *view) {
+    assert(type->rank >= 0 && type->rank <= FW_MAX_RANK);
     const int *to = &folding.to[space_type(fusion)->rank - type->rank];
     fw_dim stride = 1;
     for (int position = folding.rank - 1; position >= 0; position--)

@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MOST_FEATURES = 256, LONGEST_SAFE_WINDOW = 1024 };
+enum { MOST_FEATURES = 256, HOPPER = 90, LONGEST_SAFE_WINDOW = 1024 };
 
 typedef fw_cudnn_value value;
 
@@ -25,13 +25,17 @@ static fw_graph *region_of(const fw_cudnn_attention *self, const char *name) {
 static void expect_features(const fw_cudnn_attention *self, const char *name) {
     const fw_cudnn_fusion *fusion = self->fusion;
     int64_t multiple = FW_CUDNN_FULL_ALIGNMENT * 8 / fw_dtype_bits(self->type);
+    bool is_demanding =
+        fw_cudnn_is_fp8(self->type) || fw_node_op(fusion->body, fusion->anchor) == FW_OP_ATTENTION_BACKWARD;
+    int most =
+        is_demanding && fusion->lowering->job->target->architecture != HOPPER ? MOST_FEATURES / 2 : MOST_FEATURES;
     fw_dim features = fw_type_of(fusion->body, named(self, name))->dims[FW_FEATURE_AXIS];
     fw_cudnn_expect(fusion, fw_cudnn_stored_type(fusion, named(self, name)) == self->type, "cuDNN does not convert %s",
                     name);
     fw_cudnn_expect(fusion,
                     fw_size_divisor(self->graph->sizes, features) % multiple == 0 &&
-                        fw_size_most(self->graph->sizes, features) <= MOST_FEATURES,
-                    "cuDNN needs a head size that is a multiple of %d, up to %d", (int)multiple, MOST_FEATURES);
+                        fw_size_most(self->graph->sizes, features) <= most,
+                    "cuDNN needs a head size that is a multiple of %d, up to %d", (int)multiple, most);
 }
 
 /* How many more keys there are than rows. */
@@ -121,6 +125,16 @@ static fw_status read_scale(fw_cudnn_attention *self) {
     return FW_OK;
 }
 
+/* Whether the calls are skipped wherever the dim is 0. They are for each dim of an operand. */
+static bool is_guarded(const fw_cudnn_fusion *fusion, fw_dim dim) {
+    bool is_covered = fw_dim_least(fusion->body, dim) > 0;
+    for (size_t operand = 0; operand < 2; operand++)
+        for (int axis = 0; axis < FW_ATTENTION_RANK; axis++)
+            is_covered |=
+                fw_type_of(fusion->body, fw_node_input(fusion->body, fusion->anchor, operand))->dims[axis] == dim;
+    return is_covered;
+}
+
 fw_status fw_cudnn_start_attention(const fw_cudnn_fusion *fusion, fw_cudnn_attention *out) {
     static const char *const masks[] = {"visible", "blocks", "intervals"};
     fw_cudnn_graph *graph = fusion->graph;
@@ -138,8 +152,7 @@ fw_status fw_cudnn_start_attention(const fw_cudnn_fusion *fusion, fw_cudnn_atten
     fw_cudnn_expect(fusion, fw_node_attr(fusion->body, fusion->anchor, "softmax").as.flag,
                     "cuDNN has no attention without a softmax");
     for (int axis = 0; axis < FW_ATTENTION_RANK; axis++)
-        fw_cudnn_expect(fusion, fw_size_least(graph->sizes, graph->dims[axis]) > 0 || fusion->lowering->guard != 1,
-                        "cuDNN takes no empty scores");
+        fw_cudnn_expect(fusion, is_guarded(fusion, graph->dims[axis]), "cuDNN takes no empty scores");
     fw_cudnn_expect(fusion,
                     fw_size_most(graph->sizes, scores.dims[FW_ROW_AXIS]) <= FW_CUDNN_LARGEST_EXACT &&
                         fw_size_most(graph->sizes, scores.dims[FW_KEY_AXIS]) <= FW_CUDNN_LARGEST_EXACT,

@@ -36,7 +36,9 @@ static void make_offsets_rise(fw_cudnn_sequences *self) {
     fw_node division = fw_tensor_producer(fusion->body, given);
     double divisor = 1;
     self->offset_divisor = 1;
-    if (fw_node_op(fusion->body, division) == FW_OP_FLOOR_DIV && !fw_cudnn_traced(fusion, given)->written.source.id &&
+    if (fw_node_op(fusion->body, division) == FW_OP_FLOOR_DIV &&
+        fw_dtype_bits(fw_tensor_type(fusion->body, given)) >= 32 &&
+        !fw_cudnn_traced(fusion, given)->written.source.id &&
         fw_tensor_is_literal(fusion->body, fw_node_input(fusion->body, division, 1), &divisor) && divisor >= 1) {
         fusion->is_taken[division.id] = true;
         given = fw_node_input(fusion->body, division, 0);

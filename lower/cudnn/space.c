@@ -19,14 +19,16 @@ fw_cudnn_space fw_cudnn_gather_space(const fw_cudnn_fusion *fusion, fw_cudnn_acc
     const fw_cudnn_accesses swept = fw_cudnn_accesses_of(fusion);
     FW_EACH (access, swept) FW_PUSH(fusion->arena, space.accesses, *access);
     const fw_type *whole = fw_type_of(fusion->body, fw_cudnn_space_of(fusion));
-    for (int axis = 0; axis < whole->rank; axis++) fw_cudnn_insert_axis(&space, axis, whole->dims[axis]);
-    for (size_t i = 0; i < space.accesses.count; i++) {
-        const fw_cudnn_access *access = &space.accesses.items[i];
-        const fw_type *type = &fw_cudnn_traced(fusion, access->tensor)->type;
-        assert(type->rank <= space.rank && "a tensor broadcasts to the space");
-        for (int axis = 0; axis < type->rank; axis++)
-            space.axes[space.rank - type->rank + axis].strides[i] =
-                type->dims[axis] == 1 ? 0 : access->view->strides[axis];
+    for (space.rank = 0; space.rank < whole->rank; space.rank++) {
+        fw_dim *strides = FW_NEW(fusion->arena, fw_dim, space.accesses.count);
+        for (size_t i = 0; i < space.accesses.count; i++) {
+            const fw_cudnn_access *access = &space.accesses.items[i];
+            const fw_type *type = &fw_cudnn_traced(fusion, access->tensor)->type;
+            assert(type->rank <= whole->rank && "a tensor broadcasts to the space");
+            int own = space.rank - (whole->rank - type->rank);
+            if (own >= 0 && type->dims[own] != 1) strides[i] = access->view->strides[own];
+        }
+        space.axes[space.rank] = (fw_cudnn_axis){whole->dims[space.rank], strides};
     }
     return space;
 }

@@ -33,7 +33,7 @@ fw_cudnn_value fw_cudnn_factor_in_memory(const fw_cudnn_fusion *fusion, fw_tenso
 /* Where an anchor should put a result that fills the space, which it computes in `compute_type`. */
 fw_cudnn_value fw_cudnn_begin_result(const fw_cudnn_fusion *fusion, fw_tensor result, fw_dtype compute_type);
 /* Takes the tensor that fw_cudnn_begin_result gave, once the anchor has been written. */
-void fw_cudnn_end_result(const fw_cudnn_fusion *fusion, fw_tensor result, fw_cudnn_value value);
+void fw_cudnn_end_result(const fw_cudnn_fusion *fusion, fw_tensor result, fw_cudnn_value given);
 /* Writes what is left. */
 void fw_cudnn_write_sweep(const fw_cudnn_fusion *fusion);
 

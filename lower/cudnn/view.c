@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 
+#include <assert.h>
 #include <limits.h>
 #include <string.h>
 
@@ -84,6 +85,7 @@ bool fw_cudnn_is_row_major(const fw_cudnn_view *view, const fw_type *type) {
 fw_cudnn_layout fw_cudnn_broadcast_layout(const fw_cudnn_graph *graph, const fw_type *type, const fw_cudnn_view *view) {
     fw_cudnn_layout layout = {0};
     fw_dim packed = 1;
+    assert(type->rank >= 0 && type->rank <= graph->rank && graph->rank <= FW_CUDNN_MAX_RANK);
     for (int i = graph->rank - 1, axis = type->rank - 1; i >= 0; i--, axis--) {
         bool moves = axis >= 0 && type->dims[axis] != 1 && view->strides[axis] != 0;
         layout.dims[i] = moves ? type->dims[axis] : 1;

@@ -123,6 +123,9 @@ const cudnn_lowering_case cudnn_cases[] = {
     {"graph row_sums(a: f16[64,32], b: f16[32,48]) { p: f32 = matmul(a, b)\n y = reduce_sum(p, axes=[1])\n return y }", 1},
     {"graph nibbles(a: f16[64,128], w: i4[128,48] strides[1,128], s: f16[4,48] strides[1,4]) {\n"
      "b: f16 = block_dequantize(w, s, block=[32,1])\n y = matmul(a, b)\n return y }", 1},
+    {"graph gated_nibbles(a: f16[8,128], w: i4[128,64] strides[1,128], s: f16[4,64]) {\n"
+     "d = block_dequantize(w, s, block=[32,1])\n p = matmul(a, d)\n l = slice(p, stop=32)\n r = slice(p, start=32)\n"
+     "y = mul(l, r)\n return y }", 2},
     {"graph scaled(a: i8[64,32], b: i8[32,48] strides[1,32], r: f32[64,1], c: f32[48]) {\n"
      "y: bf16 = matmul(a, b, r, c)\n return y }", 1},
     {"graph crossed_batches(a: f16[2,1,8,8], b: f16[3,8,8]) { y = matmul(a, b)\n return y }", 5},
@@ -179,6 +182,11 @@ const cudnn_lowering_case cudnn_cases[] = {
     {"graph adaptive(x: bf16[2,5,64], g: bf16[2,1,64], b: bf16[2,1,64]) { y = layer_norm(x, g, b)\n return y }", 1},
     {"graph add_rmsnorm(x: bf16[9,512], r: bf16[9,512], g: bf16[512]) {\n"
      "t = add(x, r)\n y = rms_norm(t, g, epsilon=1e-5)\n return t, y }", 1},
+    {"graph norm_then_add(x: f16[4,256], r: f16[4,256], g: f16[256], b: f16[256]) {\n"
+     "t = mul(x, r)\n n = layer_norm(t, g, b)\n y = add(n, r)\n return t, y }", 1},
+    {"graph unstored_sum(x: f16[4,256], r: f16[4,256], g: f16[256]) { t = add(x, r)\n y = rms_norm(t, g)\n return y }", 2},
+    {"graph norm_with_branch(x: f16[4,256], g: f16[256]) {\n"
+     "n = rms_norm(x, g)\n s = sigmoid(n)\n y = mul(n, s)\n z = sub(1, n)\n return y, z }", 2},
     {"graph widened_norm(x: bf16[9,40], g: f32[40], e: f32 by_value) { y: f32 = rms_norm(x, g, epsilon=e)\n return y }", 2},
     {"graph instances(x: f16[2,3,5,7], g: f32[3], b: f32[3]) { y, m, i = instance_norm(x, g, b)\n return y, i }", 1},
     {"graph batch(x: f16[4,8,5,7]" NHWC(8,5,7) ", g: f32[8], b: f32[8], rm: f32[8], rv: f32[8]) {\n"

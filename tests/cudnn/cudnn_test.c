@@ -67,6 +67,10 @@ static const struct {
      "y = segment_broadcast: cuDNN has no engine for it"},
     {"x: f16[2,8,9,9]", "y = max_pool(x, window=[2,2], dilation=[2,2])", "cuDNN pools only without dilation"},
     {"x: f32[2,8,9,9]", "y = resample(x, size=[27,27], mode=linear)", "cuDNN only doubles two axes"},
+    {"a: f16[200,8], w: f16[2,8,8] strides[64,1,8], s: i32[2]",
+     "f: i8 = pad(s, 200, before=[0], after=[1])\n y = grouped_matmul(a, w, f)", "f = pad"},
+    {"q: f16[1,2,8,64], l: f32[1,2,8,1], b: f32[1,2,8,8]",
+     "dq, dk, dv, y = attention_backward(q, q, q, q, q, l, bias=b)", "a bias's gradient only in 16 bits"},
     {"q: f32[1,2,8,64]", "y = attention(q, q, q)", "y = attention: cuDNN has no attention in f32"},
     {"q: f16[1,2,8,60]", "y = attention(q, q, q)", "a head size that is a multiple of 8"},
     {"q: f16[1,2,8,64], m: bool[8,8]", "y = attention(q, q, q, visible=m)", "cuDNN has nothing like `visible`"},
@@ -113,6 +117,32 @@ START_TEST(fp8_needs_a_card_that_has_it) {
 }
 END_TEST
 
+START_TEST(some_gradients_of_attention_need_hopper) {
+    const char *wide = "graph f(q: f16[1,2,8,256], l: f32[1,2,8,1]) {\n dq, dk, dv = attention_backward(q, q, q, q, q, "
+                       "l)\n return dq }";
+    ASSERT_OK(try_compiling(wide, (fw_compile_options){0}));
+    ASSERT_FAILS(try_compiling(wide, (fw_compile_options){.target = "sm_80"}), FW_UNSUPPORTED, "up to 128");
+    ASSERT_FAILS(try_compiling(case_named("train_packed"), (fw_compile_options){.target = "sm_80"}), FW_UNSUPPORTED,
+                 "no packed `lse` on sm_80");
+}
+END_TEST
+
+START_TEST(scores_that_can_be_empty_beside_a_result_are_refused) {
+    const char *graph = "size L in 0..8\n size T in 0..8\n graph f(q: f16[1,2,T,16], at: i32[3]) {\n"
+                        "o = attention(q, q, q, q_offsets=at, kv_offsets=at, longest_q=L)\n return o }";
+    ASSERT_FAILS(try_compiling(graph, (fw_compile_options){0}), FW_UNSUPPORTED, "no empty scores");
+}
+END_TEST
+
+START_TEST(what_may_differ_is_taken_only_by_name) {
+    ck_assert_str_eq(fw_plan_note(cudnn_plan("graph f(x: f32[8,8]) { y = reduce_max(x)\n return y }"), 0),
+                     "results may differ: cuDNN may leave NaN out of y");
+    const char *answers = test_listing("graph f(x: f32[8,8]) { y = reduce_max(x)\n return y }",
+                                       (fw_compile_options){.backend = "auto"}, "explain");
+    ck_assert_ptr_nonnull(strstr(answers, "cuDNN may leave NaN out of y, so `auto` does not choose it"));
+}
+END_TEST
+
 START_TEST(doubtful_numerics_are_noted_and_strict_avoids_them) {
     ck_assert_ptr_null(fw_plan_note(cudnn_plan(case_named("linear_gelu")), 0));
     ck_assert_str_eq(fw_plan_note(cudnn_plan(case_named("residual")), 0),
@@ -150,6 +180,9 @@ TEST_SUITE(cudnn, tests) {
     tcase_add_loop_test(tests, a_refusal_names_the_node_and_the_reason, 0, FW_COUNT(refusals));
     tcase_add_test(tests, a_named_size_is_held_to_the_grid_by_its_range);
     tcase_add_test(tests, fp8_needs_a_card_that_has_it);
+    tcase_add_test(tests, some_gradients_of_attention_need_hopper);
+    tcase_add_test(tests, scores_that_can_be_empty_beside_a_result_are_refused);
+    tcase_add_test(tests, what_may_differ_is_taken_only_by_name);
     tcase_add_test(tests, doubtful_numerics_are_noted_and_strict_avoids_them);
     tcase_add_test(tests, a_rounding_that_a_comparison_sees_goes_through_memory);
     tcase_add_test(tests, a_long_chain_is_cut);
