@@ -117,7 +117,7 @@ static void measure_amax(const fw_cudnn_attention *self, value x, fw_tensor resu
     const fw_cudnn_fusion *fusion = self->fusion;
     fw_cudnn_expect(fusion, !result.id || fw_element_count(fusion->body, result) == 1,
                     "cuDNN takes the amax only of its whole result");
-    value amax = result.id ? fw_cudnn_one_element(fusion, result, FW_F32, 0)
+    value amax = result.id ? fw_cudnn_one_element(fusion, result, FW_F32)
                            : fw_cudnn_spare(fusion, FW_F32, fw_cudnn_single(self->graph).dims, "amax");
     fw_cudnn_reduce(self->graph, FW_CUDNN(REDUCE_TENSOR, AMAX), x, amax);
 }

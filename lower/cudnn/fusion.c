@@ -195,9 +195,9 @@ fw_cudnn_value fw_cudnn_by_value(const fw_cudnn_fusion *fusion, fw_tensor tensor
                           : fw_cudnn_size(fusion->graph, type, (int64_t)number);
 }
 
-fw_cudnn_value fw_cudnn_one_element(const fw_cudnn_fusion *fusion, fw_tensor tensor, fw_dtype type, double otherwise) {
-    const fw_cudnn_view *view = fw_cudnn_view_of(fusion, tensor);
-    if (!view) return fw_cudnn_by_value(fusion, tensor, type, otherwise);
+fw_cudnn_value fw_cudnn_one_element(const fw_cudnn_fusion *fusion, fw_tensor tensor, fw_dtype type) {
+    const fw_cudnn_view *view = fw_cudnn_expect_view(fusion, tensor);
+    if (!view) return (fw_cudnn_value){0};
     fw_cudnn_expect(fusion, fw_cudnn_stored_type(fusion, tensor) == type, "cuDNN reads %s only as %s",
                     fw_cudnn_label(fusion, tensor), fw_dtype_name(type));
     return fw_cudnn_in_memory(fusion->graph, fw_cudnn_place_of(fusion, view), fw_cudnn_single(fusion->graph));

@@ -137,8 +137,8 @@ fw_cudnn_value fw_cudnn_filled(const fw_cudnn_fusion *fusion, fw_dtype type, con
 fw_cudnn_value fw_cudnn_embedded(const fw_cudnn_fusion *fusion, fw_dtype type, fw_scalar number);
 /* An operand that cuDNN takes only by value, as f32 or i64. `otherwise` stands in for an absent one. */
 fw_cudnn_value fw_cudnn_by_value(const fw_cudnn_fusion *fusion, fw_tensor tensor, fw_dtype type, double otherwise);
-/* An operand of one element that cuDNN takes by value, or from memory if it is of that type. */
-fw_cudnn_value fw_cudnn_one_element(const fw_cudnn_fusion *fusion, fw_tensor tensor, fw_dtype type, double otherwise);
+/* A tensor of one element, which is expected to lie in memory as `type`. */
+fw_cudnn_value fw_cudnn_one_element(const fw_cudnn_fusion *fusion, fw_tensor tensor, fw_dtype type);
 
 /* Steps */
 

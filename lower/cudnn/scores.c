@@ -323,9 +323,7 @@ static value read_counter(const fw_cudnn_attention *self, const char *name) {
     const fw_cudnn_tensor *traced = fw_cudnn_traced(self->fusion, named(self, name));
     if (traced->origin == FW_CUDNN_LITERAL)
         return fw_cudnn_embedded(self->fusion, FW_I64, fw_convert((fw_scalar){.real = traced->number}, FW_F64, FW_I64));
-    return fw_cudnn_expect_view(self->fusion, named(self, name))
-               ? fw_cudnn_one_element(self->fusion, named(self, name), FW_I64, 0)
-               : none;
+    return fw_cudnn_one_element(self->fusion, named(self, name), FW_I64);
 }
 
 value fw_cudnn_draw_kept(const fw_cudnn_attention *self) {

@@ -240,7 +240,7 @@ value fw_cudnn_factor_in_memory(const fw_cudnn_fusion *fusion, fw_tensor tensor)
     if (traced->origin == FW_CUDNN_LITERAL)
         return fw_cudnn_embedded(fusion, FW_F32, (fw_scalar){.real = (float)traced->number});
     if (traced->origin == FW_CUDNN_MEMORY && fw_cudnn_stored_type(fusion, tensor) == FW_F32)
-        return fw_cudnn_one_element(fusion, tensor, FW_F32, 0);
+        return fw_cudnn_one_element(fusion, tensor, FW_F32);
 
     fw_cudnn_fusion side = *fusion;
     side.graph = fw_cudnn_side_call(fusion, 1, 1);
