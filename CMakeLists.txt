@@ -26,7 +26,8 @@ target_compile_options(fw_settings INTERFACE $<$<C_COMPILER_ID:GNU>:-Wno-clobber
   -Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2
   -Wno-missing-field-initializers -ffp-contract=off -ffunction-sections -fdata-sections
   -ffile-prefix-map=${PROJECT_SOURCE_DIR}/= $<$<BOOL:${FW_WARNINGS_AS_ERRORS}>:-Werror>)
-target_link_options(fw_settings INTERFACE LINKER:--gc-sections)
+# The disk cache tells builds of the compiler apart by their build ID.
+target_link_options(fw_settings INTERFACE LINKER:--gc-sections LINKER:--build-id)
 target_link_libraries(fw_settings INTERFACE m)
 if(FW_SANITIZE)
   target_compile_options(fw_settings INTERFACE -g -fsanitize=address,undefined -fno-sanitize-recover=all)

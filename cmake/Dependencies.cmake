@@ -11,7 +11,7 @@ endfunction()
 
 find_program(FW_LLVM_CONFIG NAMES llvm-config-22 llvm-config VALIDATOR fw_accept_llvm REQUIRED)
 execute_process(COMMAND ${FW_LLVM_CONFIG} --includedir OUTPUT_VARIABLE llvm_includes OUTPUT_STRIP_TRAILING_WHITESPACE)
-execute_process(COMMAND ${FW_LLVM_CONFIG} --link-static --libfiles nvptx passes irreader bitreader linker
+execute_process(COMMAND ${FW_LLVM_CONFIG} --link-static --libfiles nvptx passes irreader bitreader bitwriter linker
   OUTPUT_VARIABLE llvm_archives OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 separate_arguments(llvm_archives)
 add_library(fw::llvm INTERFACE IMPORTED)

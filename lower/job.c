@@ -23,7 +23,8 @@ fw_status fw_job_start(fw_arena *arena, const fw_graph *graph, const fw_compile_
                                      .checks_each_pass = options->flags & FW_CHECK_PASSES,
                                      .estimate = backend->estimate ? ask_backend : NULL,
                                      .backend = job};
-    job->plan = (fw_plan_data){job->graph->name, backend->name, .is_repeatable = true, .sizes = job->graph->sizes};
+    job->plan = (fw_plan_data){job->graph->name, backend->name, .is_repeatable = true, .sizes = job->graph->sizes,
+                               .compiler_version = FW_VERSION};
     *out = job;
     return FW_OK;
 }

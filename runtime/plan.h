@@ -151,6 +151,7 @@ typedef struct {
     bool is_repeatable;
     FW_VEC(const char *) notes;
     fw_sizes *sizes;
+    const char *compiler_version;
     FW_VEC(fw_plan_tensor_data) tensors;
     FW_VEC(fw_bytes) constants;
     FW_VEC(fw_module) modules;

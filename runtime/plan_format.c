@@ -325,6 +325,7 @@ static void transfer_variant(coder *c, fw_variant *variant) {
 }
 
 static void transfer_plan(coder *c, fw_plan_data *plan) {
+    transfer_string(c, &plan->compiler_version);
     transfer_string(c, &plan->name);
     transfer_string(c, &plan->backend);
     TRANSFER(c, plan->is_repeatable, false, true);
