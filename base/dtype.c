@@ -60,9 +60,14 @@ static double power_of_two(int exponent) {
 
 static int exponent_bias(fw_float_format format) { return (1 << (format.exponent_bits - 1)) - 1; }
 
+/* As ilogb for a normal double, but libfusewright_rt does without libm. */
+static int exponent_of(double value) {
+    return (int)(fw_encode(FW_F64, (fw_scalar){.real = value}) >> 52 & 0x7FF) - 1023;
+}
+
 /* The exponent of the binade that holds `magnitude`; subnormals share the least normal one's. */
 static int binade(double magnitude, fw_float_format format) {
-    int exponent = (int)(fw_encode(FW_F64, (fw_scalar){.real = magnitude}) >> 52) - 1023;
+    int exponent = exponent_of(magnitude);
     int least = 1 - exponent_bias(format);
     return exponent < least ? least : exponent;
 }
@@ -70,7 +75,7 @@ static int binade(double magnitude, fw_float_format format) {
 static double round_to_e8m0(double magnitude) {
     if (magnitude >= 0x1p127) return 0x1p127;
     if (magnitude <= 0x1p-127) return 0x1p-127;
-    double below = power_of_two(ilogb(magnitude));
+    double below = power_of_two(exponent_of(magnitude));
     return magnitude >= 1.5 * below ? 2 * below : below;
 }
 
@@ -139,7 +144,7 @@ typedef union {
 uint64_t fw_encode(fw_dtype type, fw_scalar value) {
     if (dtypes[type].bits == 64) return (uint64_t)value.integer;
     if (type == FW_F32) return (single_bits){.real = (float)value.real}.bits;
-    if (type == FW_F8E8M0) return isnan(value.real) ? E8M0_NAN : (uint64_t)(ilogb(value.real) + E8M0_BIAS);
+    if (type == FW_F8E8M0) return isnan(value.real) ? E8M0_NAN : (uint64_t)(exponent_of(value.real) + E8M0_BIAS);
     if (fw_is_float(type)) return encode_narrow_float(value.real, dtypes[type].format);
     return (uint64_t)value.integer & ((UINT64_C(1) << dtypes[type].bits) - 1);
 }
