@@ -2,15 +2,21 @@
 BUILD ?= build
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
+PREFIX ?=
+COMPONENT ?=
 
 # CMake reads this only for a new build folder, so an existing one keeps its generator.
 export CMAKE_GENERATOR ?= Ninja
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all test demo lint format clean configure
+.PHONY: all install test demo lint format clean configure
 
 all: configure
 	@cmake --build $(BUILD) --parallel $(JOBS) --target fusewright_command fusewright fusewright_rt
+
+# CMake reads DESTDIR from the environment, where make puts it.
+install: all
+	@cmake --install $(BUILD) $(if $(PREFIX),--prefix "$(PREFIX)") $(if $(COMPONENT),--component $(COMPONENT))
 
 test: configure
 	@cmake --build $(BUILD) --parallel $(JOBS)

@@ -2,15 +2,16 @@
 pkg_check_modules(Check REQUIRED IMPORTED_TARGET check)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-list(FILTER sources EXCLUDE REGEX "/cudnn/fake/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/(cudnn/fake|packaging/project)/[^/]*$")
 add_executable(fusewright_tests ${sources})
-target_link_libraries(fusewright_tests PRIVATE ${FW_COMPONENTS} fw::nvidia_headers PkgConfig::Jansson PkgConfig::Check)
+target_link_libraries(fusewright_tests PRIVATE ${FW_COMPONENTS} fw::nvidia_headers PkgConfig::FW_JANSSON
+  PkgConfig::Check m)
 # Check's macros pass a trailing NULL after the format's arguments.
 target_compile_options(fusewright_tests PRIVATE -Wno-format-extra-args)
 
 # Some suites run the command and the manual's example as a user would.
 add_executable(linear_gelu ${PROJECT_SOURCE_DIR}/docs/examples/linear_gelu.c)
-target_link_libraries(linear_gelu PRIVATE fw_settings fusewright)
+target_link_libraries(linear_gelu PRIVATE fw_settings fusewright m)
 add_dependencies(fusewright_tests fusewright_command linear_gelu)
 target_compile_definitions(fusewright_tests PRIVATE
   FW_TEST_COMMAND="$<TARGET_FILE:fusewright_command>" FW_TEST_EXAMPLE="$<TARGET_FILE:linear_gelu>")
@@ -18,7 +19,7 @@ target_compile_definitions(fusewright_tests PRIVATE
 # A stand-in for cuDNN, under the real one's name.
 file(GLOB fake_sources CONFIGURE_DEPENDS cudnn/fake/*.c)
 add_library(fake_cudnn SHARED ${fake_sources})
-target_link_libraries(fake_cudnn PRIVATE fw_base fw::nvidia_headers)
+target_link_libraries(fake_cudnn PRIVATE fw_base fw::nvidia_headers m)
 set_target_properties(fake_cudnn PROPERTIES OUTPUT_NAME cudnn SOVERSION 9 LIBRARY_OUTPUT_DIRECTORY fake_cudnn)
 add_dependencies(fusewright_tests fake_cudnn)
 target_compile_definitions(fusewright_tests PRIVATE FW_FAKE_CUDNN="$<TARGET_FILE:fake_cudnn>")
@@ -48,3 +49,10 @@ endfunction()
 fw_structure_test(includes)
 fw_structure_test(public_headers ${CMAKE_C_COMPILER})
 fw_structure_test(exports ${CMAKE_C_COMPILER} $<TARGET_FILE:fusewright> $<TARGET_FILE:fusewright_rt>)
+fw_structure_test(pinned_exports $<TARGET_FILE:fusewright> $<TARGET_FILE:fusewright_rt>)
+
+# The sanitizers enlarge the libraries, and a program must be built with them too.
+if(NOT FW_SANITIZE)
+  fw_structure_test(runtime_footprint $<TARGET_FILE:fusewright_rt>)
+endif()
+add_subdirectory(packaging)

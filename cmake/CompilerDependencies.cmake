@@ -1,6 +1,6 @@
-# What the build needs from outside. The driver, cuDNN and ptxas are found again at run time; only headers count here.
+# What libfusewright needs beyond the runtime. It looks for ptxas and libdevice again at run time.
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(Jansson REQUIRED IMPORTED_TARGET jansson)
+pkg_check_modules(FW_JANSSON REQUIRED IMPORTED_TARGET jansson)
 
 function(fw_accept_llvm accepted llvm_config)
   execute_process(COMMAND ${llvm_config} --version OUTPUT_VARIABLE version)
@@ -18,10 +18,7 @@ add_library(fw::llvm INTERFACE IMPORTED)
 target_include_directories(fw::llvm INTERFACE ${llvm_includes})
 target_link_libraries(fw::llvm INTERFACE ${llvm_archives} stdc++ z zstd)
 
-include(${CMAKE_CURRENT_LIST_DIR}/NvidiaFiles.cmake)
-if(FW_MISSING_NVIDIA_PARTS)
-  message(FATAL_ERROR "Not found: ${FW_MISSING_NVIDIA_PARTS}. The build needs CUDA 13's headers, ptxas and libdevice, "
-    "and the headers of cuDNN 9.19 or a later 9. Set CUDA_HOME, or run scripts/install-dependencies to fetch them.")
+if(NOT FW_PTXAS OR NOT FW_LIBDEVICE)
+  message(FATAL_ERROR "The compiler needs CUDA 13's ptxas and libdevice. Set CUDA_HOME, or run "
+    "scripts/install-dependencies to fetch them. FW_RUNTIME_ONLY builds the runtime without them.")
 endif()
-add_library(fw::nvidia_headers INTERFACE IMPORTED)
-target_include_directories(fw::nvidia_headers INTERFACE ${FW_CUDA_INCLUDE} ${FW_CUDNN_INCLUDE})

@@ -1,0 +1,18 @@
+# The tests build project/ as a user would. Here it is only compiled, for the warnings and the linter.
+file(GLOB project_sources CONFIGURE_DEPENDS project/*.c)
+add_library(outside_project OBJECT ${project_sources})
+target_link_libraries(outside_project PRIVATE fw_settings)
+
+function(fw_packaging_test name)
+  add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${name}.sh ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "CC=${CMAKE_C_COMPILER};CMAKE_GENERATOR=${CMAKE_GENERATOR}")
+endfunction()
+
+# A program could use sanitized libraries only if it were sanitized too.
+if(FW_INSTALL_RULES AND NOT FW_SANITIZE)
+  fw_packaging_test(installed ${PROJECT_BINARY_DIR} ${PROJECT_VERSION}
+    ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_DOCDIR})
+  fw_packaging_test(fetched $<TARGET_FILE:fusewright_command> -DFW_RUNTIME_ONLY=ON -DCMAKE_BUILD_TYPE=Debug
+    -DFW_CUDA_INCLUDE=${FW_CUDA_INCLUDE} -DFW_CUDNN_INCLUDE=${FW_CUDNN_INCLUDE}
+    -DCMAKE_DISABLE_FIND_PACKAGE_PkgConfig=ON)
+endif()
