@@ -56,3 +56,6 @@ if(NOT FW_SANITIZE)
   fw_structure_test(runtime_footprint $<TARGET_FILE:fusewright_rt>)
 endif()
 add_subdirectory(packaging)
+
+add_test(NAME frozen_unchanged COMMAND sha256sum --check --quiet --strict SHA256SUMS
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/frozen)

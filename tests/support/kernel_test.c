@@ -208,3 +208,7 @@ static fw_status check_values(const trial *current) {
 void test_assert_computes(const kernel_test *test, const char *file, int line) {
     test_assert_ok(check_everywhere(test, check_values), file, line);
 }
+
+fw_status test_check_plan(const fw_plan *plan, fw_device *device, const kernel_test *test) {
+    return check_values(&(trial){test, .plan = plan, .device = device, .sizes = test_sizes(test->sizes)});
+}

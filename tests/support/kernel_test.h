@@ -41,6 +41,8 @@ typedef struct {
 
 void test_assert_agrees(const kernel_test *test, const char *file, int line);
 void test_assert_computes(const kernel_test *test, const char *file, int line);
+/* The check of ASSERT_COMPUTES for a given plan and device, at one set of sizes. */
+fw_status test_check_plan(const fw_plan *plan, fw_device *device, const kernel_test *test);
 
 /* The graph of that text, freed after the test. */
 fw_graph *test_graph(const char *text);
