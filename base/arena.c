@@ -61,13 +61,16 @@ fw_status fw_guard_leave(fw_guard *guard, fw_status status) {
 fw_arena *fw_arena_new(fw_arena *parent) {
     fw_arena *arena = try_new_arena();
     if (!arena) fw_unwind_out_of_memory();
-    if (parent) {
-        arena->parent = parent;
-        arena->next = parent->first_child;
-        if (arena->next) arena->next->previous = arena;
-        parent->first_child = arena;
-    }
+    if (parent) fw_arena_adopt(parent, arena);
     return arena;
+}
+
+void fw_arena_adopt(fw_arena *parent, fw_arena *arena) {
+    fw_arena_detach(arena);
+    arena->parent = parent;
+    arena->next = parent->first_child;
+    if (arena->next) arena->next->previous = arena;
+    parent->first_child = arena;
 }
 
 void fw_arena_detach(fw_arena *arena) {

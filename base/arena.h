@@ -17,6 +17,8 @@ typedef struct fw_arena fw_arena;
 fw_arena *fw_arena_new(fw_arena *parent);
 /* Lets an arena outlive its parent. Build a result in a child of the scratch arena and detach it on success. */
 void fw_arena_detach(fw_arena *arena);
+/* Makes it a child of another parent. */
+void fw_arena_adopt(fw_arena *parent, fw_arena *arena);
 /* Frees the children, runs the deferred calls (latest first), then frees the memory. NULL is allowed. */
 void fw_arena_free(fw_arena *arena);
 void fw_arena_defer(fw_arena *arena, void (*release)(void *), void *resource);

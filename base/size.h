@@ -93,6 +93,8 @@ fw_dim fw_size_substitute(fw_sizes *sizes, const fw_sizes *source, fw_dim dim, c
 /* As graph files write it: "2*M + (N + 7)/8". */
 void fw_size_print(fw_text *text, const fw_sizes *sizes, fw_dim dim);
 const char *fw_size_text(fw_arena *arena, const fw_sizes *sizes, fw_dim dim);
+/* "M in 8..4096 multiple of 8" */
+const char *fw_size_range_text(fw_arena *arena, const fw_size_variable *size);
 /* "[M,768]" */
 const char *fw_size_list_text(fw_arena *arena, const fw_sizes *sizes, const fw_dim *dims, size_t count);
 

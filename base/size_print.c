@@ -91,3 +91,8 @@ const char *fw_size_list_text(fw_arena *arena, const fw_sizes *sizes, const fw_d
     fw_text_add(&text, "]");
     return fw_text_string(&text);
 }
+
+const char *fw_size_range_text(fw_arena *arena, const fw_size_variable *size) {
+    const char *range = fw_format(arena, "%s in %" PRId64 "..%" PRId64, size->name, size->least, size->most);
+    return size->multiple_of == 1 ? range : fw_format(arena, "%s multiple of %" PRId64, range, size->multiple_of);
+}

@@ -1,8 +1,7 @@
 #include "base/target.h"
 
-#include "base/vec.h"
-
 #include <ctype.h>
+#include <string.h>
 #include <strings.h>
 
 static const fw_target targets[] = {
@@ -45,8 +44,26 @@ fw_status fw_target_find(const char *spelling, const fw_target **out) {
     return FW_FAIL(FW_INVALID, "unknown target \"%s\"; the targets are %s", spelling, known_targets);
 }
 
+fw_status fw_targets_find(fw_arena *arena, const char *spellings, fw_targets *out) {
+    bool is_named[FW_COUNT(targets)] = {0};
+    for (char *rest = fw_copy_string(arena, spellings); rest;) {
+        const char *spelling = strsep(&rest, ",");
+        const fw_target *target = NULL;
+        FW_TRY(fw_target_find(spelling + strspn(spelling, " "), &target));
+        is_named[target - targets] = true;
+    }
+    *out = (fw_targets){0};
+    for (size_t i = FW_COUNT(targets); i-- > 0;)
+        if (is_named[i]) FW_PUSH(arena, *out, &targets[i]);
+    return FW_OK;
+}
+
 bool fw_target_runs_on(const fw_target *target, int architecture) {
     return target->has_wgmma ? architecture == target->architecture : architecture >= target->architecture;
+}
+
+bool fw_cubin_runs_on(const fw_target *target, int architecture) {
+    return fw_target_runs_on(target, architecture) && architecture / 10 == target->architecture / 10;
 }
 
 fw_status fw_target_for_card(int architecture, const fw_target **out) {

@@ -2,9 +2,7 @@
 #ifndef FW_BASE_TARGET_H
 #define FW_BASE_TARGET_H
 
-#include "base/status.h"
-
-#include <stdbool.h>
+#include "base/vec.h"
 
 typedef struct {
     const char *name;     /* "sm_90" */
@@ -23,9 +21,16 @@ typedef struct {
 
 /* Takes "sm_90", "sm_90a", "sm90", "90", "9.0" or "hopper". FW_UNSUPPORTED for a real target that is too old. */
 FW_MUST_USE fw_status fw_target_find(const char *spelling, const fw_target **out);
+
+typedef FW_VEC(const fw_target *) fw_targets;
+
+/* Takes such spellings with commas between. Gives each target once, the newest first. */
+FW_MUST_USE fw_status fw_targets_find(fw_arena *arena, const char *spellings, fw_targets *out);
 /* The newest target whose code runs on a card of that architecture. */
 FW_MUST_USE fw_status fw_target_for_card(int architecture, const fw_target **out);
 /* Whether the driver can compile PTX for `target` for such a card. */
 bool fw_target_runs_on(const fw_target *target, int architecture);
+/* Whether such a card runs the machine code itself. */
+bool fw_cubin_runs_on(const fw_target *target, int architecture);
 
 #endif

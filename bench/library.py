@@ -12,6 +12,7 @@ from bench.rows import Sizes
 MAX_RANK = 8
 ROLE_OUTPUT = 2
 FORMAT_TEXT = 0
+NO_CACHE = 1 << 4
 WORKSPACE_ALIGNMENT = 256
 
 
@@ -183,6 +184,7 @@ class Job:
             _CompileOptions,
             backend=self.backend.encode(),
             target=self.target.encode() if self.target else self.device.target,
+            flags=NO_CACHE,  # earlier tuning must not reach a plan that is reported as untuned
             sizes=_size_values(self.sizes),
             knobs=self.knobs.encode() if self.knobs else None,
             tuning=bytes(self.tuning) if self.tuning else None,

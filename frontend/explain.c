@@ -1,5 +1,7 @@
 #include "frontend/explain.h"
 
+#include "frontend/plan_facts.h"
+
 #include <limits.h>
 #include <string.h>
 
@@ -11,28 +13,11 @@ typedef struct {
     const fw_variant *variant;
 } explainer;
 
-static const char *size_text(const explainer *e, fw_dim size) {
-    return fw_size_text(e->arena, e->job->plan.sizes, size);
-}
-
-/* A number, or else the expression as a string. */
 static void put_size(const explainer *e, json_t *parent, const char *key, fw_dim size) {
-    if (fw_dim_is_number(size))
-        fw_json_put_integer(parent, key, size);
-    else
-        fw_json_put_text(parent, key, size_text(e, size));
+    fw_put_size(e->arena, e->job->plan.sizes, parent, key, size);
 }
 
 /* The plan as a whole */
-
-static fw_dim workspace_bytes(const explainer *e) {
-    fw_sizes *sizes = e->job->plan.sizes;
-    fw_dim total = 0;
-    FW_EACH (slot, e->variant->slots)
-        total = fw_size_mul_add(sizes, fw_size_ceil_div(sizes, *slot, FW_WORKSPACE_ALIGNMENT), FW_WORKSPACE_ALIGNMENT,
-                                total);
-    return total;
-}
 
 static size_t count_typical_steps(const explainer *e, fw_step_kind kind) {
     size_t count = 0;
@@ -45,15 +30,14 @@ static void explain_plan(explainer *e, const fw_request *request) {
     const char *target = request->target ? request->target->name : NULL;
     size_t launches = count_typical_steps(e, FW_STEP_LAUNCH);
     size_t calls = count_typical_steps(e, FW_STEP_CALL);
-    fw_dim workspace = workspace_bytes(e);
+    fw_dim workspace = fw_workspace_bytes(plan->sizes, e->variant);
 
     fw_text_printf(e->text, "%s: %s on the %s backend", plan->name,
                    fw_counted(e->arena, launches + calls, calls ? "library call" : "kernel"), plan->backend);
     if (target) fw_text_printf(e->text, " for %s", target);
     if (request->is_target_assumed) fw_text_add(e->text, " (assumed, with no target and no GPU)");
-    fw_text_printf(e->text, "\n  workspace: %s bytes%s\n  bitwise repeatable: %s\n", size_text(e, workspace),
-                   calls && target ? ", and what the library asks for" : "", plan->is_repeatable ? "yes" : "no");
-    FW_EACH (note, plan->notes) fw_text_printf(e->text, "  note: %s\n", *note);
+    fw_text_printf(e->text, "\n  workspace: %s bytes%s\n", fw_size_text(e->arena, plan->sizes, workspace),
+                   calls && target ? ", and what the library asks for" : "");
 
     json_t *json = e->out->json;
     fw_json_put_text(json, "graph", plan->name);
@@ -61,9 +45,7 @@ static void explain_plan(explainer *e, const fw_request *request) {
     fw_json_put_text(json, "target", target);
     fw_json_put_flag(json, "target_assumed", request->is_target_assumed);
     put_size(e, json, "workspace_bytes", workspace);
-    fw_json_put_flag(json, "repeatable", plan->is_repeatable);
-    json_t *notes = fw_json_put_array(json, "notes");
-    FW_EACH (note, plan->notes) fw_json_put_text(notes, NULL, *note);
+    fw_write_numerics(e->out, plan);
 }
 
 /* The backends' answers */
@@ -72,7 +54,7 @@ static const char *reason_for(const fw_request *request, const fw_choice *choice
     if (request->options.backend && strcmp(request->options.backend, "auto") != 0) return "it was asked for";
     bool is_first = choice->answers.items[0].backend == choice->job->backend;
     if (choice->is_by_time)
-        return is_first ? "auto found it fastest in the tuning file" : "auto found that the faster backends refuse";
+        return is_first ? "auto found it fastest when it was tuned" : "auto found that the faster backends refuse";
     return is_first ? "with no measured times to compare, auto prefers it" : "auto found that those it prefers refuse";
 }
 
@@ -129,8 +111,6 @@ static fw_status explain_backends(explainer *e, const fw_request *request, const
 
 /* Units and their steps */
 
-static const char *const step_kinds[] = {[FW_STEP_LAUNCH] = "launch", [FW_STEP_FILL] = "fill", [FW_STEP_CALL] = "call"};
-
 static const char *source_of(const fw_knobs *knobs, const fw_knob_value *value) {
     static const char *const sources[] = {
         [FW_FROM_HEURISTIC] = "heuristic", [FW_FROM_TUNING] = "tuned", [FW_FROM_PIN] = "pinned"};
@@ -152,18 +132,7 @@ static bool is_typical(const explainer *e, const fw_unit_variant *variant) {
 }
 
 static json_t *put_kernel(const explainer *e, json_t *kernels, const fw_step *step) {
-    json_t *kernel = fw_json_put_object(kernels, NULL);
-    fw_json_put_text(kernel, "name", step->name);
-    fw_json_put_text(kernel, "kind", step_kinds[step->kind]);
-    if (step->guard != 1) put_size(e, kernel, "guard", step->guard);
-    if (step->kind != FW_STEP_LAUNCH) return kernel;
-    const fw_launch *launch = &step->launch;
-    put_size(e, kernel, "grid", launch->blocks);
-    fw_json_put_integer(kernel, "threads", launch->threads);
-    fw_json_put_integer(kernel, "shared_bytes", launch->shared_bytes);
-    fw_json_put_integer(kernel, "cluster", launch->cluster > 1 ? launch->cluster : 1);
-    fw_json_put_flag(kernel, "persistent", launch->is_persistent);
-    return kernel;
+    return fw_put_step(e->arena, e->job->plan.sizes, kernels, step);
 }
 
 static void put_variant(const explainer *e, json_t *json, const fw_unit_variant *variant) {
@@ -216,22 +185,10 @@ static void put_typical_kernels(const explainer *e, json_t *kernels, const fw_un
     }
 }
 
-static void print_launch(explainer *e, const fw_launch *launch) {
-    fw_text_printf(e->text, ": grid %s%s, %d threads, %d bytes of shared memory", size_text(e, launch->blocks),
-                   launch->is_persistent ? " (persistent)" : "", launch->threads, launch->shared_bytes);
-    if (launch->cluster > 1) fw_text_printf(e->text, ", clusters of %d", launch->cluster);
-}
-
 static void print_variant(explainer *e, const fw_unit_variant *variant, const char *indent) {
     if (variant->method) fw_text_printf(e->text, "%smethod: %s\n", indent, variant->method);
-    for (size_t i = variant->first_step; i < variant->first_step + variant->step_count; i++) {
-        const fw_step *step = step_at(e, i);
-        fw_text_printf(e->text, "%s%s %s", indent, step_kinds[step->kind], step->name);
-        if (step->kind == FW_STEP_FILL) fw_text_printf(e->text, ": %s bytes", size_text(e, step->fill.bytes));
-        if (step->kind == FW_STEP_LAUNCH) print_launch(e, &step->launch);
-        if (step->guard != variant->guard) fw_text_printf(e->text, ", only if %s", size_text(e, step->guard));
-        fw_text_add(e->text, "\n");
-    }
+    for (size_t i = variant->first_step; i < variant->first_step + variant->step_count; i++)
+        fw_print_step(e->text, e->job->plan.sizes, step_at(e, i), variant->guard, indent);
 }
 
 static void print_knobs(explainer *e, const fw_knobs *knobs) {

@@ -8,7 +8,7 @@
 FW_MUST_USE fw_status fw_benchmark_on(const fw_testbed *testbed, const fw_graph *graph, const fw_plan *const *plans,
                                       size_t plan_count, fw_writeup *writeup);
 
-/* `*report` is set once the file at `path` is written, even if a faulty candidate is then reported. */
+/* `*report` is set once the results are stored, even if a faulty candidate is then reported. `path` may be NULL. */
 FW_MUST_USE fw_status fw_tune_on(const fw_testbed *testbed, const fw_request *request, const char *path,
                                  fw_writeup *writeup, char **report);
 

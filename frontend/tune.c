@@ -1,4 +1,5 @@
 #include "frontend/measure.h"
+#include "lower/cache/cache.h"
 
 static const char *outcome_of(const fw_tuned_unit *unit, const fw_rival *trial) {
     if (trial->failure) return fw_trial_is_faulty(trial) ? "faulty" : "does not fit";
@@ -39,7 +40,7 @@ static void write_unit(fw_writeup *out, json_t *json, const fw_tuned_unit *unit,
     fw_table_print(&out->text, &table, 2);
 }
 
-static void write_results(fw_writeup *out, const fw_tuner_results *results, const char *path) {
+static void write_results(fw_writeup *out, const fw_tuner_results *results) {
     json_t *units = fw_json_put_array(out->json, "units");
     json_t *backends = fw_json_put_array(out->json, "backends");
     FW_EACH (unit, results->units) write_unit(out, fw_json_put_object(units, NULL), unit, results->sizes);
@@ -54,8 +55,27 @@ static void write_results(fw_writeup *out, const fw_tuner_results *results, cons
     }
     fw_text_add(&out->text, "\nThe whole graph\n");
     fw_table_print(&out->text, &table, 2);
-    fw_text_printf(&out->text, "\nStored in %s\n", path);
+}
+
+static fw_status check_destinations(fw_arena *scratch, const fw_cache *cache, const char *path) {
+    if (path) return fw_tuning_check_destination(scratch, path);
+    if (cache) return fw_store_prepare(scratch, cache->store);
+    return FW_FAIL(FW_INVALID, "the disk cache is off, so tuning needs a file for its results");
+}
+
+/* With a file, the results are not lost if the cache cannot take them. */
+static fw_status store_results(fw_writeup *out, const fw_cache *cache, const char *path, const fw_tuning *tuning) {
+    if (path) FW_TRY(fw_tuning_merge_into(out->arena, tuning, path));
+    fw_status status = cache ? fw_cache_add_tuning(out->arena, cache, tuning) : FW_OK;
+    if (status && !path) return status;
+    const char *folder = cache && !status ? cache->store->folder : NULL;
+    fw_text_add(&out->text, "\n");
+    if (status) fw_text_printf(&out->text, "Not stored in the cache: %s\n", fw_keep_message(out->arena, status));
+    if (folder) fw_text_printf(&out->text, "Stored in the cache, %s\n", folder);
+    if (path) fw_text_printf(&out->text, "Stored in %s\n", path);
+    fw_json_put_text(out->json, "cache", folder);
     fw_json_put_text(out->json, "tuning", path);
+    return FW_OK;
 }
 
 static fw_status first_fault(const fw_tuner_results *results) {
@@ -70,11 +90,11 @@ static fw_status first_fault(const fw_tuner_results *results) {
 fw_status fw_tune_on(const fw_testbed *testbed, const fw_request *request, const char *path, fw_writeup *writeup,
                      char **report) {
     fw_tuner_results results;
-    FW_TRY(fw_tuning_check_destination(writeup->arena, path));
+    FW_TRY(check_destinations(writeup->arena, request->cache, path));
     FW_TRY(fw_run_tuner(request, testbed, &results));
-    FW_TRY(fw_tuning_merge_into(writeup->arena, results.tuning, path));
     fw_write_setup(writeup, testbed, fw_graph_name(request->graph), results.sizes);
-    write_results(writeup, &results, path);
+    write_results(writeup, &results);
+    FW_TRY(store_results(writeup, request->cache, path, results.tuning));
     *report = fw_writeup_finish(writeup);
     return first_fault(&results);
 }
@@ -87,7 +107,6 @@ static fw_status tune(fw_arena *scratch, const fw_graph *graph, const fw_compile
     FW_TRY(fw_writeup_start(scratch, format, report, &writeup));
     FW_TRY(fw_copy_sized(&untuned, sizeof untuned, compile, "fw_compile_options"));
     const char *path = untuned.tuning;
-    if (!path) return FW_FAIL(FW_INVALID, "fw_tune: `tuning` must name the file to write");
     FW_TRY(fw_testbed_start(device, options, &testbed));
     untuned.tuning = NULL;
     untuned.device = device;

@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "ir/graph.h"
 #include "lower/knobs.h"
+#include "lower/tuning.h"
 #include "passes/runner.h"
 #include "runtime/plan.h"
 
@@ -55,6 +56,9 @@ typedef struct {
     fw_status (*lower)(fw_job *job, fw_unit *unit);
     /* After the last unit. May be NULL. */
     fw_status (*finish)(fw_job *job);
+    /* Appends whatever outside the library decides its plans. If it is NULL, its plans are not kept in the disk cache.
+     */
+    void (*describe_tools)(fw_text *text);
 } fw_backend;
 
 extern const fw_backend fw_ptx_backend, fw_cudnn_backend, fw_reference_backend;
@@ -88,8 +92,8 @@ struct fw_job {
     fw_pass_context *passes;
     fw_plan_data plan;
     FW_VEC(fw_unit *) units;
-    fw_listing *listing; /* if not NULL, the backend appends that form if it has it */
-    fw_map tuned;        /* from a unit's key to its `const char *` setting; fill it before lowering */
+    fw_listing *listing;     /* if not NULL, the backend appends that form if it has it */
+    const fw_tuning *tuning; /* may be NULL */
     struct fw_memory *memory;
     void *backend_state;
 };
@@ -109,6 +113,8 @@ fw_unit_variant *fw_unit_begin_variant(fw_job *job, fw_unit *unit, fw_dim guard,
  * The first step of a unit, and of each variant, carries the unit's flops and bytes. The pointer dies at the next call.
  */
 fw_step *fw_unit_add_step(fw_job *job, fw_unit *unit, fw_step_kind kind, const char *suffix);
+/* Tells the caller's `progress`, if there is one. Only on the thread that started the job. */
+FW_PRINTF(2, 3) void fw_job_announce(const fw_job *job, const char *format, ...);
 bool fw_job_wants(const fw_job *job, const char *form);
 
 /* The arithmetic of a graph's products, and the bytes of its inputs and outputs. */

@@ -1,6 +1,8 @@
 #include "lower/compile.h"
 
 #include "base/file.h"
+#include "lower/cache/cache.h"
+#include "lower/import.h"
 #include "lower/json.h"
 
 #include <inttypes.h>
@@ -8,7 +10,7 @@
 
 #define ASSUMED_TARGET "sm_90"
 
-enum { KNOWN_FLAGS = FW_STRICT | FW_DETERMINISTIC | FW_NO_ASSEMBLY | FW_CHECK_PASSES };
+enum { KNOWN_FLAGS = FW_STRICT | FW_DETERMINISTIC | FW_NO_ASSEMBLY | FW_CHECK_PASSES | FW_NO_CACHE };
 enum { LONGEST_PROPERTIES = 1 << 16 };
 
 /* Resolving the options */
@@ -45,15 +47,22 @@ static fw_status take_device_properties(fw_request *request) {
 
 static fw_status resolve_target(fw_request *request, fw_target_policy policy) {
     bool is_needed = request->backends.items[0]->needs_target;
-    const fw_target *unused = NULL;
-    if (request->options.target)
-        FW_TRY(fw_target_find(request->options.target, is_needed ? &request->target : &unused));
+    fw_targets given = {0};
+    if (request->options.target) FW_TRY(fw_targets_find(request->arena, request->options.target, &given));
+    if (given.count > 1 && (policy != FW_REQUIRE_TARGETS || request->options.device_properties))
+        return FW_FAIL(FW_INVALID, "give one target, not \"%s\": %s", request->options.target,
+                       policy == FW_REQUIRE_TARGETS ? "device properties describe one GPU"
+                                                    : "only a plan holds several");
+    if (is_needed && given.count) {
+        request->targets = given;
+        request->target = given.items[0];
+    }
     if (is_needed && request->options.device_properties) return take_device_properties(request);
     if (!is_needed || request->target) return FW_OK;
 
     fw_status status = take_target_of_device(request);
     if (fw_status_code(status) != FW_UNAVAILABLE) return status;
-    if (policy == FW_REQUIRE_TARGET)
+    if (policy != FW_ASSUME_TARGET)
         return fw_status_within(status, (fw_location){0}, "give a target, such as sm_90, since there is no GPU to ask");
     fw_status_free(status);
     request->is_target_assumed = true;
@@ -76,8 +85,13 @@ fw_status fw_request_start(fw_arena *arena, const fw_graph *graph, const fw_comp
     FW_TRY(fw_read_compile_options(graph, options, &out->options));
     FW_TRY(fw_find_backends(arena, out->options.backend, &out->backends));
     FW_TRY(resolve_target(out, policy));
+    if (!out->targets.count) FW_PUSH(arena, out->targets, out->target);
+    if (!(out->options.flags & FW_NO_CACHE)) FW_TRY(fw_cache_open(arena, &out->cache));
     fw_tuning *tuning = NULL;
-    if (out->options.tuning) FW_TRY(fw_tuning_read(arena, out->options.tuning, &tuning));
+    if (out->options.tuning)
+        FW_TRY(fw_tuning_read(arena, out->options.tuning, &tuning));
+    else if (out->cache)
+        FW_TRY(fw_cache_read_tuning(arena, out->cache, &tuning));
     out->tuning = tuning;
     return FW_OK;
 }
@@ -121,7 +135,7 @@ fw_status fw_request_lower(const fw_request *request, const fw_backend *backend,
     FW_TRY(fw_job_start(request->arena, request->graph, &request->options, backend, request->target, &job));
     job->listing = request->listing;
     job->circumstances = request->circumstances;
-    if (request->tuning) fw_tuning_settings(request->tuning, request->arena, &job->tuned);
+    job->tuning = request->tuning;
     FW_TRY(fw_job_run_passes(job));
     FW_TRY(fw_job_lower(job));
     FW_TRY(admit_plan(job));
@@ -172,27 +186,59 @@ static fw_status report_refusals(fw_arena *arena, const fw_choice *choice) {
     return FW_FAIL(FW_UNSUPPORTED, "every GPU backend refuses the graph:%s", fw_text_string(&reasons));
 }
 
-fw_status fw_request_choose(const fw_request *request, fw_choice *out) {
+fw_status fw_request_ask(const fw_request *request, fw_attempt *attempt, void *context, fw_choice *out) {
     *out = (fw_choice){0};
     for (size_t i = 0; i < request->backends.count; i++)
         FW_PUSH(request->arena, out->answers, (fw_answer){request->backends.items[i]});
     FW_TRY(order_by_time(request, out));
     FW_EACH (answer, out->answers) {
-        fw_status status = fw_request_lower(request, answer->backend, &out->job);
+        fw_status status = attempt(request, answer->backend, context);
         if (fw_status_code(status) != FW_UNSUPPORTED) return status;
         answer->refusal = fw_keep_message(request->arena, status);
     }
     return report_refusals(request->arena, out);
 }
 
+static fw_status attempt_job(const fw_request *request, const fw_backend *backend, void *job) {
+    return fw_request_lower(request, backend, (fw_job **)job);
+}
+
+fw_status fw_request_choose(const fw_request *request, fw_choice *out) {
+    return fw_request_ask(request, attempt_job, (void *)&out->job, out);
+}
+
 /* The public functions */
+
+/* One backend must take the graph for every target. */
+static fw_status attempt_plan(const fw_request *request, const fw_backend *backend, void *context) {
+    fw_plan **out = (fw_plan **)context;
+    fw_plan_entry entry;
+    FW_TRY(fw_cache_find_plan(request, backend, &entry, out));
+    if (*out) return FW_OK;
+
+    fw_plan_data plan = {0};
+    FW_EACH (target, request->targets) {
+        fw_request single = *request;
+        single.target = *target;
+        fw_job *job = NULL;
+        fw_status status = fw_request_lower(&single, backend, &job);
+        if (status && request->targets.count == 1) return status;
+        if (status) return fw_status_within(status, (fw_location){0}, "for %s", (*target)->name);
+        if (plan.variants.count)
+            fw_import_plan(request->arena, &plan, &job->plan);
+        else
+            plan = job->plan;
+        fw_cache_note_job(&entry, job);
+    }
+    fw_bytes bytes = fw_plan_encode(request->arena, &plan);
+    fw_cache_keep_plan(&entry, bytes);
+    return fw_plan_from_bytes(bytes.data, bytes.size, out);
+}
 
 static fw_status compile(fw_arena *scratch, const fw_graph *graph, const fw_compile_options *options, fw_plan **out) {
     fw_request request;
-    fw_choice choice;
-    FW_TRY(fw_request_start(scratch, graph, options, FW_REQUIRE_TARGET, &request));
-    FW_TRY(fw_request_choose(&request, &choice));
-    return fw_job_plan(choice.job, out);
+    FW_TRY(fw_request_start(scratch, graph, options, FW_REQUIRE_TARGETS, &request));
+    return fw_request_ask(&request, attempt_plan, (void *)out, &(fw_choice){0});
 }
 
 fw_status fw_compile(const fw_graph *graph, const fw_compile_options *options, fw_plan **out) {

@@ -6,25 +6,32 @@
 #include "lower/registry.h"
 #include "lower/tuning.h"
 
+typedef struct fw_cache fw_cache;
+
 typedef struct {
     fw_arena *arena;
     const fw_graph *graph;
     fw_compile_options options; /* of our struct size */
     fw_backends backends;       /* those that may take the graph, best first by the heuristic */
     const fw_target *target;    /* NULL if they need none */
+    fw_targets targets;         /* all that the plan is for, of which `target` is the first */
     bool is_target_assumed;
+    const fw_cache *cache;   /* may be NULL */
     const fw_tuning *tuning; /* may be NULL */
     fw_listing *listing;     /* may be NULL */
     fw_circumstances circumstances;
 } fw_request;
 
-/* What to do when there is neither a target nor a GPU. */
-typedef enum { FW_REQUIRE_TARGET, FW_ASSUME_TARGET } fw_target_policy;
+typedef enum {
+    FW_REQUIRE_TARGET,  /* one, from the options or a GPU */
+    FW_ASSUME_TARGET,   /* the same, or else sm_90 */
+    FW_REQUIRE_TARGETS, /* one or more */
+} fw_target_policy;
 
 /* Checks the graph and the options, which may be NULL, and gives those at our struct size. */
 FW_MUST_USE fw_status fw_read_compile_options(const fw_graph *graph, const fw_compile_options *options,
                                               fw_compile_options *out);
-/* The same, and finds the target and reads the tuning file. */
+/* The same, and finds the target, the cache and the tuning results. */
 FW_MUST_USE fw_status fw_request_start(fw_arena *arena, const fw_graph *graph, const fw_compile_options *options,
                                        fw_target_policy policy, fw_request *out);
 
@@ -45,6 +52,10 @@ typedef struct {
 
 /* Asks the request's backends in turn until one takes the graph. If all refuse, the error has every reason. */
 FW_MUST_USE fw_status fw_request_choose(const fw_request *request, fw_choice *out);
+
+/* The same, with a function of the caller's in place of fw_request_lower. */
+typedef fw_status fw_attempt(const fw_request *request, const fw_backend *backend, void *context);
+FW_MUST_USE fw_status fw_request_ask(const fw_request *request, fw_attempt *attempt, void *context, fw_choice *out);
 
 /* What the tuning file keeps the times of this graph under. It covers the target, fixed sizes and numerics. */
 FW_MUST_USE fw_status fw_request_key(const fw_request *request, const char **key);

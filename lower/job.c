@@ -3,7 +3,10 @@
 #include "lower/memory.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
+
+enum { LONGEST_ACTIVITY = 128 };
 
 static fw_status ask_backend(void *self, fw_arena *scratch, fw_graph *body, double *microseconds) {
     fw_job *job = self;
@@ -30,6 +33,7 @@ fw_status fw_job_start(fw_arena *arena, const fw_graph *graph, const fw_compile_
 }
 
 fw_status fw_job_run_passes(fw_job *job) {
+    fw_job_announce(job, "running the passes of the %s backend", job->backend->name);
     if (job->options.passes) return fw_run_pipeline(job->passes, job->graph, job->options.passes);
     if (job->backend->check) FW_TRY(job->backend->check(job, job->graph));
     return fw_run_pipeline(job->passes, job->graph, job->backend->pipeline);
@@ -101,10 +105,11 @@ static fw_status lower_unit(fw_job *job, fw_node node, fw_pins *pins) {
     unit->first_step = FW_LAST(job->plan.variants).steps.count;
     unit->knobs = FW_NEW(job->arena, fw_knobs, 1);
     *unit->knobs = (fw_knobs){job->arena, unit->name, pins};
-    const char *const *tuned = (const char *const *)fw_map_find(&job->tuned, unit->key, strlen(unit->key));
-    if (tuned) FW_TRY(fw_parse_pins(job->arena, *tuned, &unit->knobs->tuned));
+    const char *tuned = fw_tuning_setting(job->tuning, unit->key);
+    if (tuned) FW_TRY(fw_parse_pins(job->arena, tuned, &unit->knobs->tuned));
     FW_PUSH(job->arena, job->units, unit);
 
+    fw_job_announce(job, "lowering %s", unit->name);
     fw_memory_begin_unit(job, unit, inputs);
     FW_TRY(job->backend->lower(job, unit));
     fw_memory_end_unit(job, unit);
@@ -147,6 +152,16 @@ fw_step *fw_unit_add_step(fw_job *job, fw_unit *unit, fw_step_kind kind, const c
     fw_variant *variant = &FW_LAST(job->plan.variants);
     FW_PUSH(job->arena, variant->steps, step);
     return &FW_LAST(variant->steps);
+}
+
+void fw_job_announce(const fw_job *job, const char *format, ...) {
+    if (!job->options.progress) return;
+    char activity[LONGEST_ACTIVITY];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(activity, sizeof activity, format, arguments);
+    va_end(arguments);
+    job->options.progress(job->options.progress_context, activity);
 }
 
 bool fw_job_wants(const fw_job *job, const char *form) { return job->listing && !strcmp(job->listing->form, form); }

@@ -109,6 +109,8 @@ static unit_batch *start_batch(fw_arena *arena, const tuner *t, const fw_job *jo
     batch->request.circumstances.purpose = FW_FOR_TRIAL;
     batch->request.options.sizes = (fw_size_values){0};
     batch->request.options.passes = "";
+    batch->request.options.threads = 1; /* the candidates themselves are compiled in parallel */
+    batch->request.options.progress = NULL;
     batch->request.options.knobs = pinned_setting(arena, unit->knobs);
     fw_arena_defer(arena, release_batch, batch);
     FW_PUSH(arena, batch->candidates, (candidate){""});

@@ -4,11 +4,9 @@
 #include "lower/json.h"
 #include "lower/knobs.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <libgen.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -48,7 +46,8 @@ static fw_status check_graph(const json_t *graph) {
     return is_valid ? FW_OK : FW_FAIL(FW_INVALID, "\"microseconds\" must give a positive time for each backend");
 }
 
-static fw_status parse(fw_arena *arena, fw_bytes text, fw_tuning *tuning) {
+fw_status fw_tuning_parse(fw_arena *arena, fw_bytes text, fw_tuning **out) {
+    fw_tuning *tuning = *out = FW_NEW(arena, fw_tuning, 1);
     FW_TRY(fw_status_within(fw_json_parse(arena, text, &tuning->document), (fw_location){0}, "not a tuning file"));
     const json_t *version = json_object_get(tuning->document, VERSION_KEY);
     if (!json_is_integer(version)) return FW_FAIL(FW_INVALID, "not a tuning file: it has no \"" VERSION_KEY "\"");
@@ -72,16 +71,14 @@ static fw_status parse(fw_arena *arena, fw_bytes text, fw_tuning *tuning) {
 fw_status fw_tuning_read(fw_arena *arena, const char *path, fw_tuning **out) {
     fw_bytes text;
     FW_TRY(fw_read_file(arena, path, LARGEST_FILE, &text));
-    *out = FW_NEW(arena, fw_tuning, 1);
-    return fw_status_within(parse(arena, text, *out), (fw_location){0}, "%s", path);
+    return fw_status_within(fw_tuning_parse(arena, text, out), (fw_location){0}, "%s", path);
 }
 
-void fw_tuning_settings(const fw_tuning *tuning, fw_arena *arena, fw_map *settings) {
-    const char *key = NULL;
-    json_t *unit = NULL;
-    json_object_foreach (tuning->units, key, unit)
-        *(const char **)fw_map_insert(arena, settings, key, strlen(key), sizeof(const char *)) = setting_of(unit);
+const char *fw_tuning_setting(const fw_tuning *tuning, const char *unit_key) {
+    return tuning ? setting_of(json_object_get(tuning->units, unit_key)) : NULL;
 }
+
+size_t fw_tuning_unit_count(const fw_tuning *tuning) { return tuning ? json_object_size(tuning->units) : 0; }
 
 double fw_tuning_time(const fw_tuning *tuning, const char *graph_key, const char *backend) {
     const json_t *times = json_object_get(json_object_get(tuning->graphs, graph_key), "microseconds");
@@ -126,26 +123,24 @@ fw_status fw_tuning_check_destination(fw_arena *scratch, const char *path) {
     return read_if_there(scratch, path, &present);
 }
 
-static void close_folder(void *folder) { (void)closedir(folder); }
-
-/* Holds the lock until `owner` is freed. It is on the folder because the file is replaced, not changed. Where it cannot
- * be had, a simultaneous writer's entries may be lost, but the file is still whole. */
-static void lock_folder_of(fw_arena *owner, const char *path) {
-    DIR *folder = opendir(dirname(fw_copy_string(owner, path)));
-    if (!folder) return;
-    fw_arena_defer(owner, close_folder, folder);
-    while (flock(dirfd(folder), LOCK_EX) != 0 && errno == EINTR) {
-    }
+void fw_tuning_add(fw_tuning *tuning, const fw_tuning *newer) {
+    if (json_object_update(tuning->units, newer->units) || json_object_update(tuning->graphs, newer->graphs))
+        fw_unwind_out_of_memory();
 }
 
+fw_bytes fw_tuning_print(fw_arena *arena, const fw_tuning *tuning) {
+    const char *text = fw_json_print_readably(arena, tuning->document);
+    return (fw_bytes){text, strlen(text)};
+}
+
+/* The lock is on the folder because the file is replaced, not changed. Where it cannot be had, a simultaneous writer's
+ * entries may be lost, but the file is still whole. */
 static fw_status merge_into(fw_arena *arena, const fw_tuning *tuning, const char *path) {
-    lock_folder_of(arena, path);
+    fw_lock_folder(arena, dirname(fw_copy_string(arena, path)));
     fw_tuning *merged = NULL;
     FW_TRY(read_if_there(arena, path, &merged));
-    if (json_object_update(merged->units, tuning->units) || json_object_update(merged->graphs, tuning->graphs))
-        return fw_out_of_memory();
-    const char *text = fw_json_print_readably(arena, merged->document);
-    return fw_write_file(path, (fw_bytes){text, strlen(text)});
+    fw_tuning_add(merged, tuning);
+    return fw_write_file(path, fw_tuning_print(arena, merged));
 }
 
 fw_status fw_tuning_merge_into(fw_arena *scratch, const fw_tuning *tuning, const char *path) {

@@ -50,6 +50,7 @@ static fw_status identify(fw_arena *scratch, fw_device *device) {
                           CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, card));
     FW_TRY(FW_DRIVER_CALL(driver, cuDriverGetVersion, &device->driver_version));
     device->description = fw_copy_string(device->arena, name);
+    device->ordinal = card;
     device->architecture = 10 * major + minor;
     return fw_status_within(fw_target_for_card(device->architecture, &device->target), (fw_location){0}, "%s", name);
 }

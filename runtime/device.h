@@ -14,7 +14,7 @@ struct fw_device {
     CUcontext context;
     const char *description;
     const fw_target *target;
-    int architecture, multiprocessors, driver_version;
+    int ordinal, architecture, multiprocessors, driver_version;
 };
 
 /* Makes the device's context current, if it is not already. Pass `*pushed` on to fw_device_leave. */

@@ -29,4 +29,26 @@ FW_MUST_USE fw_status fw_plan_take_sizes(const fw_plan *plan, fw_size_values giv
 /* Fails if one of `values` is FW_NO_SIZE. */
 FW_MUST_USE fw_status fw_plan_require_sizes(const fw_plan *plan, const int64_t *values);
 
+/* What one of the plan's tensors was seen to be. It has the plan's rank. */
+typedef struct {
+    const fw_plan_tensor_data *tensor;
+    int64_t dims[FW_MAX_RANK], strides[FW_MAX_RANK];
+    bool has_strides;
+} fw_sighting;
+
+/* A list that takes no memory: `get` may be asked for an item many times. */
+typedef struct {
+    size_t count;
+    fw_status (*get)(const void *context, size_t position, fw_sighting *out);
+    const void *context;
+} fw_sightings;
+
+/* fw_plan_infer_sizes for those. Strides that no element's address depends on are ignored. It allocates only to fail.
+ */
+FW_MUST_USE fw_status fw_plan_solve_sizes(const fw_plan *plan, fw_sightings sightings, fw_size_values known,
+                                          fw_size_value *sizes);
+/* Begins a sighting, or fails if the rank is not the tensor's. */
+FW_MUST_USE fw_status fw_plan_sight(const fw_plan *plan, int position, const int64_t *dims, int64_t rank,
+                                    fw_sighting *out);
+
 #endif

@@ -82,9 +82,15 @@ bool fw_plan_is_repeatable(const fw_plan *plan) { return plan && plan->data.is_r
 size_t fw_plan_size_count(const fw_plan *plan) { return plan ? fw_size_variable_count(plan->data.sizes) : 0; }
 size_t fw_plan_tensor_count(const fw_plan *plan) { return plan ? plan->data.tensors.count : 0; }
 
-const char *fw_plan_target(const fw_plan *plan) {
-    const fw_target *target = plan ? plan->data.variants.items[0].target : NULL;
-    return target ? target->name : NULL;
+/* The variants of one target lie together. */
+const char *fw_plan_target(const fw_plan *plan, size_t position) {
+    const fw_target *latest = NULL;
+    for (size_t i = 0; plan && i < plan->data.variants.count; i++) {
+        const fw_target *target = plan->data.variants.items[i].target;
+        if (target && target != latest && position-- == 0) return target->name;
+        latest = target;
+    }
+    return NULL;
 }
 
 const char *fw_plan_note(const fw_plan *plan, size_t position) {

@@ -87,7 +87,7 @@ typedef struct {
     fw_tensor_map map;
 } fw_argument;
 
-/* Kernels of one target. The cubin may be empty; it is used only on a card of exactly that architecture. */
+/* Kernels of one target. The cubin may be empty; on cards that cannot run it the driver compiles the PTX. */
 typedef struct {
     const char *ptx;
     fw_bytes cubin;
@@ -138,7 +138,7 @@ static inline fw_dim fw_step_extent(const fw_step *step) {
     return step->kind == FW_STEP_LAUNCH ? step->launch.blocks : step->fill.bytes;
 }
 
-/* The first variant that runs on the device and whose guard is not 0 is taken. */
+/* Of the variants for the first target that runs on the device, the first whose guard is not 0 is taken. */
 typedef struct {
     const fw_target *target; /* NULL for the reference backend */
     fw_dim guard;

@@ -47,31 +47,35 @@ fw_status fw_plan_require_sizes(const fw_plan *plan, const int64_t *values) {
     return FW_OK;
 }
 
-/* One dim of one tensor, and what it was seen to be. */
+/* One dim or stride of one tensor, and what it was seen to be. */
 typedef struct {
-    const char *tensor;
+    const char *tensor, *part;
     int axis;
     fw_dim dim;
     int64_t seen;
 } equation;
 
 typedef struct {
-    fw_arena *arena;
     const fw_sizes *sizes;
-    FW_VEC(equation) equations;
-    int64_t values[FW_MAX_PLAN_SIZES];
+    fw_sightings sightings;
+    int64_t *values;
+    bool has_progressed;
 } solver;
 
-static fw_status add_equations(solver *s, const fw_plan *plan, const fw_tensor_shape *shape) {
-    if (!shape->name || (shape->rank && !shape->dims)) return FW_FAIL(FW_INVALID, "a shape lacks its name or dims");
-    int position = 0;
-    FW_TRY(fw_plan_find_tensor(plan, shape->name, 0, &position));
-    const fw_plan_tensor_data *tensor = &plan->data.tensors.items[position];
-    if (shape->rank != (size_t)tensor->rank)
-        return FW_FAIL(FW_INVALID, "%s has %zu dims, and the plan needs %s", shape->name, shape->rank,
-                       fw_size_list_text(s->arena, s->sizes, tensor->dims, (size_t)tensor->rank));
-    for (int axis = 0; axis < tensor->rank; axis++)
-        FW_PUSH(s->arena, s->equations, (equation){tensor->name, axis, tensor->dims[axis], shape->dims[axis]});
+static fw_status for_each_equation(solver *s, fw_status (*visit)(solver *, const equation *)) {
+    for (size_t i = 0; i < s->sightings.count; i++) {
+        fw_sighting seen;
+        FW_TRY(s->sightings.get(s->sightings.context, i, &seen));
+        const fw_plan_tensor_data *tensor = seen.tensor;
+        bool strides_matter = seen.has_strides;
+        for (int axis = 0; axis < tensor->rank; axis++) {
+            FW_TRY(visit(s, &(equation){tensor->name, "dim", axis, tensor->dims[axis], seen.dims[axis]}));
+            strides_matter &= seen.dims[axis] != 0;
+        }
+        for (int axis = 0; axis < tensor->rank && strides_matter; axis++)
+            if (seen.dims[axis] != 1)
+                FW_TRY(visit(s, &(equation){tensor->name, "stride", axis, tensor->strides[axis], seen.strides[axis]}));
+    }
     return FW_OK;
 }
 
@@ -102,54 +106,97 @@ static bool solve_for(solver *s, const equation *e, size_t unknown) {
     return true;
 }
 
-/* Takes the sizes that are whole dims. */
-static fw_status solve_directly(solver *s) {
-    for (size_t i = 0; i < fw_size_variable_count(s->sizes); i++) {
+/* Takes a size that is a whole dim or stride. */
+static fw_status solve_directly(solver *s, const equation *e) {
+    for (size_t i = 0; !fw_dim_is_number(e->dim) && i < fw_size_variable_count(s->sizes); i++) {
         const fw_size_variable *size = fw_size_variable_at(s->sizes, i);
-        FW_EACH (e, s->equations) {
-            if (s->values[i] != FW_NO_SIZE || e->dim != size->value) continue;
-            FW_TRY(fw_status_within(check_value(size, e->seen), (fw_location){0}, "dim %d of %s", e->axis, e->tensor));
-            s->values[i] = e->seen;
-        }
+        if (s->values[i] != FW_NO_SIZE || e->dim != size->value) continue;
+        FW_TRY(
+            fw_status_within(check_value(size, e->seen), (fw_location){0}, "%s %d of %s", e->part, e->axis, e->tensor));
+        s->values[i] = e->seen;
     }
     return FW_OK;
 }
 
-static bool solve_one_more(solver *s) {
-    FW_EACH (e, s->equations) {
-        if (fw_size_evaluate(s->sizes, e->dim, s->values) != FW_NO_SIZE) continue;
-        for (size_t i = 0; i < fw_size_variable_count(s->sizes); i++)
-            if (s->values[i] == FW_NO_SIZE && solve_for(s, e, i)) return true;
-    }
+static fw_status solve_by_search(solver *s, const equation *e) {
+    for (size_t i = 0; i < fw_size_variable_count(s->sizes); i++)
+        if (s->values[i] == FW_NO_SIZE && fw_size_evaluate(s->sizes, e->dim, s->values) == FW_NO_SIZE)
+            s->has_progressed |= solve_for(s, e, i);
+    return FW_OK;
+}
+
+static bool has_unknown(const solver *s) {
+    for (size_t i = 0; i < fw_size_variable_count(s->sizes); i++)
+        if (s->values[i] == FW_NO_SIZE) return true;
     return false;
 }
 
-static fw_status check_equation(const solver *s, const equation *e) {
-    int64_t wanted = fw_size_evaluate(s->sizes, e->dim, s->values);
-    if (wanted == e->seen || wanted == FW_NO_SIZE) return FW_OK;
+static fw_status describe_mismatch(fw_arena *scratch, const solver *s, const equation *e, int64_t wanted) {
     const char *formula =
-        fw_dim_is_number(e->dim) ? "" : fw_format(s->arena, "%s = ", fw_size_text(s->arena, s->sizes, e->dim));
-    return FW_FAIL(FW_INVALID, "dim %d of %s is %" PRId64 ", and the plan needs %s%" PRId64, e->axis, e->tensor,
+        fw_dim_is_number(e->dim) ? "" : fw_format(scratch, "%s = ", fw_size_text(scratch, s->sizes, e->dim));
+    return FW_FAIL(FW_INVALID, "%s %d of %s is %" PRId64 ", and the plan needs %s%" PRId64, e->part, e->axis, e->tensor,
                    e->seen, formula, wanted);
 }
 
-static fw_status infer_sizes(fw_arena *scratch, const fw_plan *plan, const fw_tensor_shape *shapes, size_t shape_count,
-                             fw_size_values known, fw_size_value *sizes) {
-    solver s = {.arena = scratch, .sizes = plan->data.sizes};
-    FW_TRY(fw_plan_take_sizes(plan, known, s.values));
-    for (size_t i = 0; i < shape_count; i++) FW_TRY(add_equations(&s, plan, &shapes[i]));
-    FW_TRY(solve_directly(&s));
-    while (solve_one_more(&s)) continue;
-    FW_EACH (e, s.equations) FW_TRY(check_equation(&s, e));
-    FW_TRY(fw_plan_require_sizes(plan, s.values));
+static fw_status check_equation(solver *s, const equation *e) {
+    int64_t wanted = fw_size_evaluate(s->sizes, e->dim, s->values);
+    if (wanted == e->seen || (wanted == FW_NO_SIZE && has_unknown(s))) return FW_OK;
+    if (wanted == FW_NO_SIZE) return FW_FAIL(FW_INVALID, "%s is too large at these sizes", e->tensor);
+    FW_RETURN_GUARDED(scratch, describe_mismatch(scratch, s, e, wanted));
+}
+
+fw_status fw_plan_solve_sizes(const fw_plan *plan, fw_sightings sightings, fw_size_values known, fw_size_value *sizes) {
+    int64_t values[FW_MAX_PLAN_SIZES];
+    solver s = {plan->data.sizes, sightings, values, .has_progressed = true};
+    FW_TRY(fw_plan_take_sizes(plan, known, values));
+    if (has_unknown(&s)) FW_TRY(for_each_equation(&s, solve_directly));
+    while (s.has_progressed && has_unknown(&s)) {
+        s.has_progressed = false;
+        FW_TRY(for_each_equation(&s, solve_by_search));
+    }
+    FW_TRY(for_each_equation(&s, check_equation));
+    FW_TRY(fw_plan_require_sizes(plan, values));
     for (size_t i = 0; i < fw_plan_size_count(plan); i++)
-        sizes[i] = (fw_size_value){fw_size_variable_at(s.sizes, i)->name, s.values[i]};
+        sizes[i] = (fw_size_value){fw_size_variable_at(s.sizes, i)->name, values[i]};
     return FW_OK;
+}
+
+static fw_status describe_wrong_rank(fw_arena *scratch, const fw_plan *plan, const fw_plan_tensor_data *tensor,
+                                     int64_t rank) {
+    return FW_FAIL(FW_INVALID, "%s has %" PRId64 " dims, and the plan needs %s", tensor->name, rank,
+                   fw_size_list_text(scratch, plan->data.sizes, tensor->dims, (size_t)tensor->rank));
+}
+
+static fw_status refuse_rank(const fw_plan *plan, const fw_plan_tensor_data *tensor, int64_t rank) {
+    FW_RETURN_GUARDED(scratch, describe_wrong_rank(scratch, plan, tensor, rank));
+}
+
+fw_status fw_plan_sight(const fw_plan *plan, int position, const int64_t *dims, int64_t rank, fw_sighting *out) {
+    *out = (fw_sighting){&plan->data.tensors.items[position]};
+    if (rank != out->tensor->rank) return refuse_rank(plan, out->tensor, rank);
+    if (rank && !dims) return FW_FAIL(FW_INVALID, "the dims of %s are NULL", out->tensor->name);
+    for (int axis = 0; axis < rank; axis++) out->dims[axis] = dims[axis];
+    return FW_OK;
+}
+
+typedef struct {
+    const fw_plan *plan;
+    const fw_tensor_shape *shapes;
+} shape_list;
+
+static fw_status sight_shape(const void *context, size_t index, fw_sighting *out) {
+    const shape_list *list = context;
+    const fw_tensor_shape *shape = &list->shapes[index];
+    if (!shape->name) return FW_FAIL(FW_INVALID, "a shape lacks its name");
+    int position = 0;
+    FW_TRY(fw_plan_find_tensor(list->plan, shape->name, 0, &position));
+    return fw_plan_sight(list->plan, position, shape->dims, (int64_t)shape->rank, out);
 }
 
 fw_status fw_plan_infer_sizes(const fw_plan *plan, const fw_tensor_shape *shapes, size_t shape_count,
                               fw_size_values known, fw_size_value *sizes) {
     if (!plan || (shape_count && !shapes) || (!sizes && fw_plan_size_count(plan)))
         return FW_FAIL(FW_INVALID, "fw_plan_infer_sizes: an argument is NULL");
-    FW_RETURN_GUARDED(scratch, infer_sizes(scratch, plan, shapes, shape_count, known, sizes));
+    return fw_plan_solve_sizes(plan, (fw_sightings){shape_count, sight_shape, &(shape_list){plan, shapes}}, known,
+                               sizes);
 }

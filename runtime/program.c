@@ -31,7 +31,7 @@ static fw_status load_module(fw_program *program, const fw_target *target, const
     const fw_device *device = program->device;
     CUresult result = CUDA_ERROR_NO_BINARY_FOR_GPU;
     module->driver = device->driver;
-    if (device->kind == FW_DEVICE_CUDA && source->cubin.size && target->architecture == device->architecture)
+    if (device->kind == FW_DEVICE_CUDA && source->cubin.size && fw_cubin_runs_on(target, device->architecture))
         result = device->driver->cuModuleLoadData(&module->handle, source->cubin.data);
     /* A driver that is older than the assembler refuses the cubin, but may well compile the PTX. */
     if (result == CUDA_ERROR_NO_BINARY_FOR_GPU || result == CUDA_ERROR_INVALID_IMAGE)
@@ -147,25 +147,41 @@ static const fw_executor *find_executor(const char *backend) {
     return NULL;
 }
 
-static bool runs_on(const fw_variant *variant, const fw_device *device) {
-    if (!variant->target || !device->target) return !variant->target && !device->target;
-    return fw_target_runs_on(variant->target, device->architecture);
+static int most_shared_bytes(const fw_plan_data *plan, const fw_target *target) {
+    int most = 0;
+    FW_EACH (variant, plan->variants)
+        FW_EACH (step, variant->steps)
+            if (variant->target == target && step->launch.shared_bytes > most) most = step->launch.shared_bytes;
+    return most;
+}
+
+/* A newer card may have less shared memory than an older one, so the PTX alone does not decide. */
+static fw_status choose_target(fw_arena *scratch, const fw_program *program, const fw_target **out) {
+    const fw_plan_data *plan = &program->plan->data;
+    const fw_device *device = program->device;
+    fw_text targets = {.arena = scratch};
+    const char *name = NULL, *cause = "";
+    for (size_t i = 0; (name = fw_plan_target(program->plan, i)); i++) {
+        FW_TRY(fw_target_find(name, out));
+        fw_text_printf(&targets, "%s%s", i ? ", " : "", name);
+        if (!device->target || !fw_target_runs_on(*out, device->architecture)) continue;
+        if (most_shared_bytes(plan, *out) <= device->target->shared_bytes) return FW_OK;
+        cause = ", which has too little shared memory";
+    }
+    if (!device->target)
+        return FW_FAIL(FW_INVALID, "the plan is for %s and needs a GPU or the emulator", fw_text_string(&targets));
+    return FW_FAIL(FW_INVALID, "the plan is for %s and does not run on %s%s; compile it for %s",
+                   fw_text_string(&targets), device->description, cause, device->target->name);
 }
 
 static fw_status check_device(const fw_program *program) {
-    const fw_plan_data *plan = &program->plan->data;
+    const char *backend = program->plan->data.backend;
     const fw_device *device = program->device;
-    const char *target = fw_plan_target(program->plan);
-    if (!target && device->kind != FW_DEVICE_CPU)
-        return FW_FAIL(FW_INVALID, "a plan of the %s backend runs only on the \"cpu\" device", plan->backend);
+    if (!fw_plan_target(program->plan, 0) && device->kind != FW_DEVICE_CPU)
+        return FW_FAIL(FW_INVALID, "a plan of the %s backend runs only on the \"cpu\" device", backend);
     if (program->executor && program->executor->device_kind != device->kind)
-        return FW_FAIL(FW_INVALID, "a plan of the %s backend cannot run on %s", plan->backend, device->description);
-    FW_EACH (variant, plan->variants) {
-        if (runs_on(variant, device)) return FW_OK;
-    }
-    if (!device->target) return FW_FAIL(FW_INVALID, "the plan is for %s and needs a GPU or the emulator", target);
-    return FW_FAIL(FW_INVALID, "the plan is for %s and does not run on %s; compile it for %s", target,
-                   device->description, device->target->name);
+        return FW_FAIL(FW_INVALID, "a plan of the %s backend cannot run on %s", backend, device->description);
+    return FW_OK;
 }
 
 static void release_plan(void *plan) { fw_plan_free(plan); }
@@ -176,12 +192,14 @@ static fw_status load_program(fw_arena *scratch, const fw_plan *plan, fw_device 
     fw_arena_defer(arena, release_plan, fw_plan_share(plan));
     fw_program *program = FW_NEW(arena, fw_program, 1);
     *program = (fw_program){arena, device, plan, find_executor(plan->data.backend)};
+    const fw_target *target = NULL;
     FW_TRY(check_device(program));
+    if (fw_plan_target(plan, 0)) FW_TRY(choose_target(scratch, program, &target));
     FW_TRY(upload_constants(program));
 
     loader l = {scratch, program, FW_NEW(arena, loaded_module, plan->data.modules.count)};
     FW_EACH (variant, plan->data.variants) {
-        if (runs_on(variant, device)) FW_TRY(load_variant(&l, variant));
+        if (variant->target == target) FW_TRY(load_variant(&l, variant));
     }
     fw_arena_detach(arena);
     *out = program;

@@ -22,7 +22,7 @@ struct fw_program {
     fw_device *device;
     const fw_plan *plan;
     const fw_executor *executor;        /* NULL if the backend makes no calls */
-    FW_VEC(fw_loaded_variant) variants; /* those that run on the device */
+    FW_VEC(fw_loaded_variant) variants; /* those of the chosen target */
     char **constants;
     void *placeholder; /* what the tensor map of an empty tensor points at */
 };

@@ -21,7 +21,7 @@ enum { OPERAND_CODE = 1, FIRST_OPTION_CODE = 256 };
 const char *cli_option_name(cli_option option) { return options[option].name; }
 
 static bool takes(const cli_command *command, cli_option option) {
-    if (option == OPTION_GRAPH) return command->operand;
+    if (option == OPTION_GRAPH) return command->operand && strstr(command->operand, "GRAPH");
     return option == OPTION_HELP || (command->options & (1U << option));
 }
 
@@ -119,10 +119,13 @@ static fw_status check_choice(cli_call *call, cli_option option, const char *cho
 }
 
 static fw_status check_target(cli_call *call) {
-    const fw_target *target = NULL;
-    fw_status status = call->values[OPTION_TARGET] ? fw_target_find(call->values[OPTION_TARGET], &target) : FW_OK;
+    fw_targets targets = {0};
+    const char *given = call->values[OPTION_TARGET];
+    fw_status status = given ? fw_targets_find(call->arena, given, &targets) : FW_OK;
     call->is_misused = fw_status_code(status) == FW_INVALID;
-    if (target) call->values[OPTION_TARGET] = target->name;
+    if (targets.count == 1) call->values[OPTION_TARGET] = targets.items[0]->name;
+    if (targets.count > 1 && !cli_makes_plan(call))
+        return cli_misuse(call, "give one --target: only `compile` to a plan or to C takes several");
     return status;
 }
 
@@ -142,12 +145,15 @@ fw_status cli_parse(cli_call *call, int count, char **arguments) {
     if (call->command->operand && !call->path)
         return cli_misuse(call, "%s needs a %s file", call->command->name, call->command->operand);
     FW_TRY(check_choice(call, OPTION_BACKEND, "auto, ptx, cudnn, reference"));
-    FW_TRY(check_choice(call, OPTION_EMIT, "plan, ir, llvm, ptx, cudnn, json"));
+    FW_TRY(check_choice(call, OPTION_EMIT, "plan, c, ir, llvm, ptx, cudnn, json"));
     FW_TRY(check_passes(call));
     FW_TRY(read_sizes(call));
     const char *seed = call->values[OPTION_SEED];
     if (seed && !fw_read_number(seed, 0, UINT64_MAX, &call->seed))
         return cli_misuse(call, "--seed takes a whole number, not \"%s\"", seed);
+    const char *threads = call->values[OPTION_THREADS];
+    if (threads && !fw_read_number(threads, 1, INT32_MAX, &call->threads))
+        return cli_misuse(call, "--threads takes a whole number above 0, not \"%s\"", threads);
     if (call->values[OPTION_FIXED] && !call->sizes.count) return cli_misuse(call, "--fixed needs --size");
     return check_target(call);
 }
@@ -156,6 +162,11 @@ fw_status cli_parse(cli_call *call, int count, char **arguments) {
 
 bool cli_is(const cli_call *call, cli_option option, const char *value) {
     return call->values[option] && !strcmp(call->values[option], value);
+}
+
+bool cli_makes_plan(const cli_call *call) {
+    return takes(call->command, OPTION_EMIT) &&
+           (!call->values[OPTION_EMIT] || cli_is(call, OPTION_EMIT, "plan") || cli_is(call, OPTION_EMIT, "c"));
 }
 
 fw_size_values cli_sizes(const cli_call *call) { return (fw_size_values){call->sizes.items, call->sizes.count}; }
@@ -170,12 +181,14 @@ fw_compile_options cli_compile_options(const cli_call *call) {
         .backend = values[OPTION_BACKEND],
         .target = values[OPTION_TARGET],
         .flags = (values[OPTION_STRICT] ? FW_STRICT : 0) | (values[OPTION_DETERMINISTIC] ? FW_DETERMINISTIC : 0) |
-                 (values[OPTION_PASSES] ? FW_CHECK_PASSES : 0),
+                 (values[OPTION_PASSES] ? FW_CHECK_PASSES : 0) | (values[OPTION_NO_CACHE] ? FW_NO_CACHE : 0),
         .sizes = fixes_sizes ? cli_sizes(call) : (fw_size_values){0},
         .knobs = values[OPTION_KNOBS],
         .tuning = values[OPTION_TUNING],
         .passes = values[OPTION_PASSES],
         .device_properties = values[OPTION_PROPERTIES],
+        .threads = call->threads,
+        .progress = cli_show_progress,
     };
 }
 

@@ -14,7 +14,9 @@ typedef enum {
 
 #define TAKES(ID) (1U << OPTION_##ID)
 /* The options that only compiling a graph uses. */
-#define COMPILING_OPTIONS (TAKES(KNOBS) | TAKES(TUNING) | TAKES(PASSES) | TAKES(STRICT) | TAKES(DETERMINISTIC))
+#define COMPILING_OPTIONS                                                                                              \
+    (TAKES(KNOBS) | TAKES(TUNING) | TAKES(PASSES) | TAKES(STRICT) | TAKES(DETERMINISTIC) | TAKES(NO_CACHE) |           \
+     TAKES(THREADS))
 /* The options of every command that runs a graph. */
 #define RUNNING_OPTIONS                                                                                                \
     (COMPILING_OPTIONS | TAKES(BACKEND) | TAKES(TARGET) | TAKES(DEVICE) | TAKES(SIZE) | TAKES(FIXED))
@@ -29,7 +31,8 @@ typedef struct {
     fw_status (*run)(cli_call *call);
 } cli_command;
 
-extern const cli_command cli_compile, cli_run, cli_verify, cli_bench, cli_opt, cli_explain, cli_tune, cli_doctor;
+extern const cli_command cli_compile, cli_run, cli_verify, cli_bench, cli_opt, cli_explain, cli_describe, cli_tune,
+    cli_cache, cli_doctor;
 
 /* One command line. */
 struct cli_call {
@@ -38,7 +41,7 @@ struct cli_call {
     const char *path;                 /* the operand */
     const char *values[OPTION_COUNT]; /* NULL if not given, and "" for a flag; repeated lists are joined */
     FW_VEC(fw_size_value) sizes;
-    uint64_t seed;
+    uint64_t seed, threads;
     bool is_misused; /* the error is in the command line itself */
 };
 
@@ -50,6 +53,8 @@ FW_MUST_USE fw_status cli_parse(cli_call *call, int count, char **arguments);
 FW_MUST_USE FW_PRINTF(2, 3) fw_status cli_misuse(cli_call *call, const char *format, ...);
 const char *cli_option_name(cli_option option);
 bool cli_is(const cli_call *call, cli_option option, const char *value);
+/* Whether it writes a plan, as its bytes or as C. */
+bool cli_makes_plan(const cli_call *call);
 fw_size_values cli_sizes(const cli_call *call);
 fw_output_format cli_format(const cli_call *call);
 /* Sizes are fixed by the commands that run nothing, and by the others under --fixed. */
@@ -60,6 +65,7 @@ const char *cli_list_passes(fw_arena *arena);
 /* files.c: whatever these give lives as the call's arena does. */
 
 FW_MUST_USE fw_status cli_read_graph(cli_call *call, fw_graph **out);
+FW_MUST_USE fw_status cli_read_plan(cli_call *call, fw_plan **out);
 /* Sets one of the two. */
 FW_MUST_USE fw_status cli_read_graph_or_plan(cli_call *call, fw_graph **graph, fw_plan **plan);
 FW_MUST_USE fw_status cli_compile_plan(cli_call *call, const fw_graph *graph, const fw_compile_options *options,
@@ -69,6 +75,11 @@ FW_MUST_USE fw_status cli_write(const char *path, fw_bytes contents);
 FW_MUST_USE fw_status cli_print(const char *path, const char *text);
 /* Also frees the text, which the library handed over. */
 FW_MUST_USE fw_status cli_print_and_free(const char *path, char *text);
+/* Fails if one of the compiling options or of those was given, or another backend than the plan's. */
+FW_MUST_USE fw_status cli_check_options_of_plan(cli_call *call, const fw_plan *plan, unsigned needing_a_graph);
+/* If standard error is a terminal, shows the activity there on one line, which any other output first clears. */
+void cli_show_progress(void *unused, const char *activity);
+void cli_end_progress(void);
 /* A line on standard error. */
 FW_PRINTF(1, 2) void cli_note(const char *format, ...);
 /* The first that is an error. Frees the other. */

@@ -1,4 +1,4 @@
-/* The commands that run nothing: compile, opt, explain and doctor. */
+/* The commands that compile a graph and run nothing: compile, opt and explain. */
 #include "frontend/cli/command.h"
 
 #include <string.h>
@@ -6,9 +6,8 @@
 
 #define GRAPH_OPTIONS (TAKES(BACKEND) | TAKES(TARGET) | TAKES(OUTPUT))
 
-static fw_status write_plan(cli_call *call, const fw_graph *graph, const fw_compile_options *options) {
-    fw_plan *plan = NULL;
-    FW_TRY(cli_compile_plan(call, graph, options, &plan));
+static fw_status write_plan(const cli_call *call, const fw_plan *plan) {
+    if (cli_is(call, OPTION_EMIT, "c")) return fw_plan_write_c(plan, call->values[OPTION_OUTPUT]);
     fw_bytes bytes = {0};
     bytes.data = fw_plan_bytes(plan, &bytes.size);
     return cli_write(call->values[OPTION_OUTPUT], bytes);
@@ -20,15 +19,29 @@ static fw_status write_listing(cli_call *call, const fw_graph *graph, const fw_c
     return cli_print_and_free(call->values[OPTION_OUTPUT], text);
 }
 
-static fw_status compile(cli_call *call) {
-    bool emits_plan = !call->values[OPTION_EMIT] || cli_is(call, OPTION_EMIT, "plan");
-    if (emits_plan && !call->values[OPTION_OUTPUT]) return cli_misuse(call, "a plan needs a file: give -o FILE");
-    if (emits_plan && cli_is(call, OPTION_OUTPUT, "-") && isatty(STDOUT_FILENO))
+static fw_status check_output(cli_call *call) {
+    bool is_piped = cli_is(call, OPTION_OUTPUT, "-");
+    if (cli_is(call, OPTION_EMIT, "c") && (is_piped || !call->values[OPTION_OUTPUT]))
+        return cli_misuse(call, "C goes to two files: give -o NAME.c, and NAME.h is written beside it");
+    if (!call->values[OPTION_OUTPUT]) return cli_misuse(call, "a plan needs a file: give -o FILE");
+    if (is_piped && isatty(STDOUT_FILENO))
         return cli_misuse(call, "a plan is binary, and standard output is a terminal");
+    return FW_OK;
+}
+
+static fw_status compile(cli_call *call) {
     fw_graph *graph = NULL;
-    FW_TRY(cli_read_graph(call, &graph));
+    fw_plan *plan = NULL;
+    if (cli_makes_plan(call)) FW_TRY(check_output(call));
+    FW_TRY(cli_is(call, OPTION_EMIT, "c") ? cli_read_graph_or_plan(call, &graph, &plan) : cli_read_graph(call, &graph));
+    if (plan) {
+        FW_TRY(cli_check_options_of_plan(call, plan, TAKES(TARGET) | TAKES(SIZE) | TAKES(PROPERTIES)));
+        return write_plan(call, plan);
+    }
     fw_compile_options options = cli_compile_options(call);
-    fw_status status = emits_plan ? write_plan(call, graph, &options) : write_listing(call, graph, &options);
+    fw_status status =
+        cli_makes_plan(call) ? cli_compile_plan(call, graph, &options, &plan) : write_listing(call, graph, &options);
+    if (plan) return write_plan(call, plan);
     if (options.target || options.device_properties || fw_status_code(status) != FW_UNAVAILABLE) return status;
     return FW_FAIL(FW_UNAVAILABLE, "%s\n  add `--target sm_90`, or another target",
                    fw_keep_message(call->arena, status));
@@ -37,10 +50,11 @@ static fw_status compile(cli_call *call) {
 const cli_command cli_compile = {
     "compile",
     "GRAPH",
-    "compile to a plan, or print a stage of compilation",
-    "Compiles the graph whole for one backend. With --target it needs no GPU. A plan goes to the file of -o, and text "
-    "to\n"
-    "standard output unless -o is given. The plan serves the whole range of each named size that --size does not fix.",
+    "compile to a plan or to C, or print a stage of compilation",
+    "Compiles the graph whole for one backend. With --target it needs no GPU, and `--target sm_80,sm_90` puts both in\n"
+    "one plan. A plan goes to the file of -o, and text to standard output unless -o is given. The plan serves the "
+    "whole\n"
+    "range of each named size that --size does not fix. `--emit c -o NAME.c` writes NAME.h too, and also takes a plan.",
     GRAPH_OPTIONS | COMPILING_OPTIONS | TAKES(PROPERTIES) | TAKES(SIZE) | TAKES(EMIT),
     compile,
 };
@@ -95,29 +109,4 @@ const cli_command cli_explain = {
     "knobs, what fused, and what did not and why. With no --target and no GPU the target is sm_90.",
     GRAPH_OPTIONS | COMPILING_OPTIONS | TAKES(PROPERTIES) | TAKES(SIZE) | TAKES(JSON),
     explain,
-};
-
-static fw_status describe_device(cli_call *call) {
-    fw_device *device = NULL;
-    char *json = NULL;
-    FW_TRY(fw_device_open(call->values[OPTION_DESCRIBE], &device));
-    fw_status status = fw_describe_device(device, &json);
-    fw_device_close(device);
-    return status ? status : cli_print_and_free(call->values[OPTION_OUTPUT], json);
-}
-
-static fw_status doctor(cli_call *call) {
-    if (call->values[OPTION_DESCRIBE]) return describe_device(call);
-    char *report = NULL;
-    FW_TRY(fw_doctor(cli_format(call), &report));
-    return cli_print_and_free(call->values[OPTION_OUTPUT], report);
-}
-
-const cli_command cli_doctor = {
-    "doctor",
-    NULL,
-    "report what this machine has",
-    "Lists the outside parts that were found, with their versions, and what each missing one rules out.",
-    TAKES(DESCRIBE) | TAKES(JSON) | TAKES(OUTPUT),
-    doctor,
 };

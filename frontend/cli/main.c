@@ -6,8 +6,8 @@
 
 enum { EXIT_DONE, EXIT_FAILED, EXIT_MISUSED, EXIT_REFUSED };
 
-static const cli_command *const commands[] = {&cli_compile, &cli_run,     &cli_verify, &cli_bench,
-                                              &cli_opt,     &cli_explain, &cli_tune,   &cli_doctor};
+static const cli_command *const commands[] = {&cli_compile, &cli_run,      &cli_verify, &cli_bench, &cli_opt,
+                                              &cli_explain, &cli_describe, &cli_tune,   &cli_cache, &cli_doctor};
 
 static const char *overview(fw_arena *arena) {
     fw_text text = {.arena = arena};
@@ -59,6 +59,7 @@ static fw_status dispatch_guarded(cli_call *call, int count, char **arguments) {
 int main(int count, char **arguments) {
     cli_call call = {0};
     fw_status status = dispatch_guarded(&call, count, arguments);
+    cli_end_progress();
     if (!status) return EXIT_DONE;
 
     fw_code code = fw_status_code(status);

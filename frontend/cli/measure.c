@@ -2,20 +2,13 @@
 #include "frontend/cli/command.h"
 
 #include <string.h>
-#include <unistd.h>
-
-#define DEFAULT_TUNING_FILE "fusewright-tuning.json"
-
-static void show_progress(void *context, const char *activity) {
-    (void)context;
-    cli_note("%s", activity);
-}
 
 static fw_measure_options measure_options(const cli_call *call) {
     return (fw_measure_options){.struct_size = sizeof(fw_measure_options),
                                 .sizes = cli_sizes(call),
                                 .seed = call->seed,
-                                .progress = isatty(STDERR_FILENO) ? show_progress : NULL};
+                                .threads = call->threads,
+                                .progress = cli_show_progress};
 }
 
 typedef FW_VEC(const fw_plan *) plan_list;
@@ -72,7 +65,7 @@ static fw_status tune(cli_call *call) {
     if (cli_is(call, OPTION_OUTPUT, "-")) return cli_misuse(call, "the tuning file cannot be standard output");
     cli_workload workload;
     FW_TRY(cli_open_workload(call, NEEDS_GRAPH | NEEDS_GPU, &workload));
-    if (!tuning) workload.options.tuning = output ? output : DEFAULT_TUNING_FILE;
+    if (!tuning) workload.options.tuning = output;
     fw_measure_options options = measure_options(call);
     char *report = NULL;
     fw_status status = fw_tune(workload.graph, &workload.options, workload.device, &options, cli_format(call), &report);
@@ -83,8 +76,8 @@ const cli_command cli_tune = {
     "tune",
     "GRAPH",
     "measure knob settings on a GPU and store the best",
-    "Times each unit's candidate settings, then the whole graph on each backend, and adds the results to the tuning\n"
-    "file: that of --tuning or -o, or else " DEFAULT_TUNING_FILE ". Other commands use it when given --tuning.\n"
+    "Times each unit's candidate settings, then the whole graph on each backend, and adds the results to the cache,\n"
+    "where later compilations find them. With --tuning or -o it adds them to that tuning file too.\n"
     "Kernels are compiled for the whole range of each named size, and timed at --size or at a typical value.",
     RUNNING_OPTIONS | TAKES(SEED) | TAKES(JSON) | TAKES(OUTPUT),
     tune,

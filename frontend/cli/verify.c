@@ -68,14 +68,14 @@ static fw_status verify(cli_call *call) {
     const fw_plan *plan = v.workload.plan;
     const char *device = fw_device_description(v.workload.device);
     cli_sweep sweep;
-    bool is_slow_device = v.workload.is_emulated || !fw_plan_target(plan);
+    bool is_slow_device = v.workload.is_emulated || !fw_plan_target(plan, 0);
     FW_TRY(cli_sweep_sizes(call->arena, plan, cli_sizes(call), is_slow_device, &sweep));
 
     fw_text_printf(&v.text, "%s: the %s backend on %s, against the reference\n", fw_plan_name(plan),
                    fw_plan_backend(plan), device);
     fw_json_put_text(json, "graph", fw_plan_name(plan));
     fw_json_put_text(json, "backend", fw_plan_backend(plan));
-    fw_json_put_text(json, "target", fw_plan_target(plan));
+    fw_json_put_text(json, "target", fw_plan_target(plan, 0));
     fw_json_put_text(json, "device", device);
     v.runs = fw_json_put_array(json, "runs");
 

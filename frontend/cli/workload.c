@@ -6,23 +6,10 @@ static void close_device(void *device) { fw_device_close(device); }
 
 static bool is_emulator(const char *name) { return name && !strncmp(name, "emulator", strlen("emulator")); }
 
-/* An option that cannot change a compiled plan must not seem to. */
-static fw_status check_options_of_plan(cli_call *call, const fw_plan *plan) {
-    for (int i = 0; i < OPTION_COUNT; i++)
-        if (call->values[i] && ((COMPILING_OPTIONS | TAKES(FIXED)) & (1U << i)))
-            return cli_misuse(call, "--%s needs a graph, and %s is a compiled plan", cli_option_name((cli_option)i),
-                              call->path);
-    const char *backend = call->values[OPTION_BACKEND];
-    if (backend && strcmp(backend, "auto") != 0 && strcmp(backend, fw_plan_backend(plan)) != 0)
-        return FW_FAIL_AT(FW_INVALID, (fw_location){call->path}, "the plan is for the %s backend, not for %s",
-                          fw_plan_backend(plan), backend);
-    return FW_OK;
-}
-
 static fw_status name_device(cli_call *call, const cli_workload *workload, const char **name) {
     const char *backend = workload->plan ? fw_plan_backend(workload->plan) : workload->options.backend;
     const char *target = workload->options.target;
-    if (!target && workload->plan) target = fw_plan_target(workload->plan);
+    if (!target && workload->plan) target = fw_plan_target(workload->plan, 0);
 
     *name = call->values[OPTION_DEVICE];
     if (backend && !strcmp(backend, "reference")) {
@@ -53,7 +40,7 @@ fw_status cli_open_workload(cli_call *call, unsigned needs, cli_workload *out) {
     *out = (cli_workload){.options = cli_compile_options(call)};
     FW_TRY(needs & NEEDS_GRAPH ? cli_read_graph(call, &out->graph)
                                : cli_read_graph_or_plan(call, &out->graph, &out->plan));
-    if (out->plan) FW_TRY(check_options_of_plan(call, out->plan));
+    if (out->plan) FW_TRY(cli_check_options_of_plan(call, out->plan, TAKES(FIXED)));
     const char *device_name = NULL;
     FW_TRY(name_device(call, out, &device_name));
     FW_TRY(open_device(call, device_name, needs, &out->device));

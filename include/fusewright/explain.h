@@ -14,6 +14,9 @@ typedef enum { FW_AS_TEXT, FW_AS_JSON } fw_output_format;
 FW_API FW_MUST_USE fw_status fw_explain(const fw_graph *graph, const fw_compile_options *options,
                                         fw_output_format format, char **report);
 
+/* A compiled plan's sizes and tensors, and its steps for each target. `*report` is for fw_free. */
+FW_API FW_MUST_USE fw_status fw_plan_describe(const fw_plan *plan, fw_output_format format, char **report);
+
 /* Each outside part that Fusewright uses: its version and place, or what its absence rules out. For fw_free. */
 FW_API FW_MUST_USE fw_status fw_doctor(fw_output_format format, char **report);
 

@@ -2,6 +2,7 @@
 #ifndef FUSEWRIGHT_FUSEWRIGHT_H
 #define FUSEWRIGHT_FUSEWRIGHT_H
 
+#include <fusewright/cache.h>
 #include <fusewright/compile.h>
 #include <fusewright/explain.h>
 #include <fusewright/graph.h>

@@ -25,11 +25,12 @@ FW_API FW_MUST_USE fw_status fw_benchmark(const fw_graph *graph, const fw_plan *
                                           fw_device *device, const fw_measure_options *options, fw_output_format format,
                                           char **report);
 
-/* Times each unit's candidate settings, then the whole graph on each backend, and merges the results into the file
- * `compile->tuning`, which need not exist. The target defaults to the device's. `options` may be NULL.
+/* Times each unit's candidate settings, then the whole graph on each backend, and adds the results to the disk cache
+ * and, if it is given, to the file `compile->tuning`, which need not exist. The target defaults to the device's.
+ * `options` may be NULL.
  *
  * `*report`, for fw_free, has every candidate's time. A candidate that fails to compile or gives wrong results is a
- * fault in Fusewright: tuning finishes without it, the file and the report are written, and then that error is
+ * fault in Fusewright: tuning finishes without it, the results and the report are written, and then that error is
  * returned. */
 FW_API FW_MUST_USE fw_status fw_tune(const fw_graph *graph, const fw_compile_options *compile, fw_device *device,
                                      const fw_measure_options *options, fw_output_format format, char **report);

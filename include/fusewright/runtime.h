@@ -46,8 +46,8 @@ FW_API bool fw_is_plan(const void *bytes, size_t size);
 
 FW_API const char *fw_plan_name(const fw_plan *plan);
 FW_API const char *fw_plan_backend(const fw_plan *plan);
-/* What its first variant was compiled for, such as "sm_90"; NULL for the reference backend. */
-FW_API const char *fw_plan_target(const fw_plan *plan);
+/* What it was compiled for, such as "sm_90", the newest first. NULL past the last; the reference backend has none. */
+FW_API const char *fw_plan_target(const fw_plan *plan, size_t position);
 /* Whether equal inputs give bitwise equal outputs on one model of GPU. */
 FW_API bool fw_plan_is_repeatable(const fw_plan *plan);
 /* Where the backend is known to round differently from the graph. NULL past the last. */
@@ -98,7 +98,7 @@ FW_API FW_MUST_USE fw_status fw_plan_infer_sizes(const fw_plan *plan, const fw_t
 
 typedef struct fw_program fw_program;
 
-/* The plan may be freed afterwards. */
+/* Takes the newest of the plan's targets that the device can run. The plan may be freed afterwards. */
 FW_API FW_MUST_USE fw_status fw_program_load(const fw_plan *plan, fw_device *device, fw_program **out);
 FW_API void fw_program_free(fw_program *program);
 FW_API FW_MUST_USE fw_status fw_workspace_size(const fw_program *program, fw_size_values sizes, size_t *bytes);
@@ -124,6 +124,13 @@ typedef struct {
 /* Checks sizes, bindings, alignment, overlap and workspace, then queues the work on the stream. It never synchronises,
  * and on the PTX backend it allocates nothing. */
 FW_API FW_MUST_USE fw_status fw_execute(const fw_program *program, const fw_execution *execution);
+
+/* The same two for DLPack: each binding's `data` points to a DLTensor. They also check each tensor's type, shape,
+ * strides and device, and read the named sizes off the tensors, so `sizes` need give only those that no tensor decides.
+ * A by-value scalar is a tensor on the CPU. The first ignores the workspace and the stream. */
+FW_API FW_MUST_USE fw_status fw_workspace_size_dlpack(const fw_program *program, const fw_execution *execution,
+                                                      size_t *bytes);
+FW_API FW_MUST_USE fw_status fw_execute_dlpack(const fw_program *program, const fw_execution *execution);
 
 FW_END_DECLARATIONS
 #endif

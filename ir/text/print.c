@@ -15,6 +15,7 @@ typedef struct {
     const char **spellings;
     const int64_t *uids; /* of inputs and outputs, by id; NULL in a region */
     int indent;
+    bool has_raw_data;
 } printer;
 
 static void print_block(const printer *p, const char *closing_word);
@@ -56,9 +57,18 @@ static void print_list(const printer *p, const fw_tensor *tensors, size_t count,
 static bool is_attr_printed(const printer *p, const fw_node_data *node, const fw_attr_schema *schema,
                             const fw_attr *attr) {
     if (attr->kind == FW_ATTR_UNSET || attr->kind == FW_ATTR_REGION) return false;
-    if (attr->kind == FW_ATTR_DATA && node->op == FW_OP_CONSTANT)
+    if (attr->kind == FW_ATTR_DATA && node->op == FW_OP_CONSTANT && !p->has_raw_data)
         return fw_node_attr(p->graph, node->self, "file").kind == FW_ATTR_UNSET;
     return schema->required || schema->optional || !fw_attrs_equal(attr, &schema->initial);
+}
+
+static void print_attr(const printer *p, const fw_attr_schema *schema, const fw_attr *attr) {
+    if (attr->kind != FW_ATTR_DATA || !p->has_raw_data) {
+        fw_print_attr(p->text, p->sizes, schema, attr);
+        return;
+    }
+    fw_text_printf(p->text, "%s[%zu]", fw_dtype_name(attr->data_type), attr->count);
+    fw_text_write(p->text, attr->as.data, (size_t)fw_packed_bytes(attr->data_type, (int64_t)attr->count));
 }
 
 /* Operands go by position up to the first optional one, and by name from there. */
@@ -79,14 +89,14 @@ static void print_arguments(const printer *p, const fw_node_data *node) {
     for (size_t i = 0; i < node->attrs.count; i++) {
         if (!is_attr_printed(p, node, &info->attrs[i], &node->attrs.items[i])) continue;
         fw_text_printf(p->text, "%s%s=", separator, info->attrs[i].initial.name);
-        fw_print_attr(p->text, p->sizes, &info->attrs[i], &node->attrs.items[i]);
+        print_attr(p, &info->attrs[i], &node->attrs.items[i]);
         separator = ", ";
     }
 }
 
 /* A body follows its call on the same line. A region whose parameters the op defines has its own, with their types. */
 static void print_region(const printer *outer, const fw_attr_schema *schema, const fw_graph *region) {
-    printer p = {outer->text, outer->sizes, region, .indent = outer->indent};
+    printer p = {outer->text, outer->sizes, region, .indent = outer->indent, .has_raw_data = outer->has_raw_data};
     p.spellings = fw_spell_region_tensors(p.text->arena, region, schema, outer->spellings);
     if (schema->parameters) {
         p.indent += INDENT;
@@ -124,24 +134,25 @@ static void print_block(const printer *p, const char *closing_word) {
     fw_text_printf(p->text, "\n%*s}", p->indent, "");
 }
 
-static void print_size_declaration(fw_text *text, const fw_size_variable *size) {
-    fw_text_printf(text, "size %s in %" PRId64 "..%" PRId64, size->name, size->least, size->most);
-    if (size->multiple_of != 1) fw_text_printf(text, " multiple of %" PRId64, size->multiple_of);
-    fw_text_add(text, "\n");
-}
-
-void fw_print_graph(fw_text *text, const fw_graph *graph) {
+static void print_graph(fw_text *text, const fw_graph *graph, bool has_raw_data) {
     fw_arena *arena = text->arena;
-    printer p = {text, fw_sizes_extend(arena, graph->sizes), graph, fw_spell_tensors(arena, graph),
-                 fw_missing_uids(arena, graph)};
+    printer p = {text,
+                 fw_sizes_extend(arena, graph->sizes),
+                 graph,
+                 fw_spell_tensors(arena, graph),
+                 fw_missing_uids(arena, graph),
+                 .has_raw_data = has_raw_data};
     fw_text_printf(text, "fusewright %d\n", FW_TEXT_VERSION);
     for (size_t i = 0; i < fw_size_variable_count(p.sizes); i++)
-        print_size_declaration(text, fw_size_variable_at(p.sizes, i));
+        fw_text_printf(text, "size %s\n", fw_size_range_text(arena, fw_size_variable_at(p.sizes, i)));
     fw_text_printf(text, "graph %s(", fw_spell_name(arena, graph->name));
     print_list(&p, graph->inputs.items, graph->inputs.count, print_declaration);
     print_block(&p, "return");
     fw_text_add(text, "\n");
 }
+
+void fw_print_graph(fw_text *text, const fw_graph *graph) { print_graph(text, graph, false); }
+void fw_print_identity(fw_text *text, const fw_graph *graph) { print_graph(text, graph, true); }
 
 static fw_status hand_over_text(fw_arena *scratch, const fw_graph *graph, char **out) {
     FW_TRY(fw_graph_status(graph));

@@ -19,6 +19,9 @@ FW_MUST_USE fw_status fw_parse_text(fw_arena *scratch, fw_bytes source, const ch
 
 /* Appends the graph as a whole file. It need not pass fw_graph_check. */
 void fw_print_graph(fw_text *text, const fw_graph *graph);
+/* Bytes that are equal only for equal graphs: the text, with every constant's elements in it as they lie in memory,
+ * those from files too. */
+void fw_print_identity(fw_text *text, const fw_graph *graph);
 /* A value of that type, as a literal. */
 void fw_print_scalar(fw_text *text, fw_dtype type, fw_scalar value);
 /* What follows `name=`, for any attribute but a region. `sizes` may be NULL if it holds only numbers. */

@@ -1,4 +1,6 @@
 /* The PTX backend: each unit goes to the family that its chief op picks. */
+#include "lower/ptx/modules.h"
+#include "lower/ptx/toolkit.h"
 #include "lower/ptx/variants.h"
 
 /* Bounds the time that one estimate, and one kernel, takes to make. */
@@ -97,4 +99,6 @@ const fw_backend fw_ptx_backend = {
     .needs_target = true,
     .estimate = estimate,
     .lower = lower,
+    .finish = fw_compile_kernels,
+    .describe_tools = fw_describe_toolkit,
 };

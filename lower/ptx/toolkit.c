@@ -40,6 +40,11 @@ const char *fw_find_ptxas(fw_arena *arena) {
     return found;
 }
 
+void fw_describe_toolkit(fw_text *text) {
+    fw_text_printf(text, "ptxas %s\n", fw_file_stamp(text->arena, fw_find_ptxas(text->arena)));
+    fw_text_printf(text, "libdevice %s\n", fw_file_stamp(text->arena, fw_find_libdevice(text->arena)));
+}
+
 static void remove_path(void *path) { (void)remove(path); }
 
 static const char *temporary_file(fw_arena *arena, const char *folder, const char *name) {

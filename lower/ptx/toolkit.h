@@ -11,6 +11,8 @@ const char *fw_find_ptxas(fw_arena *arena);
 /* NULL if it is missing. FUSEWRIGHT_LIBDEVICE names it. */
 const char *fw_find_libdevice(fw_arena *arena);
 const char *fw_llvm_version(void);
+/* Text that changes when either part does. */
+void fw_describe_toolkit(fw_text *text);
 
 typedef struct {
     fw_bytes cubin;

@@ -369,8 +369,8 @@ START_TEST(a_gpu_describes_itself) {
     ASSERT_OK(fw_describe_device(fake_gpu(), &json));
     const char *file = test_write("gpu.json", json);
     fw_free(json);
-    ck_assert_str_eq(fw_plan_target(plan_of(OPTIONS(.device_properties = file))), "sm_90");
-    ck_assert_str_eq(fw_plan_target(plan_of(OPTIONS(.target = "sm_80", .device_properties = file))), "sm_80");
+    ck_assert_str_eq(fw_plan_target(plan_of(OPTIONS(.device_properties = file)), 0), "sm_90");
+    ck_assert_str_eq(fw_plan_target(plan_of(OPTIONS(.target = "sm_80", .device_properties = file)), 0), "sm_80");
     ASSERT_FAILS(try_compiling(OPTIONS(.target = "sm_100", .device_properties = file)), FW_INVALID,
                  "gpu.json: a plan for sm_100 does not run on this sm_90 GPU");
     ASSERT_FAILS(try_compiling(OPTIONS(.device_properties = test_write("other.json", "{}"))), FW_INVALID,

@@ -29,7 +29,8 @@ static fw_plan *compile(const fw_graph *graph, const subject *kernel) {
 }
 
 static fw_status verify(const fw_graph *graph, const fw_plan *plan, int seed) {
-    fw_device *device = test_device(fw_format(test_arena(), "emulator,target=%s,seed=%d", fw_plan_target(plan), seed));
+    fw_device *device =
+        test_device(fw_format(test_arena(), "emulator,target=%s,seed=%d", fw_plan_target(plan, 0), seed));
     return fw_verify(graph, plan, device, &(fw_verify_options){sizeof(fw_verify_options), test_sizes("M=137")}, NULL);
 }
 

@@ -90,7 +90,7 @@ static const struct {
     {2, "compile f.fwg --strict=yes", "--strict takes no value"},
     {2, "compile f.fwg --device emulator", "compile has no option --device"},
     {2, "compile f.fwg --backend metal", "one of auto, ptx, cudnn, reference"},
-    {2, "compile f.fwg --emit sass", "one of plan, ir, llvm, ptx, cudnn, json"},
+    {2, "compile f.fwg --emit sass", "one of plan, c, ir, llvm, ptx, cudnn, json"},
     {2, "compile f.fwg --target sm_91", "unknown target"},
     {2, "opt f.fwg --passes dce,dse", "no pass is named \"dse\""},
     {2, "verify f.fwg --size M", "as in M=128"},

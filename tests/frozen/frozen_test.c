@@ -149,7 +149,7 @@ END_TEST
 START_TEST(reference_plan_1_runs) {
     const fw_plan *plan = read_plan(FROZEN "plan/1/reference.fwp");
     ck_assert_str_eq(fw_plan_backend(plan), "reference");
-    ck_assert_ptr_null(fw_plan_target(plan));
+    ck_assert_ptr_null(fw_plan_target(plan, 0));
     assert_is_broad(plan);
 }
 END_TEST
@@ -199,7 +199,7 @@ START_TEST(ptx_plan_1_holds_every_part) {
                                   "out updated uid 22 f32[5] strides[1] align 16 over table\n",
                      interface_of(plan, layer_sizes[0]));
     ck_assert_str_eq(fw_plan_backend(plan), "ptx");
-    ck_assert_str_eq(fw_plan_target(plan), "sm_90");
+    ck_assert_str_eq(fw_plan_target(plan, 0), "sm_90");
     ck_assert(fw_plan_is_repeatable(plan));
 
     const fw_plan_data *data = fw_plan_contents(plan);

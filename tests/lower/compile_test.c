@@ -114,7 +114,7 @@ START_TEST(the_target_is_the_gpus_or_must_be_given) {
     fw_status status = fw_compile(test_graph(small_graph), NULL, &plan);
     if (gpu) {
         ASSERT_OK(status);
-        ck_assert_str_eq(fw_plan_target(plan), fw_device_target(gpu));
+        ck_assert_str_eq(fw_plan_target(plan, 0), fw_device_target(gpu));
     } else {
         ASSERT_FAILS(status, FW_UNAVAILABLE, "give a target");
     }

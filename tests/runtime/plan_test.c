@@ -199,7 +199,7 @@ START_TEST(a_plan_describes_itself) {
     fw_plan *plan = sample_load(full_plan());
     ck_assert_str_eq(fw_plan_name(plan), "sample");
     ck_assert_str_eq(fw_plan_backend(plan), "ptx");
-    ck_assert_str_eq(fw_plan_target(plan), "sm_90");
+    ck_assert_str_eq(fw_plan_target(plan, 0), "sm_90");
     ck_assert_str_eq(fw_plan_note(plan, 0), "a note");
     ck_assert(fw_plan_is_repeatable(plan) && !fw_plan_note(plan, 1));
 
@@ -234,7 +234,7 @@ static fw_status infer(const int64_t dims[3], fw_size_values known, fw_size_valu
 START_TEST(no_plan_and_no_device_give_empty_answers) {
     size_t size = 1;
     ck_assert(!fw_plan_bytes(NULL, &size) && !size && !fw_is_plan(NULL, 64));
-    ck_assert(!fw_plan_name(NULL) && !fw_plan_backend(NULL) && !fw_plan_target(NULL) && !fw_plan_note(NULL, 0));
+    ck_assert(!fw_plan_name(NULL) && !fw_plan_backend(NULL) && !fw_plan_target(NULL, 0) && !fw_plan_note(NULL, 0));
     ck_assert(!fw_plan_is_repeatable(NULL) && !fw_plan_size_count(NULL) && !fw_plan_tensor_count(NULL));
     ck_assert(!fw_device_description(NULL) && !fw_device_target(NULL));
 }

@@ -12,7 +12,7 @@ ir/                 base/ ir/
 passes/             base/ ir/ passes/
 runtime/            base/ runtime/. runtime/cudnn/ runtime/emulator/emulator.h cuda
 runtime/emulator/   base/ runtime/emulator/ runtime/driver.h cuda
-lower/              $BELOW_LOWER lower/. lower/verify/ cuda
+lower/              $BELOW_LOWER lower/. lower/cache/ lower/verify/ cuda
 lower/registry.c    $BELOW_LOWER lower/
 lower/extensions.c  $BELOW_LOWER lower/
 lower/cudnn/        $BELOW_LOWER lower/. lower/cudnn/ cuda
@@ -20,7 +20,7 @@ lower/reference/    $BELOW_LOWER lower/. lower/reference/
 lower/ptx/          $BELOW_LOWER lower/. lower/ptx/ cuda
 lower/ptx/tile/     $BELOW_LOWER lower/ptx/builder/ lower/ptx/tile/
 lower/ptx/builder/  base/ lower/ptx/toolkit.h lower/ptx/builder/ llvm
-frontend/           $BELOW_LOWER lower/. lower/ptx/toolkit.h lower/verify/ frontend/ cuda
+frontend/           $BELOW_LOWER lower/. lower/cache/ lower/ptx/toolkit.h lower/verify/ frontend/ cuda
 "
 
 # shellcheck disable=SC2016 # the dollars are awk's

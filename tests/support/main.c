@@ -94,6 +94,7 @@ static bool add_suites(SRunner *runner, const char *wanted) {
 
 int main(int argc, char **argv) {
     if (!read_shard()) return EXIT_FAILURE;
+    setenv("FUSEWRIGHT_CACHE", "off", true); /* tests neither depend on the user's cache nor fill it */
     skips = mmap(NULL, sizeof *skips, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (skips == MAP_FAILED) return EXIT_FAILURE;
 

@@ -61,7 +61,7 @@ static void prepare_queue(fw_flash *f) {
 fw_status fw_emit_attention(fw_task *task, const fw_attention *a, const fw_flash_shape *shape,
                             const fw_array *bias_gradient) {
     fw_flash f = {task, a, shape, fw_flash_grid_of(task, a, shape)};
-    const char *method = task->unit->method = describe(&f);
+    task->unit->method = describe(&f);
     if (f.grid.items == 0) return FW_OK;
     if (bias_gradient) f.bias_gradient = *bias_gradient;
     look_up_buffers(task, a);
@@ -70,10 +70,6 @@ fw_status fw_emit_attention(fw_task *task, const fw_attention *a, const fw_flash
     if (a->mask) FW_TRY(fw_survey_mask(&f));
     if (a->is_wide) fw_reserve_weights(&f);
     fw_reserve_parts(&f);
-    task->unit->method = method; /* it gets the registers of the main launch alone */
     FW_TRY(fw_emit_flash_kernel(&f));
-    method = task->unit->method;
-    FW_TRY(fw_merge_parts(&f));
-    task->unit->method = method;
-    return FW_OK;
+    return fw_merge_parts(&f);
 }

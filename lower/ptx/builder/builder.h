@@ -7,6 +7,7 @@
 #define FW_LOWER_PTX_BUILDER_BUILDER_H
 
 #include "base/target.h"
+#include "base/text.h"
 #include "base/vec.h"
 
 typedef struct kb kb;
@@ -26,17 +27,19 @@ typedef struct {
 
 static inline bool kb_is_float(kb_type type) { return type == KB_F32 || type == KB_F64; }
 
-/* It lives as long as `arena`. */
-kb *kb_new(fw_arena *arena, const fw_target *target);
+/* It lives as long as `owner`, but allocates from an arena of its own, so another thread may translate it. */
+kb *kb_new(fw_arena *owner, const fw_target *target);
+void kb_move(kb *k, fw_arena *owner);
 
 typedef struct {
-    const char *name;
     int threads;
     int least_blocks; /* that must fit on a multiprocessor, which bounds the registers; 0 leaves that to ptxas */
 } kb_entry;
 
-/* Links, optimises and translates the kernel. `llvm` may be NULL; both texts live in `arena`. */
-FW_MUST_USE fw_status kb_finish(kb *k, kb_entry entry, fw_arena *arena, const char **ptx, const char **llvm);
+/* Ends the kernel's body. Kernels with equal fingerprints are the same kernel. */
+FW_MUST_USE fw_status kb_seal(kb *k, kb_entry entry, fw_bytes *fingerprint);
+/* Links, optimises and translates a sealed kernel. `llvm` may be NULL; both texts live in `arena`. */
+FW_MUST_USE fw_status kb_translate(kb *k, const char *name, fw_arena *arena, const char **ptx, const char **llvm);
 
 /* The same PTX with another `least_blocks`, which it must have had. */
 const char *kb_with_least_blocks(fw_arena *arena, const char *ptx, int least_blocks);

@@ -5,6 +5,7 @@
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/BitReader.h>
+#include <llvm-c/BitWriter.h>
 #include <llvm-c/Linker.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>
@@ -56,9 +57,10 @@ static const char *take_message(fw_arena *arena, const kb *k, char *text) {
     return fw_copy_string(arena, text ? text : "");
 }
 
-kb *kb_new(fw_arena *arena, const fw_target *target) {
+kb *kb_new(fw_arena *owner, const fw_target *target) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, initialise_llvm);
+    fw_arena *arena = fw_arena_new(owner);
     kb *k = FW_NEW(arena, kb, 1);
     *k = (kb){arena, target, LLVMContextCreate()};
     k->builder = LLVMCreateBuilderInContext(k->context);
@@ -136,7 +138,7 @@ static void move_body_to_entry(kb *k, kb_entry entry) {
     for (size_t i = 0; i < k->parameters.count; i++)
         types[i] = k->parameters.items[i].is_map ? LLVMPointerTypeInContext(k->context, 0) : kb_llvm_type(k, KB_I64);
     LLVMTypeRef signature = LLVMFunctionType(kb_llvm_type(k, KB_VOID), types, (unsigned)k->parameters.count, false);
-    LLVMValueRef function = LLVMAddFunction(k->module, entry.name, signature);
+    LLVMValueRef function = LLVMAddFunction(k->module, "kernel", signature);
     LLVMSetFunctionCallConv(function, LLVMPTXKernelCallConv);
     LLVMAddAttributeAtIndex(function, (LLVMAttributeIndex)LLVMAttributeFunctionIndex, kb_attribute(k, "convergent", 0));
     annotate(k, function, LLVMAttributeFunctionIndex, "nvvm.reqntid", fw_format(k->arena, "%d", entry.threads));
@@ -229,15 +231,24 @@ static fw_status run_passes(kb *k, LLVMTargetMachineRef machine, const char *pas
     return status;
 }
 
-fw_status kb_finish(kb *k, kb_entry entry, fw_arena *arena, const char **ptx, const char **llvm) {
+fw_status kb_seal(kb *k, kb_entry entry, fw_bytes *fingerprint) {
     LLVMBuildRetVoid(k->builder);
     move_body_to_entry(k, entry);
     /* LLVM's code generator ends the process on a malformed module. */
     char *error = NULL;
     bool is_broken = LLVMVerifyModule(k->module, LLVMReturnStatusAction, &error);
     const char *complaint = take_message(k->arena, k, error);
-    if (is_broken) return FW_FAIL(FW_INTERNAL, "%s: malformed LLVM IR: %.1000s", entry.name, complaint);
+    if (is_broken) return FW_FAIL(FW_INTERNAL, "malformed LLVM IR: %.1000s", complaint);
+    LLVMMemoryBufferRef bitcode = LLVMWriteBitcodeToMemoryBuffer(k->module);
+    fw_arena_defer(k->arena, dispose_buffer, bitcode);
+    *fingerprint = (fw_bytes){LLVMGetBufferStart(bitcode), LLVMGetBufferSize(bitcode)};
+    return FW_OK;
+}
 
+void kb_move(kb *k, fw_arena *owner) { fw_arena_adopt(owner, k->arena); }
+
+fw_status kb_translate(kb *k, const char *name, fw_arena *arena, const char **ptx, const char **llvm) {
+    LLVMSetValueName2(k->function, name, strlen(name));
     LLVMTargetMachineRef machine = NULL;
     FW_TRY(make_machine(k, &machine));
     if (k->uses_libdevice) {
@@ -249,10 +260,11 @@ fw_status kb_finish(kb *k, kb_entry entry, fw_arena *arena, const char **ptx, co
     if (llvm) *llvm = take_message(arena, k, LLVMPrintModuleToString(k->module));
 
     LLVMMemoryBufferRef text = NULL;
+    char *error = NULL;
     if (LLVMTargetMachineEmitToMemoryBuffer(machine, k->module, LLVMAssemblyFile, &error, &text))
-        return FW_FAIL(FW_INTERNAL, "%s: LLVM: %s", entry.name, take_message(k->arena, k, error));
+        return FW_FAIL(FW_INTERNAL, "LLVM: %s", take_message(k->arena, k, error));
     fw_arena_defer(k->arena, dispose_buffer, text);
-    if (k->diagnostic[0]) return FW_FAIL(FW_INTERNAL, "%s: LLVM: %s", entry.name, k->diagnostic);
+    if (k->diagnostic[0]) return FW_FAIL(FW_INTERNAL, "LLVM: %s", k->diagnostic);
     *ptx = fw_copy_chars(arena, LLVMGetBufferStart(text), LLVMGetBufferSize(text));
     return FW_OK;
 }

@@ -1,8 +1,7 @@
 #include "lower/ptx/family/family.h"
 
-#include "lower/ptx/toolkit.h"
-
-enum { TOLERATED_SPILL_BYTES = 16 };
+#include "lower/import.h"
+#include "lower/ptx/modules.h"
 
 fw_status fw_task_knob(fw_task *task, const fw_knob *knob, int *value) {
     return task->unit ? fw_choose_knob(task->unit->knobs, knob, value) : FW_OK;
@@ -26,12 +25,8 @@ double fw_transfer_microseconds(const fw_task *task) {
     return (double)fw_typical(task->body->sizes, fw_count_bytes(task->body)) / task->target->bytes_per_microsecond;
 }
 
-/* The same expression of the named sizes, in the plan's own pool. */
 static fw_dim in_plan(const fw_task *task, fw_dim dim) {
-    fw_sizes *sizes = task->job->plan.sizes;
-    fw_dim values[FW_MAX_NAMED_SIZES];
-    for (size_t i = 0; i < fw_size_variable_count(sizes); i++) values[i] = fw_size_variable_at(sizes, i)->value;
-    return fw_size_substitute(sizes, task->sizes, dim, values);
+    return fw_size_import(task->job->plan.sizes, task->sizes, dim);
 }
 
 void fw_task_begin_variant(fw_task *task, fw_dim guard, const char *when) {
@@ -77,65 +72,17 @@ fw_kernel *fw_task_kernel(fw_task *task, const fw_expressions *set, int threads,
                          blocks);
 }
 
-static fw_launch launch_in_plan(const fw_task *task, const fw_kernel *kernel) {
-    fw_launch launch = kernel->launch;
-    launch.blocks = in_plan(task, launch.blocks);
-    launch.shared_bytes = kb_shared_bytes(kernel->k);
-    launch.arguments.items = FW_COPY(task->job->arena, fw_argument, launch.arguments.items, launch.arguments.count);
-    launch.arguments.capacity = launch.arguments.count;
-    FW_EACH (argument, launch.arguments) {
-        argument->size = in_plan(task, argument->size);
-        argument->buffer.offset = in_plan(task, argument->buffer.offset);
-        for (int axis = 0; axis < argument->map.rank; axis++) {
-            argument->map.dims[axis] = in_plan(task, argument->map.dims[axis]);
-            argument->map.strides[axis] = in_plan(task, argument->map.strides[axis]);
-        }
-    }
-    return launch;
-}
-
-static fw_status assemble(fw_task *task, const char *name, int least_blocks, fw_module *module) {
-    fw_job *job = task->job;
-    const char *ptxas = job->options.flags & FW_NO_ASSEMBLY ? NULL : fw_find_ptxas(task->arena);
-    if (!ptxas) return FW_OK;
-    fw_assembly assembly = {0};
-    FW_TRY(fw_status_within(fw_assemble(job->arena, ptxas, task->target, module->ptx, &assembly), (fw_location){0},
-                            "%s", name));
-    /* Spilling costs far more than fitting fewer blocks does. */
-    if (assembly.spilled_bytes > TOLERATED_SPILL_BYTES && least_blocks > 1) {
-        module->ptx = kb_with_least_blocks(job->arena, module->ptx, least_blocks - 1);
-        return assemble(task, name, least_blocks - 1, module);
-    }
-    module->cubin = assembly.cubin;
-    task->unit->method = fw_format(job->arena, "%s; %d registers", task->unit->method, assembly.registers);
-    if (assembly.spilled_bytes)
-        task->unit->method = fw_format(job->arena, "%s, %d bytes spilled", task->unit->method, assembly.spilled_bytes);
-    if (assembly.warning)
-        task->unit->method = fw_format(job->arena, "%s; ptxas warns %s", task->unit->method, assembly.warning);
-    return FW_OK;
-}
-
 fw_status fw_task_launch(fw_task *task, fw_kernel *kernel, const char *suffix) {
     fw_job *job = task->job;
     if (kernel->launch.blocks == 0) return FW_OK;
     if (task->variant) suffix = suffix ? fw_format(task->arena, "%s_%s", task->variant, suffix) : task->variant;
     fw_step *step = fw_unit_add_step(job, task->unit, FW_STEP_LAUNCH, suffix);
-    step->launch = launch_in_plan(task, kernel);
-    step->launch.entry = step->name;
-    step->launch.module = (int)job->plan.modules.count;
-
+    step->launch = fw_import_launch(job->arena, job->plan.sizes, task->sizes, &kernel->launch);
+    step->launch.shared_bytes = kb_shared_bytes(kernel->k);
     if (kernel->has_lost_index || step->launch.blocks == FW_NO_SIZE)
         return FW_FAIL(FW_UNSUPPORTED, "its index arithmetic is too long");
     if (step->launch.shared_bytes > task->target->shared_bytes)
         return FW_FAIL(FW_INVALID, "%s: these knobs need %d bytes of shared memory, and %s has %d", step->name,
                        step->launch.shared_bytes, task->target->name, task->target->shared_bytes);
-
-    fw_module module = {0};
-    const char *llvm = NULL;
-    kb_entry entry = {step->name, step->launch.threads, kernel->least_blocks};
-    FW_TRY(kb_finish(kernel->k, entry, job->arena, &module.ptx, fw_job_wants(job, "llvm") ? &llvm : NULL));
-    if (llvm || fw_job_wants(job, "ptx")) fw_text_add(&job->listing->text, llvm ? llvm : module.ptx);
-    FW_TRY(assemble(task, step->name, kernel->least_blocks, &module));
-    FW_PUSH(job->arena, job->plan.modules, module);
-    return FW_OK;
+    return fw_add_kernel(job, kernel, step);
 }

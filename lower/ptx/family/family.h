@@ -57,7 +57,7 @@ void fw_task_fill(fw_task *task, fw_buffer buffer, fw_dim bytes, uint32_t patter
 void fw_look_up_buffers(fw_task *task, const fw_expressions *set);
 /* Starts a kernel that evaluates the set, and looks up its buffers. */
 fw_kernel *fw_task_kernel(fw_task *task, const fw_expressions *set, int threads, fw_dim blocks);
-/* Translates and assembles the kernel, and adds its launch. */
+/* Ends the kernel, and adds its launch. */
 FW_MUST_USE fw_status fw_task_launch(fw_task *task, fw_kernel *kernel, const char *suffix);
 
 #endif

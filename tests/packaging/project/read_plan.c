@@ -12,7 +12,7 @@ int main(int argc, char **argv) {
     if (argc != 2) return EXIT_FAILURE;
     fw_plan *plan = NULL;
     check(fw_plan_read(argv[1], &plan));
-    printf("%s for %s:", fw_plan_name(plan), fw_plan_target(plan));
+    printf("%s for %s:", fw_plan_name(plan), fw_plan_target(plan, 0));
     for (size_t i = 0; i < fw_plan_tensor_count(plan); i++) {
         fw_tensor_info tensor = {.struct_size = sizeof tensor};
         check(fw_plan_tensor(plan, i, (fw_size_values){&(fw_size_value){"N", 4}, 1}, &tensor));
