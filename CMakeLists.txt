@@ -10,6 +10,7 @@ option(FW_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" 
 
 include(cmake/Settings.cmake)
 include(cmake/NvidiaHeaders.cmake)
+include(cmake/FusewrightAddGraph.cmake)
 
 # An object library of every C file in the given folders.
 function(fw_component name)

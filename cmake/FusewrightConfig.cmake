@@ -1,6 +1,8 @@
 # find_package(Fusewright [COMPONENTS runtime compiler]) defines the targets of what is installed:
 #   runtime   Fusewright::fusewright_rt
 #   compiler  Fusewright::fusewright and Fusewright::command
+include("${CMAKE_CURRENT_LIST_DIR}/FusewrightAddGraph.cmake")
+
 foreach(_fusewright_component IN ITEMS runtime compiler)
   set(Fusewright_${_fusewright_component}_FOUND FALSE)
   if(EXISTS "${CMAKE_CURRENT_LIST_DIR}/${_fusewright_component}Targets.cmake")

@@ -28,7 +28,7 @@ install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT runtime)
 
 # AnyNewerVersion, because a program written against one release works with every later one.
 write_basic_package_version_file(${staging}/FusewrightConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES cmake/FusewrightConfig.cmake ${staging}/FusewrightConfigVersion.cmake
+install(FILES cmake/FusewrightConfig.cmake cmake/FusewrightAddGraph.cmake ${staging}/FusewrightConfigVersion.cmake
   DESTINATION ${package_folder} COMPONENT runtime)
 
 if(NOT FW_RUNTIME_ONLY)

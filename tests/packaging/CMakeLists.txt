@@ -1,6 +1,5 @@
-# The tests build project/ as a user would. Here it is only compiled, for the warnings and the linter.
-file(GLOB project_sources CONFIGURE_DEPENDS project/*.c)
-add_library(outside_project OBJECT ${project_sources})
+# The tests build project/ as a user would. What needs no generated header is compiled here too, for the linter.
+add_library(outside_project OBJECT project/compile_and_run.c project/read_plan.c)
 target_link_libraries(outside_project PRIVATE fw_settings)
 
 function(fw_packaging_test name)
@@ -14,5 +13,5 @@ if(FW_INSTALL_RULES AND NOT FW_SANITIZE)
     ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_DOCDIR})
   fw_packaging_test(fetched $<TARGET_FILE:fusewright_command> -DFW_RUNTIME_ONLY=ON -DCMAKE_BUILD_TYPE=Debug
     -DFW_CUDA_INCLUDE=${FW_CUDA_INCLUDE} -DFW_CUDNN_INCLUDE=${FW_CUDNN_INCLUDE}
-    -DCMAKE_DISABLE_FIND_PACKAGE_PkgConfig=ON)
+    -DFUSEWRIGHT_COMMAND=$<TARGET_FILE:fusewright_command> -DCMAKE_DISABLE_FIND_PACKAGE_PkgConfig=ON)
 endif()

@@ -5,6 +5,7 @@ set -euo pipefail
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cp -r tests/packaging/project "$work/project"
+export FUSEWRIGHT_CACHE=off
 unset LD_LIBRARY_PATH CMAKE_BUILD_TYPE CMAKE_EXPORT_COMPILE_COMMANDS
 
 fail() {
@@ -34,9 +35,29 @@ make_plan() { "$1" compile "$work/project/scale.fwg" --backend ptx --target sm_9
 
 check_compile_and_run() { expect '3 5 7 9' "$1" "$work/project/scale.fwg"; }
 
-check_read_plan() {
-    expect 'scale for sm_90: x f32[4] y f32[4]' "$1" "$work/scale.fwp"
+check_needs_only_runtime() {
     local loaded
     loaded=$(ldd "$1")
     [[ $loaded == *libfusewright_rt.so.0* && ! $loaded =~ lib(fusewright|m)\.so ]] || fail "$1 loads $loaded"
+}
+
+check_read_plan() {
+    expect 'scale for sm_90: x f32[4] y f32[4]' "$1" "$work/scale.fwp"
+    check_needs_only_runtime "$1"
+}
+
+# check_runtime_programs BUILD
+check_runtime_programs() {
+    check_read_plan "$1/read_plan"
+    expect_refusal "libfusewright_rt has no emulator" "$1/run_embedded" emulator
+    check_needs_only_runtime "$1/run_embedded"
+}
+
+# check_compiler_programs BUILD
+check_compiler_programs() {
+    check_compile_and_run "$1/compile_and_run"
+    check_compile_and_run "$1/with_both_libraries"
+    expect '3 5 7 9' "$1/emulate_embedded" emulator,target=sm_80
+    expect '3 5 7 9' "$1/emulate_embedded" emulator,target=sm_90
+    cmp "$1/scale.fwp" "$work/scale.fwp"
 }

@@ -20,12 +20,8 @@ snapshot commit --quiet --message=Snapshot
 configure_project "$build" -DREPOSITORY="file://$repository" "${@:2}"
 cmake --build "$build" >"$work/log" || fail "$(cat "$work/log")"
 make_plan "$1"
-check_read_plan "$build/read_plan"
-if [[ ${*:2} != *-DFW_RUNTIME_ONLY=ON* ]]; then
-    check_compile_and_run "$build/compile_and_run"
-    check_compile_and_run "$build/with_both_libraries"
-    cmp "$build/scale.fwp" "$work/scale.fwp"
-fi
+check_runtime_programs "$build"
+if [[ ${*:2} != *-DFW_RUNTIME_ONLY=ON* ]]; then check_compiler_programs "$build"; fi
 
 # The project itself checks that its settings are untouched.
 [[ $(ctest --test-dir "$build" --show-only) == *"Total Tests: 0"* ]] || fail "the project has gained tests"

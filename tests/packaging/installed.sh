@@ -26,10 +26,11 @@ echo "The runtime alone"
 install_component runtime
 [[ -f $docs/LICENSE && ! -e $command && ! -e $libraries/libfusewright.so ]] || fail "the runtime has the wrong files"
 expect_refusal "component compiler is not installed" configure_project "$work/build" "$package"
-configure_project "$work/build" "$package" -DFW_RUNTIME_ONLY=ON
+expect_refusal "has only the runtime" configure_project "$work/build" "$package" -DFW_RUNTIME_ONLY=ON
+configure_project "$work/build" "$package" -DFW_RUNTIME_ONLY=ON -DFUSEWRIGHT_COMMAND="$build/fusewright"
 cmake --build "$work/build"
 make_plan "$build/fusewright"
-check_read_plan "$work/build/read_plan"
+check_runtime_programs "$work/build"
 rm "$work/scale.fwp"
 
 echo "The command and the manual"
@@ -40,13 +41,11 @@ make_plan "$command"
 diff --recursive docs "$docs/docs"
 
 echo "find_package, asking for an earlier release and for a later one"
-configure_project "$work/build" "$package" -DFW_RUNTIME_ONLY=OFF -DWANTED_VERSION=0.0.1
+configure_project "$work/build" "$package" -DFW_RUNTIME_ONLY=OFF -UFUSEWRIGHT_COMMAND -DWANTED_VERSION=0.0.1
 cmake --build "$work/build"
-check_compile_and_run "$work/build/compile_and_run"
-check_compile_and_run "$work/build/with_both_libraries"
-check_read_plan "$work/build/read_plan"
-cmp "$work/build/scale.fwp" "$work/scale.fwp"
-expect_refusal "version: $version" configure_project "$work/build" "$package" -DWANTED_VERSION="$version.1"
+check_runtime_programs "$work/build"
+check_compiler_programs "$work/build"
+expect_refusal "version: $version" configure_project "$work/later" "$package" -DWANTED_VERSION="$version.1"
 
 echo "pkg-config"
 export PKG_CONFIG_PATH=$libraries/pkgconfig
@@ -57,3 +56,8 @@ build_by_pkg_config compile_and_run fusewright
 check_compile_and_run "$work/compile_and_run"
 build_by_pkg_config compile_and_run fusewright fusewright_rt
 check_compile_and_run "$work/compile_and_run"
+
+echo "A graph that has changed is compiled again"
+sed -i 's/mul(x, 2)/mul(x, 10)/' "$work/project/scale.fwg"
+cmake --build "$work/build"
+expect '11 21 31 41' "$work/build/emulate_embedded" emulator

@@ -32,7 +32,14 @@ add_executable(read_plan read_plan.c)
 target_link_libraries(read_plan PRIVATE Fusewright::fusewright_rt)
 target_compile_definitions(read_plan PRIVATE PROJECT_STANDARD=199901L)
 
+fusewright_add_graph(scale GRAPH scale.fwg TARGETS sm_80 sm_90 OPTIONS --backend ptx)
+add_executable(run_embedded run_embedded.c)
+target_link_libraries(run_embedded PRIVATE scale)
+
 if(NOT FW_RUNTIME_ONLY)
+  add_executable(emulate_embedded run_embedded.c)
+  target_link_libraries(emulate_embedded PRIVATE scale Fusewright::fusewright)
+
   add_executable(compile_and_run compile_and_run.c)
   target_link_libraries(compile_and_run PRIVATE Fusewright::fusewright)
 
