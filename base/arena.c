@@ -1,5 +1,7 @@
 #include "base/arena.h"
 
+#include "base/heap.h"
+
 #include <assert.h>
 #include <stdalign.h>
 #include <stdio.h>
@@ -40,7 +42,7 @@ _Noreturn void fw_unwind_out_of_memory(void) {
 }
 
 static fw_arena *try_new_arena(void) {
-    fw_arena *arena = calloc(1, sizeof *arena);
+    fw_arena *arena = fw_heap_allocate(sizeof *arena);
     if (arena) arena->next_block_size = FIRST_BLOCK_SIZE;
     return arena;
 }
@@ -101,7 +103,7 @@ void fw_arena_free(fw_arena *arena) {
 }
 
 void fw_arena_defer(fw_arena *arena, void (*release)(void *), void *resource) {
-    deferred *call = malloc(sizeof *call);
+    deferred *call = fw_heap_allocate(sizeof *call);
     if (!call) {
         release(resource);
         fw_unwind_out_of_memory();
@@ -111,7 +113,7 @@ void fw_arena_defer(fw_arena *arena, void (*release)(void *), void *resource) {
 }
 
 static char *add_block(fw_arena *arena, size_t size) {
-    block *b = calloc(1, sizeof *b + size);
+    block *b = fw_heap_allocate(sizeof *b + size);
     if (!b) fw_unwind_out_of_memory();
     b->next = arena->blocks;
     arena->blocks = b;
@@ -177,7 +179,7 @@ const char *fw_keep_message(fw_arena *arena, fw_status status) {
 }
 
 void *fw_hand_over(const void *bytes, size_t size) {
-    char *copy = malloc(size + 1);
+    char *copy = fw_heap_allocate(size + 1);
     if (!copy) fw_unwind_out_of_memory();
     if (size) memcpy(copy, bytes, size);
     copy[size] = 0;

@@ -1,5 +1,7 @@
 #include "base/status.h"
 
+#include "base/heap.h"
+
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -35,7 +37,7 @@ static fw_status compose(fw_code code, fw_location where, const char *origin, co
 
     size_t head = (size_t)place_length + (size_t)text_length;
     size_t size = head + (cause ? 2 + strlen(cause) : 0) + 1;
-    struct fw_error *error = malloc(sizeof *error + size);
+    struct fw_error *error = fw_heap_allocate(sizeof *error + size);
     if (!error) return fw_out_of_memory();
     char *message = (char *)(error + 1);
     print_place(message, size, where);

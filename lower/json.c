@@ -1,5 +1,7 @@
 #include "lower/json.h"
 
+#include "base/heap.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -44,9 +46,8 @@ bool fw_json_accepts(const char *text) {
 /* NULL if memory runs out. */
 static json_t *string_of(const char *text) {
     if (fw_json_accepts(text)) return json_string(text);
-    char *ascii = strdup(text);
-    for (char *c = ascii; c && *c; c++)
-        if (*c & 0x80) *c = '?';
+    char *ascii = fw_heap_allocate(strlen(text) + 1);
+    for (size_t i = 0; ascii && text[i]; i++) ascii[i] = (char)(text[i] & 0x80 ? '?' : text[i]);
     json_t *string = json_string(ascii);
     free(ascii);
     return string;

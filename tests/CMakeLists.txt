@@ -8,6 +8,7 @@ target_link_libraries(fusewright_tests PRIVATE ${FW_COMPONENTS} fw::nvidia_heade
   PkgConfig::Check m)
 # Check's macros pass a trailing NULL after the format's arguments.
 target_compile_options(fusewright_tests PRIVATE -Wno-format-extra-args)
+target_link_options(fusewright_tests PRIVATE LINKER:@${CMAKE_CURRENT_SOURCE_DIR}/support/allocations.link)
 
 # Some suites run the command and the manual's example as a user would.
 add_executable(linear_gelu ${PROJECT_SOURCE_DIR}/docs/examples/linear_gelu.c)

@@ -3,6 +3,7 @@
 #include "runtime/cudnn/executor.h"
 
 #include "base/dtype.h"
+#include "base/heap.h"
 #include "runtime/cudnn/build.h"
 #include "runtime/device.h"
 
@@ -46,7 +47,7 @@ static fw_status borrow_handle(handle_pool *pool, idle_handle **out) {
     pthread_mutex_unlock(&pool->lock);
     if (*out) return FW_OK;
 
-    idle_handle *made = calloc(1, sizeof *made);
+    idle_handle *made = fw_heap_allocate(sizeof *made);
     if (!made) return fw_out_of_memory();
     fw_status status = FW_CUDNN_CALL(pool->api, cudnnCreate, &made->handle);
     if (status)

@@ -1,4 +1,5 @@
 /* The driver's entry points. */
+#include "base/heap.h"
 #include "runtime/emulator/machine.h"
 #include "runtime/emulator/tensor_map.h"
 
@@ -345,7 +346,7 @@ static CUresult launch_kernel(const CUlaunchConfig *config, CUfunction function,
 
 static CUresult create_event(CUevent *event, unsigned flags) {
     (void)flags;
-    struct timespec *moment = calloc(1, sizeof *moment);
+    struct timespec *moment = fw_heap_allocate(sizeof *moment);
     *event = (CUevent)moment;
     return *event ? CUDA_SUCCESS : refuse(CUDA_ERROR_OUT_OF_MEMORY, "out of memory");
 }
