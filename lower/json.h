@@ -2,14 +2,22 @@
 #ifndef FW_LOWER_JSON_H
 #define FW_LOWER_JSON_H
 
-#include "base/text.h"
+#include "base/cursor.h"
+#include "base/map.h"
 
 #include <fusewright/types.h>
 
 #include <jansson.h>
 
-/* Reads an object or array, and refuses repeated keys. The error gives the line and column within `text`. */
+enum { FW_MAX_JSON_DEPTH = 64, FW_MAX_JSON_CONTAINERS = 1 << 21 };
+
+/* Reads the object or array at the cursor and moves past it, or else to the place of the error. Repeated keys are
+ * refused. `places`, unless NULL, gets an fw_location by the address of each object, and by each member's iterator. */
+FW_MUST_USE fw_status fw_json_read(fw_arena *arena, fw_cursor *text, fw_map *places, json_t **out);
+/* The same for a whole text. The error gives the line and column within it. */
 FW_MUST_USE fw_status fw_json_parse(fw_arena *arena, fw_bytes text, json_t **out);
+/* For a reader about to fill one more object or array: counts it, and fails past the limits. */
+FW_MUST_USE fw_status fw_json_admit_container(int depth, size_t *count);
 /* `flags` are those of json_dumps. */
 const char *fw_json_print(fw_arena *arena, const json_t *document, size_t flags);
 /* Indented, with reals to six digits and a final newline. */

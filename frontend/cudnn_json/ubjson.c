@@ -5,12 +5,10 @@
 
 #include <math.h>
 
-enum { MAX_DEPTH = 64 };
-
 typedef struct {
     fw_arena *arena;
     const unsigned char *bytes;
-    size_t size, position;
+    size_t size, position, container_count;
 } reader;
 
 #define REJECT(self, problem) FW_FAIL(FW_INVALID, "%s at byte %zu", (problem), (self)->position)
@@ -92,7 +90,8 @@ static fw_status read_value(reader *self, json_t *parent, const char *key, int d
 }
 
 static fw_status read_members(reader *self, json_t *container, int depth) {
-    if (depth > MAX_DEPTH) return REJECT(self, "containers nest too deeply");
+    FW_TRY(fw_status_within(fw_json_admit_container(depth, &self->container_count), (fw_location){0}, "at byte %zu",
+                            self->position));
     while (!accept(self, json_is_object(container) ? '}' : ']')) {
         const char *key = NULL;
         if (json_is_object(container)) FW_TRY(read_text(self, &key));

@@ -20,7 +20,7 @@ static const struct {
     {"rope", "'gid':1,", "'gid':1,,", "dump.json:2:10: bad JSON: "},
     {"rope", "'gid':1,", "'gid':1,'gid':2,", "bad JSON: duplicate object key"},
     {"rope", "'gid':1,", "'gid':1},", "dump.json:2:10: bad JSON: the graph has already ended"},
-    {"rope", "'gid':1", "'gid':99999999999999999999", "bad JSON: too big integer"},
+    {"rope", "'gid':1", "'gid':99999999999999999999", "bad JSON: the number does not fit"},
     {"rope", "'nodes'", "'modes'", "'nodes' must be a list of at least one node"},
     {"rope", "'FREQS':2", "'FREQS':77",
      "dump.json:4:14: node 'y' (ROPE): port FREQS refers to '77', which is not among"},
@@ -187,7 +187,7 @@ START_TEST(deep_nesting_is_refused) {
     char *text = memset(FW_NEW(test_arena(), char, DEPTH), '[', DEPTH);
     memcpy(text, start, strlen(start) + 1);
     text[strlen(start)] = '[';
-    ASSERT_FAILS(test_import_status((fw_bytes){text, DEPTH}, NULL), FW_INVALID, _i ? "nest too deeply" : "depth");
+    ASSERT_FAILS(test_import_status((fw_bytes){text, DEPTH}, NULL), FW_INVALID, "nest more than 64 deep");
 }
 END_TEST
 
