@@ -14,12 +14,14 @@
     __typeof__(result) real_##name(__VA_ARGS__) __asm__("__real_" #name);                                              \
     __typeof__(result) watched_##name(__VA_ARGS__) __asm__("__wrap_" #name)
 
+/* NOLINTBEGIN(misc-use-internal-linkage): the linker needs them */
 WRAPPED(void *, fw_heap_allocate, size_t size);
 WRAPPED(void *, malloc, size_t size);
 WRAPPED(void *, calloc, size_t count, size_t size);
 WRAPPED(void *, realloc, void *memory, size_t size);
 WRAPPED(int, posix_memalign, void **out, size_t alignment, size_t size);
 WRAPPED(void, free, void *memory);
+/* NOLINTEND(misc-use-internal-linkage) */
 
 static atomic_bool is_watching;
 static atomic_size_t total, failable;
