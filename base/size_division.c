@@ -163,10 +163,11 @@ static fw_dim divide_remainder(fw_sizes *sizes, fw_dim a, fw_dim b) {
 }
 
 static bool is_bad_division(const fw_sizes *sizes, fw_dim a, fw_dim b) {
-    return a == FW_NO_SIZE || b == FW_NO_SIZE || fw_size_most(sizes, b) < 0;
+    bool is_huge = b > 0 && !fw_dim_is_number(-b);
+    return a == FW_NO_SIZE || b == FW_NO_SIZE || is_huge || fw_size_most(sizes, b) < 0;
 }
 
-fw_dim fw_size_div(fw_sizes *sizes, fw_dim a, fw_dim b) {
+static fw_dim divide(fw_sizes *sizes, fw_dim a, fw_dim b) {
     if (is_bad_division(sizes, a, b)) return FW_NO_SIZE;
     if (b == 0 || b == 1) return b ? a : 0;
     division parts = split(sizes, a, b);
@@ -180,7 +181,7 @@ fw_dim fw_size_ceil_div(fw_sizes *sizes, fw_dim a, fw_dim b) {
     return fw_size_div(sizes, fw_size_add(sizes, a, fw_size_sub(sizes, b, 1)), b);
 }
 
-fw_dim fw_size_mod(fw_sizes *sizes, fw_dim a, fw_dim b) {
+static fw_dim take_remainder(fw_sizes *sizes, fw_dim a, fw_dim b) {
     if (is_bad_division(sizes, a, b)) return FW_NO_SIZE;
     if (b == 0 || b == 1) return 0;
     a = split(sizes, a, b).remainder;
@@ -206,11 +207,8 @@ static fw_dim extreme(fw_sizes *sizes, fw_size_op op, fw_dim a, fw_dim b) {
     return fw_size_compare(sizes, a, b) > 0 ? fw_size_intern(sizes, op, a, b) : fw_size_intern(sizes, op, b, a);
 }
 
-fw_dim fw_size_min(fw_sizes *sizes, fw_dim a, fw_dim b) { return extreme(sizes, FW_SIZE_MIN, a, b); }
-fw_dim fw_size_max(fw_sizes *sizes, fw_dim a, fw_dim b) { return extreme(sizes, FW_SIZE_MAX, a, b); }
-
 /* Dividing through by the coefficients' common factor gives the elements of one vector the same predicate. */
-fw_dim fw_size_at_least(fw_sizes *sizes, fw_dim a, fw_dim b) {
+static fw_dim compare(fw_sizes *sizes, fw_dim a, fw_dim b) {
     if (fw_size_least(sizes, a) >= fw_size_most(sizes, b)) return 1;
     fw_dim difference = fw_size_sub(sizes, a, b);
     if (difference == FW_NO_SIZE) return FW_NO_SIZE;
@@ -236,15 +234,25 @@ fw_dim fw_size_less(fw_sizes *sizes, fw_dim a, fw_dim b) {
     return fw_size_at_least(sizes, fw_size_sub(sizes, b, 1), a);
 }
 
-fw_dim fw_size_apply(fw_sizes *sizes, fw_size_op op, fw_dim a, fw_dim b) {
+static fw_dim apply(fw_sizes *sizes, fw_size_op op, fw_dim a, fw_dim b) {
     switch (op) {
     case FW_SIZE_ADD: return fw_size_add(sizes, a, b);
     case FW_SIZE_MUL: return fw_size_mul(sizes, a, b);
-    case FW_SIZE_DIV: return fw_size_div(sizes, a, b);
-    case FW_SIZE_MOD: return fw_size_mod(sizes, a, b);
-    case FW_SIZE_MIN: return fw_size_min(sizes, a, b);
-    case FW_SIZE_MAX: return fw_size_max(sizes, a, b);
-    case FW_SIZE_AT_LEAST: return fw_size_at_least(sizes, a, b);
+    case FW_SIZE_DIV: return divide(sizes, a, b);
+    case FW_SIZE_MOD: return take_remainder(sizes, a, b);
+    case FW_SIZE_MIN:
+    case FW_SIZE_MAX: return extreme(sizes, op, a, b);
+    case FW_SIZE_AT_LEAST: return compare(sizes, a, b);
     default: return FW_NO_SIZE;
     }
 }
+
+fw_dim fw_size_apply(fw_sizes *sizes, fw_size_op op, fw_dim a, fw_dim b) {
+    return fw_size_end_operation(sizes, fw_size_begin_operation(sizes) ? apply(sizes, op, a, b) : FW_NO_SIZE);
+}
+
+fw_dim fw_size_div(fw_sizes *sizes, fw_dim a, fw_dim b) { return fw_size_apply(sizes, FW_SIZE_DIV, a, b); }
+fw_dim fw_size_mod(fw_sizes *sizes, fw_dim a, fw_dim b) { return fw_size_apply(sizes, FW_SIZE_MOD, a, b); }
+fw_dim fw_size_min(fw_sizes *sizes, fw_dim a, fw_dim b) { return fw_size_apply(sizes, FW_SIZE_MIN, a, b); }
+fw_dim fw_size_max(fw_sizes *sizes, fw_dim a, fw_dim b) { return fw_size_apply(sizes, FW_SIZE_MAX, a, b); }
+fw_dim fw_size_at_least(fw_sizes *sizes, fw_dim a, fw_dim b) { return fw_size_apply(sizes, FW_SIZE_AT_LEAST, a, b); }

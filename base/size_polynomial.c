@@ -24,7 +24,7 @@ static fw_term term_of(const fw_sizes *sizes, fw_dim dim) {
 
 void fw_polynomial_of(const fw_sizes *sizes, fw_dim dim, fw_polynomial *out) {
     out->count = 0;
-    out->overflowed = dim == FW_NO_SIZE;
+    out->overflowed = dim == FW_NO_SIZE || (fw_dim_is_number(dim) && !is_in_range(dim));
     if (out->overflowed || dim == 0) return;
     for (; fw_size_is(sizes, dim, FW_SIZE_ADD); dim = fw_size_inspect(sizes, dim).b)
         out->terms[out->count++] = term_of(sizes, fw_size_inspect(sizes, dim).a);
@@ -194,10 +194,7 @@ fw_dim fw_size_split(const fw_sizes *sizes, fw_dim dim, int64_t *constant) {
     return fw_size_inspect(sizes, dim).b;
 }
 
-fw_dim fw_size_mul_add(fw_sizes *sizes, fw_dim a, fw_dim b, fw_dim c) {
-    if (a == FW_NO_SIZE || b == FW_NO_SIZE || c == FW_NO_SIZE) return FW_NO_SIZE;
-    if (a == 0 || b == 0) return c;
-    if (c == 0 && (a == 1 || b == 1)) return a == 1 ? b : a;
+static fw_dim multiply_add(fw_sizes *sizes, fw_dim a, fw_dim b, fw_dim c) {
     fw_polynomial sum;
     fw_polynomial left;
     fw_polynomial_of(sizes, c, &sum);
@@ -205,6 +202,13 @@ fw_dim fw_size_mul_add(fw_sizes *sizes, fw_dim a, fw_dim b, fw_dim c) {
     for (int i = 0; i < left.count; i++) add_product(sizes, &sum, left.terms[i], b);
     while (sum.count > 1 && rejoin_any(sizes, &sum)) continue;
     return fw_polynomial_intern(sizes, &sum);
+}
+
+fw_dim fw_size_mul_add(fw_sizes *sizes, fw_dim a, fw_dim b, fw_dim c) {
+    if (a == FW_NO_SIZE || b == FW_NO_SIZE || c == FW_NO_SIZE) return FW_NO_SIZE;
+    if (a == 0 || b == 0) return c;
+    if (c == 0 && (a == 1 || b == 1)) return a == 1 ? b : a;
+    return fw_size_end_operation(sizes, fw_size_begin_operation(sizes) ? multiply_add(sizes, a, b, c) : FW_NO_SIZE);
 }
 
 fw_dim fw_size_add(fw_sizes *sizes, fw_dim a, fw_dim b) { return fw_size_mul_add(sizes, 1, a, b); }

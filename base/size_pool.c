@@ -10,6 +10,8 @@
 
 /* These keep the recursive walks of an expression short. */
 enum { MAX_DEPTH = 400, MAX_TREE_SIZE = 1 << 14 };
+/* Steps past an operation's own come out of the pool's reserve. Those of real kernels stay within their own. */
+enum { OWN_STEPS = 2048, RESERVE_STEPS = 1 << 19, MAX_OPEN_OPERATIONS = 128 };
 
 typedef struct {
     fw_size_node node;
@@ -24,6 +26,8 @@ struct fw_sizes {
     FW_VEC(entry) entries;
     FW_VEC(fw_size_variable *) variables;
     fw_map handles;
+    int open_operations;
+    int64_t steps, reserve_used; /* `steps` are those of the outermost operation */
 };
 
 static size_t entry_count(const fw_sizes *sizes) { return sizes->inherited_entries + sizes->entries.count; }
@@ -134,7 +138,25 @@ static entry analyse(const fw_sizes *sizes, fw_size_node node) {
     return e;
 }
 
+static bool has_steps_left(const fw_sizes *sizes) {
+    return sizes->steps - OWN_STEPS <= RESERVE_STEPS - sizes->reserve_used;
+}
+
+bool fw_size_begin_operation(fw_sizes *sizes) {
+    if (!sizes->open_operations++) sizes->steps = 0;
+    sizes->steps += sizes->open_operations > MAX_OPEN_OPERATIONS ? OWN_STEPS + RESERVE_STEPS : 1;
+    return has_steps_left(sizes);
+}
+
+fw_dim fw_size_end_operation(fw_sizes *sizes, fw_dim result) {
+    if (!has_steps_left(sizes)) result = FW_NO_SIZE;
+    if (!--sizes->open_operations && sizes->steps > OWN_STEPS)
+        sizes->reserve_used = fw_lesser(sizes->reserve_used + sizes->steps - OWN_STEPS, RESERVE_STEPS);
+    return result;
+}
+
 fw_dim fw_size_intern(fw_sizes *sizes, fw_size_op op, fw_dim a, fw_dim b) {
+    sizes->steps++;
     if (a == FW_NO_SIZE || b == FW_NO_SIZE) return FW_NO_SIZE;
     const int64_t key[] = {op, a, b};
     size_t visible = entry_count(sizes);

@@ -19,6 +19,12 @@ typedef struct {
     fw_term terms[FW_MAX_TERMS];
 } fw_polynomial;
 
+/* Operations call each other on their operands' parts, which can take exponential time. So each runs between these two,
+ * and the outermost gives FW_NO_SIZE once they have taken too many steps together. The second is called even if the
+ * first says to give up. */
+bool fw_size_begin_operation(fw_sizes *sizes);
+fw_dim fw_size_end_operation(fw_sizes *sizes, fw_dim result);
+
 /* The handle of a node that is already in normal form. */
 fw_dim fw_size_intern(fw_sizes *sizes, fw_size_op op, fw_dim a, fw_dim b);
 /* A total order that does not depend on the order in which expressions were made. */
