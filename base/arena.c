@@ -29,7 +29,7 @@ typedef struct deferred {
 struct fw_arena {
     block *blocks;
     char *cursor;
-    size_t room, next_block_size;
+    size_t room, next_block_size, bytes_used;
     deferred *deferred;
     fw_arena *parent, *first_child, *previous, *next;
 };
@@ -50,15 +50,22 @@ static fw_arena *try_new_arena(void) {
 fw_arena *fw_guard_enter(fw_guard *guard) {
     guard->scratch = try_new_arena();
     guard->outer = innermost_guard;
-    if (guard->scratch) innermost_guard = guard;
+    guard->takes_all = guard->outer && guard->outer->takes_all;
+    if (guard->scratch)
+        innermost_guard = guard;
+    else if (guard->takes_all)
+        fw_unwind_out_of_memory();
     return guard->scratch;
 }
 
 fw_status fw_guard_leave(fw_guard *guard, fw_status status) {
     innermost_guard = guard->outer;
     fw_arena_free(guard->scratch);
+    if (status == fw_out_of_memory() && guard->outer && guard->outer->takes_all) fw_unwind_out_of_memory();
     return status;
 }
+
+void fw_guard_take_all(void) { innermost_guard->takes_all = true; }
 
 fw_arena *fw_arena_new(fw_arena *parent) {
     fw_arena *arena = try_new_arena();
@@ -123,6 +130,7 @@ static char *add_block(fw_arena *arena, size_t size) {
 void *fw_allocate(fw_arena *arena, size_t count, size_t size) {
     size_t bytes = 0;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2) fw_unwind_out_of_memory();
+    arena->bytes_used += bytes;
     if (bytes >= arena->next_block_size / 2) return add_block(arena, bytes);
     bytes = (bytes + alignof(max_align_t) - 1) / alignof(max_align_t) * alignof(max_align_t);
     if (bytes >= arena->room) {
@@ -135,6 +143,8 @@ void *fw_allocate(fw_arena *arena, size_t count, size_t size) {
     arena->room -= bytes;
     return memory;
 }
+
+size_t fw_arena_bytes_used(const fw_arena *arena) { return arena->bytes_used; }
 
 void *fw_duplicate(fw_arena *arena, const void *items, size_t count, size_t size) {
     void *copy = fw_allocate(arena, count, size);
@@ -174,6 +184,7 @@ char *fw_format(fw_arena *arena, const char *format, ...) {
 static void release_status(void *status) { fw_status_free(status); }
 
 const char *fw_keep_message(fw_arena *arena, fw_status status) {
+    if (status == fw_out_of_memory()) fw_unwind_out_of_memory();
     fw_arena_defer(arena, release_status, status);
     return fw_status_message(status);
 }

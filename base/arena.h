@@ -28,6 +28,8 @@ __attribute__((returns_nonnull)) void *fw_allocate(fw_arena *arena, size_t count
 __attribute__((returns_nonnull)) void *fw_duplicate(fw_arena *arena, const void *items, size_t count, size_t size);
 #define FW_NEW(arena, type, count) ((type *)fw_allocate((arena), (size_t)(count), sizeof(type)))
 #define FW_COPY(arena, type, items, count) ((type *)fw_duplicate((arena), (items), (size_t)(count), sizeof(type)))
+/* What has been asked of it, without its children. */
+size_t fw_arena_bytes_used(const fw_arena *arena);
 
 /* NULL stays NULL. */
 char *fw_copy_string(fw_arena *arena, const char *text);
@@ -35,7 +37,8 @@ char *fw_copy_chars(fw_arena *arena, const char *text, size_t length);
 FW_PRINTF(2, 3) char *fw_format(fw_arena *arena, const char *format, ...);
 FW_PRINTF(2, 0) char *fw_format_v(fw_arena *arena, const char *format, va_list arguments);
 
-/* Consumes `status` and returns its message, which lives as the arena does. */
+/* Consumes `status` and returns its message, which lives as the arena does. The host's lack of memory unwinds instead,
+ * so that it is never taken for an answer. */
 const char *fw_keep_message(fw_arena *arena, fw_status status);
 
 /* A copy, with a zero byte after it, that the library's caller releases with fw_free. */
@@ -48,6 +51,7 @@ typedef struct fw_guard {
     jmp_buf escape;
     struct fw_guard *outer;
     fw_arena *scratch;
+    bool takes_all; /* see fw_guard_take_all */
 } fw_guard;
 
 /* Returns the status `call`, in which `scratch` names an arena that is freed afterwards. */
@@ -62,5 +66,8 @@ typedef struct fw_guard {
 
 fw_arena *fw_guard_enter(fw_guard *guard);
 fw_status fw_guard_leave(fw_guard *guard, fw_status status);
+/* From now on the guards inside the innermost one unwind to it when memory runs out, so that its code can use the
+ * public functions without checking each result. That code must not call back to the library's caller. */
+void fw_guard_take_all(void);
 
 #endif

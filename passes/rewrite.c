@@ -87,6 +87,9 @@ static fw_status rewrite_graph(rewriter rw) {
 }
 
 fw_status fw_rewrite(fw_pass_context *context, fw_graph *graph, const fw_rule *rules, size_t count) {
-    if (!context || (count && !rules)) return FW_FAIL(FW_INVALID, "fw_rewrite: an argument is NULL");
+    if (!context || !graph || (count && !rules)) return FW_FAIL(FW_INVALID, "fw_rewrite: an argument is NULL");
+    for (size_t i = 0; i < count; i++)
+        if (!rules[i].name || !rules[i].apply)
+            return FW_FAIL(FW_INVALID, "fw_rewrite: rule %zu lacks its name or function", i);
     FW_RETURN_GUARDED(scratch, rewrite_graph((rewriter){context, graph, rules, count}));
 }

@@ -4,8 +4,31 @@
 
 #include <string.h>
 
+typedef fw_status pass_function(fw_pass_context *context, fw_graph *graph);
+
+/* The built-in passes take for granted that the nodes they make exist. */
+static fw_status guard_pass(pass_function *pass, fw_pass_context *context, fw_graph *graph) {
+    FW_RETURN_GUARDED(scratch, (fw_guard_take_all(), pass(context, graph)));
+}
+
+/* A built-in pass as a public function, since a caller can reach it through fw_pass_at. */
+static fw_status enter_pass(pass_function *pass, const char *name, fw_pass_context *context, fw_graph *graph) {
+    if (!context || !graph)
+        return FW_FAIL(FW_INVALID, "the pass %s: an argument is NULL; run passes with fw_run_passes", name);
+    FW_TRY(fw_graph_status(graph));
+    fw_status status = guard_pass(pass, context, graph);
+    if (status == fw_out_of_memory()) fw_graph_fail(graph, status); /* it may be half changed */
+    return status;
+}
+
+#define FW_PASS(function, name, summary)                                                                               \
+    static fw_status enter_##function(fw_pass_context *context, fw_graph *graph) {                                     \
+        return enter_pass(fw_pass_##function, name, context, graph);                                                   \
+    }
+#include "passes/passes.def"
+
 static const fw_pass built_in_passes[] = {
-#define FW_PASS(function, name, summary) {name, summary, fw_pass_##function},
+#define FW_PASS(function, name, summary) {name, summary, enter_##function},
 #include "passes/passes.def"
 };
 
