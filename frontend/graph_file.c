@@ -6,6 +6,7 @@
 #include "ir/text/text.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 typedef struct {
     fw_arena *arena;
@@ -23,6 +24,10 @@ static fw_status load_constant(void *self, const char *name, const char *key, fw
     fw_arena *arena = constants->arena;
     const char *path = path_beside(arena, constants->graph_path, name);
     fw_safetensors *file = fw_map_insert(arena, &constants->files, path, strlen(path), sizeof *file);
+    /* A pipe or a device could keep the reader waiting, or never end. */
+    struct stat facts;
+    if (!file->header && stat(path, &facts) == 0 && !S_ISREG(facts.st_mode))
+        return FW_FAIL_AT(FW_INVALID, (fw_location){path}, "it is not a regular file");
     if (!file->header) FW_TRY(fw_safetensors_read(arena, path, file));
 
     fw_stored_tensor tensor;

@@ -88,8 +88,10 @@ static fw_status split_header(fw_arena *arena, fw_bytes contents, fw_safetensors
     uint64_t length = (uint64_t)fw_load_element(FW_I64, contents.data, 0).integer;
     const char *header = (const char *)contents.data + LENGTH_BYTES;
     size_t rest = contents.size - LENGTH_BYTES;
-    if (length > rest || length > LARGEST_HEADER)
+    if (length > rest)
         return FW_FAIL(FW_INVALID, "it claims a header of %" PRIu64 " bytes, in a file of %zu", length, contents.size);
+    if (length > LARGEST_HEADER)
+        return FW_FAIL(FW_INVALID, "its header of %" PRIu64 " bytes is above the limit of %d", length, LARGEST_HEADER);
     FW_TRY(fw_json_parse(arena, (fw_bytes){header, length}, &file->header));
     if (!json_is_object(file->header)) return FW_FAIL(FW_INVALID, "its header is not a JSON object");
     (void)json_object_del(file->header, METADATA_KEY);

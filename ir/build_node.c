@@ -109,8 +109,10 @@ fw_status fw_open_node(fw_arena *scratch, fw_graph *graph, fw_op op, fw_tensors 
         return FW_BUILD_FAIL(graph, "%s: a list is NULL but its count is not 0", fw_op_name(op));
     FW_EACH (attr, attrs)
         if (!attr->name) return FW_BUILD_FAIL(graph, "%s: an attribute has no name", fw_op_name(op));
-    if (graph->root->nodes_made++ == FW_MAX_NODES)
-        return FW_BUILD_FAIL(graph, "a graph may have at most %d nodes", FW_MAX_NODES);
+    if (graph->root->usage.nodes++ >= FW_MAX_NODES)
+        return FW_BUILD_FAIL(graph, "there are more than the limit of %d nodes", FW_MAX_NODES);
+    if (operands.count > FW_MAX_PORTS)
+        return FW_BUILD_FAIL(graph, "%s: it has more than the limit of %d operands", fw_op_name(op), FW_MAX_PORTS);
     fw_node_data *node = *out = FW_NEW(graph->arena, fw_node_data, 1);
     *node = (fw_node_data){.self = {(uint32_t)graph->nodes.count}, .op = op, .location = graph->next_location};
     FW_PUSH(graph->arena, graph->nodes, node);
@@ -242,6 +244,9 @@ static fw_status capture(fw_graph *region, fw_tensor outer, fw_tensor *out) {
         *out = *input;
         if (position >= 0 && owner->inputs.items[position].id == outer.id) return FW_OK;
     }
+    if (owner->inputs.count >= FW_MAX_PORTS)
+        return FW_BUILD_FAIL(region, "%s: it reads more than the limit of %d tensors", fw_op_name(owner->op),
+                             FW_MAX_PORTS);
     fw_append_input(region->outer, owner, outer);
     *out = fw_bind_region_input(region, owner->inputs.count - 1)->self;
     return FW_OK;

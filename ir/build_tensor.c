@@ -10,6 +10,7 @@ enum { MAX_ALIGNMENT = 4096 };
 static const int64_t max_named_size = INT64_C(1) << 48;
 
 static fw_status declare_size(fw_graph *graph, fw_size_variable size, fw_dim *out) {
+    FW_TRY(fw_check_name(size.name, graph->next_location));
     if (!size.name || !fw_is_plain_name(size.name))
         return FW_BUILD_FAIL(graph, "a size's name must be letters, digits and underscores, and no reserved word");
     if (fw_size_find(graph->sizes, size.name) >= 0) return FW_BUILD_FAIL(graph, "size %s is declared twice", size.name);
@@ -77,10 +78,17 @@ fw_status fw_check_dims(fw_arena *scratch, fw_graph *graph, const fw_type *type)
     return FW_FAIL(FW_INVALID, "%s is too large", fw_type_text(scratch, graph->sizes, type));
 }
 
+static fw_status check_room_in_interface(const fw_graph *graph) {
+    if ((graph->outer ? 0 : graph->inputs.count) + graph->outputs.count < FW_MAX_PORTS) return FW_OK;
+    return FW_BUILD_FAIL(graph, "%s has more than the limit of %d inputs and outputs", graph->name, FW_MAX_PORTS);
+}
+
 static fw_status add_input(fw_arena *scratch, fw_graph *graph, fw_tensor_kind kind, const char *name, fw_dtype dtype,
                            fw_dims dims, fw_tensor *out) {
     if (graph->outer) return FW_BUILD_FAIL(graph, "a region's inputs are its op's parameters and what it captures");
     if (!name || !*name) return FW_BUILD_FAIL(graph, "an input needs a name");
+    FW_TRY(fw_check_name(name, graph->next_location));
+    FW_TRY(check_room_in_interface(graph));
     if (!fw_is_dtype(dtype)) return FW_BUILD_FAIL(graph, "input %s: %d is not an element type", name, (int)dtype);
     if (dims.count > FW_MAX_RANK || (dims.count && !dims.items))
         return FW_BUILD_FAIL(graph, "input %s: rank %zu is above the limit of %d, or its dims are NULL", name,
@@ -106,6 +114,8 @@ fw_tensor fw_scalar_input(fw_graph *graph, const char *name, fw_dtype type) {
 
 static fw_status add_output(fw_arena *scratch, fw_graph *graph, fw_tensor tensor, const char *name, fw_tensor *out) {
     FW_TRY(fw_expect_tensor(graph, tensor, "fw_output"));
+    FW_TRY(fw_check_name(name, graph->next_location));
+    FW_TRY(check_room_in_interface(graph));
     if (fw_tensor_at(graph, tensor)->kind == FW_TENSOR_LITERAL)
         FW_TRY(fw_make_cast(scratch, graph, tensor, FW_NO_TYPE, &tensor));
     fw_tensor_data *data = fw_tensor_at(graph, tensor);
@@ -163,6 +173,7 @@ fw_tensor fw_as(fw_graph *graph, fw_tensor tensor, fw_dtype type) {
 
 static fw_status set_name(fw_graph *graph, fw_tensor tensor, const char *name) {
     FW_TRY(fw_expect_tensor(graph, tensor, "fw_set_name"));
+    FW_TRY(fw_check_name(name, graph->next_location));
     fw_tensor_at(graph, tensor)->name = fw_copy_string(graph->arena, name && *name ? name : NULL);
     return FW_OK;
 }

@@ -83,7 +83,8 @@ static fw_status inline_region(const copier *c, const fw_graph *region, const fw
     copier inner = {c->scratch, region, c->to, c->size_values, c->merges_fusions};
     for (size_t i = 0; i < region->inputs.count; i++) {
         const fw_tensor_data *input = fw_tensor_at(region, region->inputs.items[i]);
-        if (input->outer_position < 0 && (i >= parameters.count || !fw_find_tensor(c->to, parameters.items[i])))
+        bool is_given = parameters.items && i < parameters.count && fw_find_tensor(c->to, parameters.items[i]);
+        if (input->outer_position < 0 && !is_given)
             return FW_BUILD_FAIL(c->to, "no tensor is given for parameter %zu of the region %s", i, region->name);
         *counterpart(&inner, input->self) =
             input->outer_position < 0 ? parameters.items[i] : inputs[input->outer_position];
@@ -222,6 +223,16 @@ static fw_status expect_whole(const fw_graph *graph) {
     return FW_OK;
 }
 
+/* Rebuilding an expression can overflow, or take more steps than building it did. */
+static fw_status check_sizes_survived(fw_arena *scratch, const fw_graph *graph, fw_tensor tensor) {
+    const fw_tensor_data *data = fw_tensor_at(graph, tensor);
+    for (int axis = 0; axis < data->type.rank; axis++)
+        if (data->type.dims[axis] == FW_NO_SIZE || data->strides[axis] == FW_NO_SIZE)
+            return FW_FAIL_AT(FW_INVALID, data->location, "%s: a dim or stride is too large or too complex",
+                              fw_tensor_label(scratch, graph, tensor));
+    return FW_OK;
+}
+
 fw_status fw_graph_clone(fw_arena *arena, const fw_graph *source, fw_size_values fixed, fw_graph **out) {
     FW_TRY(expect_whole(source));
     fw_arena *scratch = fw_arena_new(arena);
@@ -231,8 +242,10 @@ fw_status fw_graph_clone(fw_arena *arena, const fw_graph *source, fw_size_values
     graph->location = graph->next_location = fw_own_location(graph, source->location);
     copier c = {scratch, source, graph, values, .keeps_layout = true};
     FW_EACH (input, source->inputs) copy_input(&c, fw_tensor_at(source, *input));
+    FW_EACH (input, graph->inputs) FW_TRY(check_sizes_survived(scratch, graph, *input));
     FW_TRY(copy_nodes(&c));
     FW_EACH (output, source->outputs) FW_TRY(copy_output(&c, fw_tensor_at(source, *output)));
+    FW_EACH (output, graph->outputs) FW_TRY(check_sizes_survived(scratch, graph, *output));
     for (uint32_t id = 1; id < source->tensors.count; id++) {
         const fw_tensor_data *tensor = fw_find_tensor(source, (fw_tensor){id});
         if (tensor && tensor->overwrites.id)
@@ -456,6 +469,12 @@ static fw_status add_call(fw_arena *scratch, fw_graph *graph, const fw_graph *ca
                           fw_tensors *results) {
     FW_TRY(expect_whole(callee));
     if (callee == graph->root) return FW_BUILD_FAIL(graph, "a graph cannot call itself");
+    if (graph->root->usage.called_bytes > FW_MAX_CALLED_BYTES)
+        return FW_BUILD_FAIL(graph,
+                             "%s: each call copies its callee, and the copies have passed the limit of %d MiB; call "
+                             "less, or pass large constants as operands",
+                             callee->name, FW_MAX_CALLED_BYTES >> 20);
+    size_t bytes_before = fw_arena_bytes_used(graph->arena);
     if (given.count != callee->inputs.count || (given.count && !given.items))
         return FW_BUILD_FAIL(graph, "%s takes %zu operands, not %zu", callee->name, callee->inputs.count, given.count);
     FW_EACH (operand, given) FW_TRY(fw_expect_tensor(graph, *operand, callee->name));
@@ -475,6 +494,7 @@ static fw_status add_call(fw_arena *scratch, fw_graph *graph, const fw_graph *ca
     FW_TRY(fw_open_region(graph, call, (size_t)body, &c.to));
     FW_TRY(fw_status_within(copy_region(&c, &info->attrs[body]), place, "in the call of %s", callee->name));
     FW_TRY(fw_close_node(scratch, graph, call, 0));
+    graph->root->usage.called_bytes += fw_arena_bytes_used(graph->arena) - bytes_before;
     *results = fw_node_results(graph, call->self);
     return FW_OK;
 }

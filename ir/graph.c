@@ -38,7 +38,16 @@ fw_status fw_open_region(fw_graph *graph, fw_node_data *node, size_t position, f
     return FW_OK;
 }
 
+fw_status fw_check_name(const char *name, fw_location where) {
+    if (!name || strnlen(name, FW_MAX_NAME_BYTES + 1) <= FW_MAX_NAME_BYTES) return FW_OK;
+    int shown = 40;
+    while (shown && (name[shown] & 0xC0) == 0x80) shown--;
+    return FW_FAIL_AT(FW_INVALID, where, "the name %.*s... is longer than the limit of %d bytes", shown, name,
+                      FW_MAX_NAME_BYTES);
+}
+
 static fw_status new_graph(fw_arena *scratch, const char *name, fw_graph **out) {
+    FW_TRY(fw_check_name(name, (fw_location){0}));
     fw_arena *arena = fw_arena_new(scratch);
     *out = fw_graph_create(arena, fw_sizes_new(arena), name && *name ? name : "main");
     fw_arena_detach(arena);
@@ -89,6 +98,9 @@ fw_location fw_own_location(fw_graph *graph, fw_location location) {
 }
 
 fw_tensor_data *fw_make_tensor(fw_graph *graph, fw_tensor_kind kind, const fw_type *type) {
+    if (graph->root->usage.tensors++ >= FW_MAX_TENSORS)
+        fw_graph_fail(graph,
+                      FW_BUILD_FAIL(graph, "there are more than the limit of %d tensors and literals", FW_MAX_TENSORS));
     fw_tensor_data *tensor = FW_NEW(graph->arena, fw_tensor_data, 1);
     tensor->self.id = (uint32_t)graph->tensors.count;
     tensor->kind = kind;

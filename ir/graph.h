@@ -10,7 +10,11 @@
 
 enum {
     FW_DEFAULT_ALIGNMENT = 16,
-    FW_MAX_NODES = 1 << 22, /* made over a graph's life, its regions' included */
+    FW_MAX_NODES = 1 << 22,        /* made over a graph's life, its regions' included */
+    FW_MAX_TENSORS = 1 << 23,      /* likewise, with literals */
+    FW_MAX_CALLED_BYTES = 1 << 28, /* of the callees' copies, which can double with each level of calls */
+    FW_MAX_PORTS = 16384,          /* a node's inputs, its results, or a graph's inputs and outputs together */
+    FW_MAX_NAME_BYTES = 1024,
     FW_MAX_REGION_DEPTH = 32,
     FW_MAX_NAMED_SIZES = 64,
 };
@@ -58,6 +62,11 @@ typedef struct {
     bool is_finished;
 } fw_node_data;
 
+/* What counts towards the limits. */
+typedef struct {
+    size_t nodes, tensors, called_bytes;
+} fw_graph_usage;
+
 struct fw_graph {
     fw_arena *arena; /* a region shares these two with the graph around it */
     fw_sizes *sizes;
@@ -75,7 +84,7 @@ struct fw_graph {
 
     fw_node insertion_point;
     fw_location next_location;
-    size_t nodes_made; /* counted in the root */
+    fw_graph_usage usage; /* counted in the root */
     fw_status error;
 };
 
@@ -108,6 +117,9 @@ const int64_t *fw_missing_uids(fw_arena *arena, const fw_graph *graph);
 bool fw_sort_producers_first(fw_arena *scratch, fw_graph *graph);
 /* fw_graph_check on a graph that the caller may change: it can add to the pool of sizes. */
 FW_MUST_USE fw_status fw_verify_ir(fw_arena *scratch, fw_graph *graph);
+
+/* Fails if it is too long. NULL is allowed. */
+FW_MUST_USE fw_status fw_check_name(const char *name, fw_location where);
 
 /* Keeps `status` as the graph's error if it is the first. */
 void fw_graph_fail(fw_graph *graph, fw_status status);

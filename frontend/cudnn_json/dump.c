@@ -19,6 +19,7 @@ static void read_context(fw_dump *dump) {
     fw_record context = fw_open_record(root, "context", fw_field(root, "context"), "the context");
     const char *name = fw_text_field(&context, "name", "");
     fw_graph *graph = dump->reading.graph;
+    fw_graph_fail(graph, fw_check_name(name, fw_place_of(&dump->reading.document, context.json, "name")));
     if (*name) graph->name = fw_copy_string(graph->arena, name);
     dump->io_type = fw_type_field(&context, "io_data_type", FW_NO_TYPE);
     dump->intermediate_type = fw_type_field(&context, "intermediate_data_type", FW_NO_TYPE);

@@ -52,8 +52,10 @@ static void claim(naming *names, fw_tensor tensor, const char *name) {
 }
 
 static void number_tensor(naming *names, fw_tensor tensor) {
+    enum { LONGEST_SUFFIX = 12 };
     const char *name = own_name(names->graph, tensor);
-    const char *stem = name ? fw_format(names->arena, "%s_", name) : "t";
+    const char *stem =
+        name && strlen(name) + LONGEST_SUFFIX <= FW_MAX_NAME_BYTES ? fw_format(names->arena, "%s_", name) : "t";
     size_t *number = fw_map_insert(names->arena, &names->last_number, stem, strlen(stem), sizeof *number);
     while (!names->spellings[tensor.id]) try_name(names, tensor, fw_format(names->arena, "%s%zu", stem, ++*number));
 }

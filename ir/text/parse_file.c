@@ -58,10 +58,13 @@ static void free_graph(void *owner) { fw_graph_free(*(fw_graph **)owner); }
 static fw_status parse_graph(fw_parser *parser, fw_graph ***owner) {
     fw_name name;
     FW_TRY(fw_parse_name(parser, "the graph's name", &name));
+    if (parser->graphs.in_order.count == FW_MAX_GRAPHS_IN_FILE)
+        return FW_PARSE_ERROR(name.location, "the file has more than the limit of %d graphs", FW_MAX_GRAPHS_IN_FILE);
     *owner = FW_NEW(parser->scratch, fw_graph *, 1);
     fw_arena_defer(parser->scratch, free_graph, (void *)*owner);
     FW_TRY(fw_graph_new(name.text, *owner));
     fw_graph *graph = **owner;
+    graph->usage = parser->usage;
     parser->scope = FW_NEW(parser->scratch, fw_scope, 1);
     parser->scope->graph = graph;
     fw_build_at(parser, name.location);
@@ -75,6 +78,7 @@ static fw_status parse_graph(fw_parser *parser, fw_graph ***owner) {
     }
     FW_TRY(fw_parse_block(parser));
     FW_TRY(fw_graph_check(graph));
+    parser->usage = graph->usage;
     return fw_define(parser, &parser->graphs, (fw_definition){name, .as.graph = graph});
 }
 

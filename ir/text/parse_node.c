@@ -17,6 +17,9 @@ static fw_status parse_results(fw_parser *parser, statement *node) {
     if (fw_is_at_name_before(parser, "("))
         return FW_PARSE_ERROR(parser->token.location, "a call needs a name for its result, as in 'y = ...'");
     do {
+        if (node->results.count == FW_MAX_PORTS)
+            return FW_PARSE_ERROR(parser->token.location, "the node has more than the limit of %d results",
+                                  FW_MAX_PORTS);
         fw_declaration result;
         FW_TRY(fw_parse_declaration(parser, "a result's name", &result));
         FW_PUSH(parser->scratch, node->results, result);
@@ -85,6 +88,8 @@ static fw_status parse_named_argument(fw_parser *parser, statement *node) {
 
 static fw_status parse_positional_argument(fw_parser *parser, statement *node) {
     if (node->attrs.count) return fw_unexpected(parser, "'name=value', as operands by position come first");
+    if (node->operands.count == FW_MAX_PORTS)
+        return FW_PARSE_ERROR(parser->token.location, "the node has more than the limit of %d operands", FW_MAX_PORTS);
     fw_tensor operand = FW_NO_TENSOR;
     FW_TRY(fw_parse_operand(parser, &operand));
     FW_PUSH(parser->scratch, node->operands, operand);
@@ -126,6 +131,10 @@ static fw_status load_constant(fw_parser *parser, statement *node) {
                               fw_type_text(scratch, sizes, type));
     if (!written) FW_PUSH(scratch, node->attrs, shape);
     fw_dim count = fw_size_product(sizes, type->dims, shape.count);
+    if (count != FW_NO_SIZE) parser->loaded_bytes += fw_packed_bytes(type->dtype, count);
+    if (parser->loaded_bytes > FW_MAX_LOADED_BYTES)
+        return FW_PARSE_ERROR(location, "constant: the file's constants pass the limit of %d GiB",
+                              (int)(FW_MAX_LOADED_BYTES >> 30));
     FW_PUSH(scratch, node->attrs, fw_data_attr("values", type->dtype, elements, (size_t)count));
     return FW_OK;
 }

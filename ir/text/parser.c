@@ -36,6 +36,7 @@ fw_status fw_parse_name(fw_parser *parser, const char *wanted, fw_name *name) {
     fw_token token = parser->token;
     if (token.kind != FW_TOKEN_WORD && token.kind != FW_TOKEN_STRING) return fw_unexpected(parser, wanted);
     *name = (fw_name){fw_token_text(parser->scratch, token), token.location};
+    FW_TRY(fw_check_name(name->text, token.location));
     if (token.kind == FW_TOKEN_WORD && !fw_is_plain_name(name->text))
         return FW_PARSE_ERROR(token.location, "expected %s, found the reserved word '%s'", wanted, name->text);
     if (!*name->text) return FW_PARSE_ERROR(token.location, "a name cannot be empty");

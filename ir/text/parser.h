@@ -42,6 +42,8 @@ typedef struct {
     fw_constant_loader loader;
     fw_namespace sizes, graphs;
     fw_scope *scope;
+    fw_graph_usage usage; /* of the earlier graphs: those of a file share the limits */
+    int64_t loaded_bytes;
 } fw_parser;
 
 /* `name`, or `name: type` */
