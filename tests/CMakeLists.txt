@@ -17,6 +17,8 @@ add_dependencies(fusewright_tests fusewright_command linear_gelu)
 target_compile_definitions(fusewright_tests PRIVATE
   FW_TEST_COMMAND="$<TARGET_FILE:fusewright_command>" FW_TEST_EXAMPLE="$<TARGET_FILE:linear_gelu>")
 
+add_subdirectory(fuzz)
+
 # A stand-in for cuDNN, under the real one's name.
 file(GLOB fake_sources CONFIGURE_DEPENDS cudnn/fake/*.c)
 add_library(fake_cudnn SHARED ${fake_sources})
