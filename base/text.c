@@ -36,3 +36,19 @@ void fw_text_printf(fw_text *text, const char *format, ...) {
 }
 
 const char *fw_text_string(const fw_text *text) { return text->data ? text->data : ""; }
+
+static bool is_control(char c) { return (unsigned char)c < ' ' || c == '\x7f'; }
+
+const char *fw_printable(fw_arena *arena, const char *name) {
+    const char *rest = name;
+    while (!is_control(*rest)) rest++;
+    if (!*rest) return name;
+    fw_text text = {.arena = arena};
+    for (; *name; name++) {
+        if (is_control(*name))
+            fw_text_printf(&text, "\\x%02x", (unsigned)*name);
+        else
+            fw_text_write(&text, name, 1);
+    }
+    return fw_text_string(&text);
+}

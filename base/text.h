@@ -21,4 +21,7 @@ FW_PRINTF(2, 3) void fw_text_printf(fw_text *text, const char *format, ...);
 /* The contents so far, terminated by a zero byte. */
 const char *fw_text_string(const fw_text *text);
 
+/* A user's name for a line of a report or listing: control characters become escapes such as `\x0a`. */
+const char *fw_printable(fw_arena *arena, const char *name);
+
 #endif

@@ -11,7 +11,7 @@ static void write_header(fw_writeup *out, const fw_plan *plan) {
     FW_EACH (constant, data->constants) constant_bytes += constant->size;
     fw_text_printf(&out->text,
                    "%s: a plan of the %s backend, made by Fusewright %s\n  %zu bytes, %zu of them constants\n",
-                   data->name, data->backend, data->compiler_version, bytes, constant_bytes);
+                   fw_printable(out->arena, data->name), data->backend, data->compiler_version, bytes, constant_bytes);
     fw_json_put_text(out->json, "graph", data->name);
     fw_json_put_text(out->json, "backend", data->backend);
     fw_json_put_text(out->json, "compiler_version", data->compiler_version);
@@ -54,8 +54,8 @@ static void write_tensors(fw_writeup *out, const fw_plan_data *plan) {
         fw_json_put_integer(json, "alignment", tensor->alignment);
         fw_json_put_text(json, "overwrites",
                          tensor->overwrites < 0 ? NULL : plan->tensors.items[tensor->overwrites].name);
-        FW_ROW(&table, roles[tensor->role], tensor->name, fw_format(out->arena, "uid %" PRId64, tensor->uid),
-               fw_plan_tensor_text(out->arena, plan, tensor));
+        FW_ROW(&table, roles[tensor->role], fw_printable(out->arena, tensor->name),
+               fw_format(out->arena, "uid %" PRId64, tensor->uid), fw_plan_tensor_text(out->arena, plan, tensor));
     }
     fw_text_add(&out->text, "\nTensors\n");
     fw_table_print(&out->text, &table, 2);

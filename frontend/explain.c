@@ -32,7 +32,7 @@ static void explain_plan(explainer *e, const fw_request *request) {
     size_t calls = count_typical_steps(e, FW_STEP_CALL);
     fw_dim workspace = fw_workspace_bytes(plan->sizes, e->variant);
 
-    fw_text_printf(e->text, "%s: %s on the %s backend", plan->name,
+    fw_text_printf(e->text, "%s: %s on the %s backend", fw_printable(e->arena, plan->name),
                    fw_counted(e->arena, launches + calls, calls ? "library call" : "kernel"), plan->backend);
     if (target) fw_text_printf(e->text, " for %s", target);
     if (request->is_target_assumed) fw_text_add(e->text, " (assumed, with no target and no GPU)");

@@ -51,7 +51,7 @@ const char *fw_type_text(fw_arena *arena, const fw_sizes *sizes, const fw_type *
 
 const char *fw_tensor_label(fw_arena *arena, const fw_graph *graph, fw_tensor tensor) {
     const fw_tensor_data *data = fw_tensor_at(graph, tensor);
-    if (data->name) return data->name;
+    if (data->name) return fw_printable(arena, data->name);
     if (data->kind == FW_TENSOR_LITERAL) return "a literal";
     if (!data->producer.id) return "an input";
     return fw_format(arena, "the result of %s", fw_op_name(fw_node_at(graph, data->producer)->op));
@@ -60,7 +60,7 @@ const char *fw_tensor_label(fw_arena *arena, const fw_graph *graph, fw_tensor te
 const char *fw_node_label(fw_arena *arena, const fw_graph *graph, fw_node node) {
     const fw_node_data *data = fw_node_at(graph, node);
     const char *name = data->results.count ? fw_tensor_at(graph, data->results.items[0])->name : NULL;
-    return name ? fw_format(arena, "%s = %s", name, fw_op_name(data->op)) : fw_op_name(data->op);
+    return name ? fw_format(arena, "%s = %s", fw_printable(arena, name), fw_op_name(data->op)) : fw_op_name(data->op);
 }
 
 unsigned fw_axes_mask(const fw_graph *graph, fw_node node) {

@@ -13,7 +13,7 @@ typedef struct {
 static void free_report(void *report) { fw_report_free(report); }
 
 static void describe_output(fw_text *text, const fw_output_report *output) {
-    fw_text_printf(text, "  %s: %s", output->name, output->agrees ? "agrees" : "DISAGREES");
+    fw_text_printf(text, "  %s: %s", fw_printable(text->arena, output->name), output->agrees ? "agrees" : "DISAGREES");
     if (output->tolerance > 0)
         fw_text_printf(text, ", relative error %.1e of %.0e allowed", output->error, output->tolerance);
     else if (output->agrees)
@@ -71,8 +71,8 @@ static fw_status verify(cli_call *call) {
     bool is_slow_device = v.workload.is_emulated || !fw_plan_target(plan, 0);
     FW_TRY(cli_sweep_sizes(call->arena, plan, cli_sizes(call), is_slow_device, &sweep));
 
-    fw_text_printf(&v.text, "%s: the %s backend on %s, against the reference\n", fw_plan_name(plan),
-                   fw_plan_backend(plan), device);
+    fw_text_printf(&v.text, "%s: the %s backend on %s, against the reference\n",
+                   fw_printable(call->arena, fw_plan_name(plan)), fw_plan_backend(plan), device);
     fw_json_put_text(json, "graph", fw_plan_name(plan));
     fw_json_put_text(json, "backend", fw_plan_backend(plan));
     fw_json_put_text(json, "target", fw_plan_target(plan, 0));
