@@ -76,6 +76,8 @@ fw_dim fw_size_product(fw_sizes *sizes, const fw_dim *factors, size_t count);
 bool fw_size_is_valid(const fw_sizes *sizes, fw_dim dim);
 /* The outermost operation of an expression that is not a number. */
 fw_size_node fw_size_inspect(const fw_sizes *sizes, fw_dim dim);
+/* How many operations and variables it has when written out, which is what evaluating or printing it costs. */
+int fw_size_tree_size(const fw_sizes *sizes, fw_dim dim);
 /* Bounds, not always tight. They saturate at the ends of int64_t. */
 int64_t fw_size_least(const fw_sizes *sizes, fw_dim dim);
 int64_t fw_size_most(const fw_sizes *sizes, fw_dim dim);

@@ -45,6 +45,10 @@ bool fw_size_is_valid(const fw_sizes *sizes, fw_dim dim) {
 
 fw_size_node fw_size_inspect(const fw_sizes *sizes, fw_dim dim) { return entry_of(sizes, dim)->node; }
 
+int fw_size_tree_size(const fw_sizes *sizes, fw_dim dim) {
+    return fw_dim_is_number(dim) || dim == FW_NO_SIZE ? 0 : entry_of(sizes, dim)->tree_size;
+}
+
 bool fw_size_is(const fw_sizes *sizes, fw_dim dim, fw_size_op op) {
     return !fw_dim_is_number(dim) && dim != FW_NO_SIZE && entry_of(sizes, dim)->node.op == op;
 }

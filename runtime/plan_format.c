@@ -12,6 +12,9 @@
 #include <string.h>
 
 enum { FORMAT_VERSION = 1, WORD = 8, MAX_EXPRESSION_DEPTH = 1024, MAX_THREADS = 1024, MAX_CLUSTER = 16, MAX_BOX = 256 };
+/* A repeat takes two words however large its expression is. These keep evaluating and printing in step with the bytes.
+ */
+enum { FREE_TREE_SIZE = 1 << 20, TREE_SIZE_PER_WORD = 256, MAX_SIZE_NAME_BYTES = 1024 };
 enum { VERSION_AT = 8, LENGTH_AT = 16, CHECKSUM_AT = 24, HEADER_SIZE = 32 };
 /* An expression's first word. Those from FIRST_OPERATION up are a fw_size_op. */
 enum { NUMBER, REPEAT, FIRST_OPERATION };
@@ -32,6 +35,7 @@ typedef struct {
     const char *fault;
     bool *uses_size;
     FW_VEC(fw_dim) expressions;
+    size_t tree_size; /* of all the expressions so far */
 } coder;
 
 static uint64_t load_word(const void *bytes, size_t offset) {
@@ -165,7 +169,11 @@ static fw_dim transfer_expression(coder *c, fw_dim dim, int depth) {
 static void transfer_dims(coder *c, fw_dim *dims, size_t count) {
     for (size_t i = 0; i < count; i++) {
         fw_dim dim = transfer_expression(c, dims[i], 0);
-        if (c->is_reading) dims[i] = dim;
+        if (!c->is_reading) continue;
+        dims[i] = dim;
+        c->tree_size += (size_t)fw_size_tree_size(c->plan->sizes, dim);
+        require(c, c->tree_size <= FREE_TREE_SIZE + c->input.size / WORD * TREE_SIZE_PER_WORD,
+                "its expressions are too large when written out");
     }
 }
 
@@ -183,6 +191,7 @@ static void transfer_sizes(coder *c, fw_sizes *sizes) {
         if (!c->is_reading) continue;
         require(c, size.multiple_of > 0 && fw_round_up(size.least, size.multiple_of) <= size.most,
                 "a size has no value");
+        require(c, strlen(size.name) <= MAX_SIZE_NAME_BYTES, "a size's name is too long");
         require(c, fw_size_find(sizes, size.name) < 0, "two sizes have one name");
         if (c->fault) return;
         fw_dim value = fw_size_declare(sizes, size.name, size.least, size.most, size.multiple_of);

@@ -4,7 +4,7 @@
 
 #include "ir/graph.h"
 
-enum { FW_TEXT_VERSION = 1, FW_MAX_TEXT_BYTES = 1 << 28, FW_MAX_GRAPHS_IN_FILE = 16384 };
+enum { FW_TEXT_VERSION = 1, FW_MAX_TEXT_BYTES = 1 << 28, FW_MAX_GRAPHS_IN_FILE = 1024 };
 #define FW_MAX_LOADED_BYTES (INT64_C(1) << 34) /* of all the constants that a file names */
 
 /* Finds the values of `constant(file=..., key=...)`: packed, row-major and alive until parsing ends. `type` comes in

@@ -3,6 +3,8 @@
 #include "runtime/cudnn/script.h"
 #include "tests/fuzz/readers.h"
 
+#include <fusewright/explain.h>
+
 #include <string.h>
 
 enum { LENGTH_AT = 16, CHECKSUM_AT = 24, HEADER_SIZE = 32 };
@@ -66,5 +68,8 @@ fw_status fuzz_plan(fw_arena *scratch, fw_bytes input) {
     fw_arena_defer(scratch, free_plan, plan);
     FW_TRY(fuzz_require(query(scratch, plan, false), "at the least sizes"));
     FW_TRY(fuzz_require(query(scratch, plan, true), "at the greatest sizes"));
+    char *report = NULL;
+    FW_TRY(fuzz_require(fw_plan_describe(plan, FW_AS_JSON, &report), "describing the plan"));
+    fw_free(report);
     return strcmp(fw_plan_backend(plan), "cudnn") ? FW_OK : read_cudnn_calls(fw_plan_contents(plan));
 }

@@ -51,6 +51,9 @@ START_TEST(line_ends_and_byte_order_mark_do_not_matter) {
                   plain);
     assert_prints(test_parse_graph("graph f(x: f32[2]) {\r\ty = neg(x) # caf\xE9\r\treturn y\r}", NULL), plain);
     ASSERT_REJECTS("\xEF\xBB\xBF\r\n\r\ngraph \xC3\xA9\xC3\xA9 ?", "<text>:3:10: expected '(', found '?'");
+    ASSERT_REJECTS("\xEF\xBB\xBFgraph f(\xE8\xA1\x8C: f32[2,3]) {\r\n\t\xC3\xA9 = matmul(\xE8\xA1\x8C, \xE8\xA1\x8C)",
+                   "<text>:2:6: matmul: inner sizes differ");
+    ASSERT_REJECTS("graph f() {\r\t\"\xF0\x9F\x98\x80\" = neg(\xC3\xA9)", "<text>:2:12: unknown tensor '\xC3\xA9'");
 }
 END_TEST
 

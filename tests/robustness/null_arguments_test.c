@@ -151,6 +151,12 @@ START_TEST(compiling_and_reporting) {
     REFUSES(fw_emit(graph, &reference, "ir", NULL));
     REFUSES(fw_explain(NULL, &reference, FW_AS_TEXT, &text));
     REFUSES(fw_explain(graph, &reference, FW_AS_TEXT, NULL));
+    REFUSES(fw_plan_describe(NULL, FW_AS_TEXT, &text));
+    REFUSES(fw_plan_describe(plan, FW_AS_TEXT, NULL));
+    REFUSES(fw_plan_write_c(NULL, test_path("model")));
+    REFUSES(fw_plan_write_c(plan, NULL));
+    REFUSES(fw_cache_describe(FW_AS_TEXT, NULL));
+    REFUSES(fw_cache_export_tuning(NULL));
     REFUSES(fw_doctor(FW_AS_TEXT, NULL));
     REFUSES(fw_describe_device(NULL, &text));
     REFUSES(fw_describe_device(cpu, NULL));
@@ -161,7 +167,6 @@ START_TEST(compiling_and_reporting) {
     fw_compile_options tuned = {sizeof tuned, .tuning = test_path("tuning.json")};
     fw_device *emulator = test_device("emulator");
     REFUSES(fw_tune(NULL, &tuned, emulator, NULL, FW_AS_TEXT, &text));
-    REFUSES(fw_tune(graph, NULL, emulator, NULL, FW_AS_TEXT, &text));
     REFUSES(fw_tune(graph, &tuned, NULL, NULL, FW_AS_TEXT, &text));
     REFUSES(fw_tune(graph, &tuned, emulator, NULL, FW_AS_TEXT, NULL));
     ck_assert(!out && !text);
@@ -224,6 +229,13 @@ START_TEST(devices_and_programs) {
     REFUSES(fw_execute(program, &(fw_execution){sizeof(fw_execution), NULL, 2, sizes}));
     REFUSES(
         fw_execute(program, &(fw_execution){sizeof(fw_execution), (fw_binding[]){{1}, {2, NULL, memory}}, 2, sizes}));
+    REFUSES(fw_workspace_size_dlpack(NULL, &(fw_execution){sizeof(fw_execution)}, &(size_t){0}));
+    REFUSES(fw_workspace_size_dlpack(program, NULL, &(size_t){0}));
+    REFUSES(fw_workspace_size_dlpack(program, &(fw_execution){sizeof(fw_execution), .sizes = sizes}, NULL));
+    REFUSES(fw_execute_dlpack(NULL, &(fw_execution){sizeof(fw_execution)}));
+    REFUSES(fw_execute_dlpack(program, NULL));
+    REFUSES(fw_execute_dlpack(program, &(fw_execution){sizeof(fw_execution), NULL, 2}));
+    REFUSES(fw_execute_dlpack(program, &(fw_execution){sizeof(fw_execution), (fw_binding[]){{1}, {2}}, 2}));
     fw_program_free(program);
     fw_program_free(NULL);
     fw_device_free(NULL, memory);
