@@ -205,6 +205,7 @@ static fw_status fix_sizes(fw_arena *scratch, const fw_sizes *source, fw_size_va
         bool is_fixed = values[i] != FW_NO_SIZE;
         if (is_fixed) size.least = size.most = values[i];
         fw_dim declared = fw_size_declare(sizes, size.name, size.least, size.most, size.multiple_of);
+        fw_size_set_typical(sizes, i, size.typical);
         if (!is_fixed) values[i] = declared;
     }
     return FW_OK;
@@ -233,12 +234,10 @@ static fw_status check_sizes_survived(fw_arena *scratch, const fw_graph *graph, 
     return FW_OK;
 }
 
-fw_status fw_graph_clone(fw_arena *arena, const fw_graph *source, fw_size_values fixed, fw_graph **out) {
-    FW_TRY(expect_whole(source));
+fw_status fw_graph_clone_into(fw_arena *arena, const fw_graph *source, fw_sizes *sizes, const fw_dim *values,
+                              fw_graph **out) {
     fw_arena *scratch = fw_arena_new(arena);
-    fw_graph *graph = fw_graph_create(arena, fw_sizes_new(arena), source->name);
-    fw_dim values[FW_MAX_NAMED_SIZES];
-    FW_TRY(fix_sizes(scratch, source->sizes, fixed, graph->sizes, values));
+    fw_graph *graph = fw_graph_create(arena, sizes, source->name);
     graph->location = graph->next_location = fw_own_location(graph, source->location);
     copier c = {scratch, source, graph, values, .keeps_layout = true};
     FW_EACH (input, source->inputs) copy_input(&c, fw_tensor_at(source, *input));
@@ -256,6 +255,14 @@ fw_status fw_graph_clone(fw_arena *arena, const fw_graph *source, fw_size_values
     fw_arena_free(scratch);
     *out = graph;
     return FW_OK;
+}
+
+fw_status fw_graph_clone(fw_arena *arena, const fw_graph *source, fw_size_values fixed, fw_graph **out) {
+    FW_TRY(expect_whole(source));
+    fw_sizes *sizes = fw_sizes_new(arena);
+    fw_dim values[FW_MAX_NAMED_SIZES];
+    FW_TRY(fix_sizes(arena, source->sizes, fixed, sizes, values));
+    return fw_graph_clone_into(arena, source, sizes, values, out);
 }
 
 static fw_status copy_graph(fw_arena *scratch, const fw_graph *graph, fw_graph **out) {

@@ -102,6 +102,9 @@ fw_graph *fw_graph_create(fw_arena *arena, fw_sizes *sizes, const char *name);
 /* A copy that lives in `arena` and shares nothing with `source`, with the missing UIDs assigned. Ids may differ.
  * `fixed` turns named sizes into numbers; they stay declared, with that one value as their range. */
 FW_MUST_USE fw_status fw_graph_clone(fw_arena *arena, const fw_graph *source, fw_size_values fixed, fw_graph **out);
+/* The same of a whole graph, over the pool `sizes`, in which `values[i]` stands for its named size i. */
+FW_MUST_USE fw_status fw_graph_clone_into(fw_arena *arena, const fw_graph *source, fw_sizes *sizes,
+                                          const fw_dim *values, fw_graph **out);
 
 /* A graph of copies of `nodes` that computes `outputs`, as fw_fuse's body would be, and that shares `source`'s sizes.
  * Its inputs and outputs keep the names, strides and alignment of the tensors they stand for; `inputs` lists those. */

@@ -79,6 +79,7 @@ typedef struct {
     fw_purpose purpose;
     fw_size_values timed_sizes; /* in the tuner's survey: a value for each named size, in order */
     fw_bytes device_properties; /* the contents of the options' file */
+    bool is_detour;             /* the job is for the sizes of another's `detour`, and assumes no alignment */
 } fw_circumstances;
 
 /* One graph on its way through one backend. */
@@ -92,6 +93,9 @@ struct fw_job {
     fw_pass_context *passes;
     fw_plan_data plan;
     FW_VEC(fw_unit *) units;
+    /* A guard for sizes at which the plan is right but slow, since the passes counted on alignment; or 0. The finished
+     * plan then holds a second lowering of the graph for them. */
+    fw_dim detour;
     fw_listing *listing;     /* if not NULL, the backend appends that form if it has it */
     const fw_tuning *tuning; /* may be NULL */
     struct fw_memory *memory;

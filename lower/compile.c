@@ -136,6 +136,8 @@ fw_status fw_request_lower(const fw_request *request, const fw_backend *backend,
     job->listing = request->listing;
     job->circumstances = request->circumstances;
     job->tuning = request->tuning;
+    /* A unit that is tried alone keeps the typical sizes of the graph that it came from. */
+    if (job->circumstances.purpose != FW_FOR_TRIAL) fw_note_typical_sizes(job->graph);
     FW_TRY(fw_job_run_passes(job));
     FW_TRY(fw_job_lower(job));
     FW_TRY(admit_plan(job));
@@ -209,6 +211,30 @@ fw_status fw_request_choose(const fw_request *request, fw_choice *out) {
 
 /* The public functions */
 
+static void add_variants(fw_plan_data *plan, const fw_job *job) {
+    if (plan->variants.count)
+        fw_import_plan(job->arena, plan, &job->plan);
+    else
+        *plan = job->plan;
+}
+
+/* Tuned settings are for the kernels that assume alignment, so a detour takes none. */
+static fw_status add_target(fw_request request, const fw_backend *backend, fw_plan_entry *entry, fw_plan_data *plan) {
+    fw_job *job = NULL, *detour = NULL;
+    FW_TRY(fw_request_lower(&request, backend, &job));
+    fw_cache_note_job(entry, job);
+    if (job->detour) {
+        request.circumstances.is_detour = true;
+        request.tuning = NULL;
+        request.options.knobs = NULL;
+        FW_TRY(fw_request_lower(&request, backend, &detour));
+        detour->plan.variants.items[0].guard = fw_size_import(detour->plan.sizes, job->plan.sizes, job->detour);
+        add_variants(plan, detour);
+    }
+    add_variants(plan, job);
+    return FW_OK;
+}
+
 /* One backend must take the graph for every target. */
 static fw_status attempt_plan(const fw_request *request, const fw_backend *backend, void *context) {
     fw_plan **out = (fw_plan **)context;
@@ -220,15 +246,9 @@ static fw_status attempt_plan(const fw_request *request, const fw_backend *backe
     FW_EACH (target, request->targets) {
         fw_request single = *request;
         single.target = *target;
-        fw_job *job = NULL;
-        fw_status status = fw_request_lower(&single, backend, &job);
+        fw_status status = add_target(single, backend, &entry, &plan);
         if (status && request->targets.count == 1) return status;
         if (status) return fw_status_within(status, (fw_location){0}, "for %s", (*target)->name);
-        if (plan.variants.count)
-            fw_import_plan(request->arena, &plan, &job->plan);
-        else
-            plan = job->plan;
-        fw_cache_note_job(&entry, job);
     }
     fw_bytes bytes = fw_plan_encode(request->arena, &plan);
     fw_cache_keep_plan(&entry, bytes);

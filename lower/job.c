@@ -19,7 +19,6 @@ fw_status fw_job_start(fw_arena *arena, const fw_graph *graph, const fw_compile_
     *job = (fw_job){arena, backend, target, *options};
     FW_TRY(fw_graph_clone(arena, graph, options->sizes, &job->graph));
     FW_TRY(fw_verify_ir(arena, job->graph));
-    fw_note_typical_sizes(job->graph);
     job->passes = FW_NEW(arena, fw_pass_context, 1);
     *job->passes = (fw_pass_context){.arena = arena,
                                      .is_strict = options->flags & FW_STRICT,
@@ -69,6 +68,16 @@ static void describe_graph(fw_text *key, const fw_graph *graph) {
     FW_EACH (output, graph->outputs) fw_text_printf(key, " %u", output->id);
 }
 
+/* A setting that suits one range may not even fit another. */
+static void describe_sizes(fw_text *key, const fw_sizes *sizes) {
+    const char *body = fw_copy_string(key->arena, key->data);
+    for (size_t i = 0; i < fw_size_variable_count(sizes); i++) {
+        const fw_size_variable *size = fw_size_variable_at(sizes, i);
+        if (size->least != size->most && strstr(body, size->name))
+            fw_text_printf(key, "\n%s, %" PRId64, fw_size_range_text(key->arena, size), fw_typical(sizes, size->value));
+    }
+}
+
 /* Taken from a fresh copy of the body, whose ids follow from its structure alone. */
 static fw_status make_key(fw_job *job, fw_unit *unit) {
     fw_arena *scratch = fw_arena_new(job->arena);
@@ -78,6 +87,7 @@ static fw_status make_key(fw_job *job, fw_unit *unit) {
     fw_text_printf(&key, "%s %s %d", job->backend->name, job->target ? job->target->name : "",
                    (job->options.flags & FW_STRICT) != 0);
     describe_graph(&key, body);
+    describe_sizes(&key, body->sizes);
     unit->key = fw_format(job->arena, "%016" PRIx64, fw_hash(key.data, key.size));
     fw_arena_free(scratch);
     return FW_OK;

@@ -114,9 +114,3 @@ const char *fw_knob_setting(fw_arena *arena, const fw_knobs *knobs) {
         fw_text_printf(&text, "%s%s", text.size ? "," : "", fw_knob_value_text(arena, entry));
     return fw_text_string(&text);
 }
-
-bool fw_has_pinned_knob(const fw_knobs *knobs) {
-    FW_EACH (value, knobs->values)
-        if (value->is_pinned) return true;
-    return false;
-}

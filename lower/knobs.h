@@ -47,7 +47,6 @@ typedef enum { FW_FROM_HEURISTIC, FW_FROM_TUNING, FW_FROM_PIN } fw_knob_source;
 
 /* Where a knob of that name takes its value from. This declares nothing. */
 fw_knob_source fw_knob_source_of(const fw_knobs *knobs, const char *name);
-bool fw_has_pinned_knob(const fw_knobs *knobs);
 /* A setting that turns out not to fit makes lowering fail with FW_INVALID, and the tuner passes over it. */
 FW_PRINTF(2, 3) void fw_suggest_knobs(fw_knobs *knobs, const char *format, ...);
 /* "stages=4" */

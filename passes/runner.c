@@ -78,16 +78,16 @@ fw_status fw_run_pipeline(fw_pass_context *context, fw_graph *graph, const char 
 
 bool fw_pass_is_strict(const fw_pass_context *context) { return context && context->is_strict; }
 
-FW_PRINTF(4, 0)
-static fw_status add_remark(fw_pass_context *context, const fw_graph *graph, fw_node node, const char *format,
-                            va_list arguments) {
+FW_PRINTF(5, 0)
+static fw_status add_remark(fw_arena *scratch, fw_pass_context *context, const fw_graph *graph, fw_node node,
+                            const char *format, va_list arguments) {
     if (!fw_node_op(graph, node)) return FW_OK;
     fw_remark_data remark = {context->running_pass, fw_node_at(graph, node)->location,
                              fw_node_label(context->arena, graph, node),
                              fw_format_v(context->arena, format, arguments)};
     /* A rule may be tried on one node many times. */
-    const char *key = fw_format(context->scratch, "%u:%u:%s:%s", remark.location.line, remark.location.column,
-                                remark.node, remark.text);
+    const char *key =
+        fw_format(scratch, "%u:%u:%s:%s", remark.location.line, remark.location.column, remark.node, remark.text);
     bool *is_known = fw_map_insert(context->arena, &context->known_remarks, key, strlen(key), sizeof(bool));
     if (!*is_known) FW_PUSH(context->arena, context->remarks, remark);
     *is_known = true;
@@ -98,7 +98,7 @@ void fw_remark(fw_pass_context *context, const fw_graph *graph, fw_node node, co
     if (!context || !graph || !format) return;
     va_list arguments;
     va_start(arguments, format);
-    FW_BUILD(graph->root, scratch, add_remark(context, graph, node, format, arguments));
+    FW_BUILD(graph->root, scratch, add_remark(scratch, context, graph, node, format, arguments));
     va_end(arguments);
 }
 

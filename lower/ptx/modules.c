@@ -1,6 +1,7 @@
 #include "lower/ptx/modules.h"
 
 #include "lower/parallel.h"
+#include "lower/ptx/state.h"
 #include "lower/ptx/toolkit.h"
 
 #include <pthread.h>
@@ -18,7 +19,7 @@ typedef struct {
     const char *llvm;
 } distinct_kernel;
 
-typedef struct {
+typedef struct fw_kernel_batch {
     const fw_job *job;
     fw_map positions; /* from a fingerprint to the kernel's position, as an int */
     FW_VEC(distinct_kernel) kernels;
@@ -27,8 +28,9 @@ typedef struct {
 } kernel_batch;
 
 fw_status fw_add_kernel(fw_job *job, fw_kernel *kernel, fw_step *step) {
-    if (!job->backend_state) job->backend_state = FW_COPY(job->arena, kernel_batch, &(kernel_batch){job}, 1);
-    kernel_batch *batch = job->backend_state;
+    fw_ptx_state *state = fw_ptx_state_of(job);
+    if (!state->kernels) state->kernels = FW_COPY(job->arena, kernel_batch, &(kernel_batch){job}, 1);
+    kernel_batch *batch = state->kernels;
     fw_bytes fingerprint;
     FW_TRY(fw_status_within(kb_seal(kernel->k, (kb_entry){step->launch.threads, kernel->least_blocks}, &fingerprint),
                             (fw_location){0}, "%s", step->name));
@@ -87,7 +89,7 @@ static fw_status first_error(const kernel_batch *batch) {
 }
 
 fw_status fw_compile_kernels(fw_job *job) {
-    kernel_batch *batch = job->backend_state;
+    kernel_batch *batch = fw_ptx_state_of(job)->kernels;
     if (!batch) return FW_OK;
     batch->ptxas = job->options.flags & FW_NO_ASSEMBLY ? NULL : fw_find_ptxas(job->arena);
     batch->caller = pthread_self();

@@ -12,11 +12,6 @@ typedef struct {
 } flash_plan;
 
 /* Of the average sequence. */
-static fw_dim count_rows(const fw_task *task, const fw_attention *a) {
-    fw_dim sequences = a->offsets[FW_OWN].id ? fw_size_max(task->sizes, a->scores.dims[FW_BATCH_AXIS], 1) : 1;
-    return fw_size_ceil_div(task->sizes, fw_own_dims(a)[FW_ROW_AXIS], sequences);
-}
-
 static int64_t planned_rows(const fw_task *task, const fw_attention *a) {
     return fw_divide_up(fw_planned(task, fw_own_dims(a)[FW_ROW_AXIS]),
                         a->offsets[FW_OWN].id ? fw_planned_sequences(task, a) : 1);
@@ -35,6 +30,15 @@ static fw_status plan_kernels(fw_task *task, const fw_attention_graph *g, const 
     return FW_OK;
 }
 
+static double predict(fw_task *task) {
+    const flash_plan *plan = task->analysis;
+    double microseconds = 0;
+    for (int i = 0; i < plan->count; i++)
+        microseconds +=
+            fw_rate_flash_shape(task, &plan->kernels[i], &plan->shapes[i], planned_rows(task, &plan->kernels[i]));
+    return microseconds;
+}
+
 /* Forward */
 
 static fw_status analyse_forward(fw_task *task) {
@@ -43,43 +47,12 @@ static fw_status analyse_forward(fw_task *task) {
     return plan_kernels(task, &g, (unsigned[]){FW_FORWARD}, 1);
 }
 
-static fw_status emit_variant(fw_task *task, const flash_plan *plan, fw_dim guard, const char *when) {
-    fw_task_begin_variant(task, guard, when);
-    FW_TRY(fw_emit_attention(task, plan->kernels, plan->shapes, NULL));
-    FW_LAST(task->unit->variants).method = task->unit->method;
-    return FW_OK;
-}
-
-/* Where the number of rows is named, the few that one warpgroup holds get a kernel of their own, as decoding needs. */
 static fw_status emit_forward(fw_task *task) {
-    enum { MANY_ROWS = 4096 };
-    const flash_plan *typical = task->analysis;
-    fw_sizes *sizes = task->sizes;
-    fw_dim rows = count_rows(task, typical->kernels);
-    int few = FW_WARPGROUP_ROWS / fw_most_packed_heads(typical->kernels);
-    fw_dim has_many = fw_size_less(sizes, few, rows);
-    if (fw_dim_is_number(has_many) || fw_has_pinned_knob(task->unit->knobs))
-        return fw_emit_attention(task, typical->kernels, typical->shapes, NULL);
-
-    bool typically_many = planned_rows(task, typical->kernels) > few;
-    flash_plan *other = FW_COPY(task->arena, flash_plan, typical, 1);
-    fw_task trial = *task;
-    trial.unit = NULL;
-    FW_TRY(fw_choose_flash_shape(
-        &trial, other->kernels, typically_many ? few : fw_lesser(fw_size_most(sizes, rows), MANY_ROWS), other->shapes));
-    const char *method = NULL;
-    for (int many = 0; many < 2; many++) {
-        bool is_typical = many == typically_many;
-        task->variant = is_typical ? NULL : many ? "long" : "short";
-        FW_TRY(emit_variant(task, is_typical ? typical : other, many ? has_many : fw_size_sub(sizes, 1, has_many),
-                            fw_format(task->job->arena, "rows %s %d", many ? ">" : "<=", few)));
-        if (is_typical) method = task->unit->method;
-    }
-    task->unit->method = method;
-    return FW_OK;
+    const flash_plan *plan = task->analysis;
+    return fw_emit_attention(task, plan->kernels, plan->shapes, NULL);
 }
 
-const fw_family fw_attention_family = {FW_OP_ATTENTION, analyse_forward, emit_forward};
+const fw_family fw_attention_family = {FW_OP_ATTENTION, analyse_forward, emit_forward, predict};
 
 /* Backward */
 
@@ -115,7 +88,6 @@ static fw_status analyse_backward(fw_task *task) {
     fw_tensor bias_gradient = bias_gradient_of(task->body, task->chief);
     if (bias_gradient.id && fw_dtype_bits(fw_tensor_type(task->body, bias_gradient)) < 8)
         return FW_FAIL(FW_UNSUPPORTED, "the attention kernel cannot write a four-bit gradient");
-    if (task->unit && is_shared) task->job->plan.is_repeatable = false;
     fw_attention_graph g;
     FW_TRY(fw_open_attention(task, &g));
     return joins_dk_and_dv(task, &g) ? plan_kernels(task, &g, (unsigned[]){FW_DQ, FW_DK | FW_DV}, 2)
@@ -144,19 +116,20 @@ static fw_expressions *start_bias_gradient(fw_task *task, fw_tensor gradient, fw
 static fw_status emit_backward(fw_task *task) {
     const flash_plan *plan = task->analysis;
     fw_tensor gradient = bias_gradient_of(task->body, task->chief);
+    if (shares_bias_gradient(task->body, task->chief)) task->job->plan.is_repeatable = false;
     fw_array sums;
     fw_expressions *bias = gradient.id ? start_bias_gradient(task, gradient, &sums) : NULL;
     fw_text methods = {.arena = task->job->arena};
     fw_text_add(&methods, "flash attention backward");
     for (int i = 0; i < plan->count; i++) {
-        task->variant = fw_kernel_label(&plan->kernels[i]);
-        FW_TRY(fw_emit_attention(task, &plan->kernels[i], &plan->shapes[i], bias && i == 0 ? &sums : NULL));
+        fw_task labelled = *task;
+        labelled.variant = fw_task_suffix(task, fw_kernel_label(&plan->kernels[i]));
+        FW_TRY(fw_emit_attention(&labelled, &plan->kernels[i], &plan->shapes[i], bias && i == 0 ? &sums : NULL));
         fw_text_printf(&methods, "%s %s", i ? ". Then" : ":", task->unit->method);
     }
-    task->variant = NULL;
     if (bias) FW_TRY(fw_run_sweep(task, bias, 0, "dbias"));
     task->unit->method = fw_text_string(&methods);
     return FW_OK;
 }
 
-const fw_family fw_attention_backward_family = {FW_OP_ATTENTION_BACKWARD, analyse_backward, emit_backward};
+const fw_family fw_attention_backward_family = {FW_OP_ATTENTION_BACKWARD, analyse_backward, emit_backward, predict};

@@ -123,6 +123,11 @@ static int wanted_spare_registers(const fw_attention *a, const fw_flash_shape *s
     return spare;
 }
 
+double fw_rate_flash_shape(const fw_task *task, const fw_attention *a, const fw_flash_shape *shape, int64_t rows) {
+    int spilled = fw_tile_registers(a, shape) + wanted_spare_registers(a, shape) - shape->consumer_registers;
+    return fw_model_attention(task, a, shape, rows) * (spilled > 0 ? 1.2 + spilled / 64.0 : 1);
+}
+
 /* Blocks of a cluster walk the same keys, which wastes work unless they all see the same. */
 static int default_cluster(const chooser *c, int tile_m) {
     const fw_attention *a = c->a;
@@ -141,8 +146,7 @@ static void consider(chooser *c, fw_flash_shape shape) {
     const char *misfit = fw_derive_flash_shape(c->task, c->a, &shape);
     if (!c->misfit || (shape.tile_n == 32 && shape.tile_m == FW_WARPGROUP_ROWS)) c->misfit = misfit;
     if (misfit) return;
-    int spilled = fw_tile_registers(c->a, &shape) + wanted_spare_registers(c->a, &shape) - shape.consumer_registers;
-    shape.microseconds = fw_model_attention(c->task, c->a, &shape, c->rows) * (spilled > 0 ? 1.2 + spilled / 64.0 : 1);
+    shape.microseconds = fw_rate_flash_shape(c->task, c->a, &shape, c->rows);
     shape.section = (int)c->shapes.count; /* keeps ties in this order until the shapes are sorted */
     FW_PUSH(c->task->arena, c->shapes, shape);
 }

@@ -85,6 +85,8 @@ double fw_model_attention(const fw_task *task, const fw_attention *a, const fw_f
 
 /* choice.c: picks the knobs for sequences of that many own rows, and feeds the sources. */
 FW_MUST_USE fw_status fw_choose_flash_shape(fw_task *task, fw_attention *a, int64_t rows, fw_flash_shape *shape);
+/* The modelled time, raised where registers would spill. */
+double fw_rate_flash_shape(const fw_task *task, const fw_attention *a, const fw_flash_shape *shape, int64_t rows);
 /* What the knobs and launches of a kernel for gradients are named after; NULL for the forward. */
 const char *fw_kernel_label(const fw_attention *a);
 

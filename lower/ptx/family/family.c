@@ -7,6 +7,11 @@ fw_status fw_task_knob(fw_task *task, const fw_knob *knob, int *value) {
     return task->unit ? fw_choose_knob(task->unit->knobs, knob, value) : FW_OK;
 }
 
+const char *fw_task_suffix(const fw_task *task, const char *suffix) {
+    if (task->variant && suffix) return fw_format(task->arena, "%s_%s", task->variant, suffix);
+    return suffix ? suffix : task->variant;
+}
+
 fw_status fw_refusal_of(const fw_expressions *set) {
     return set->refusal ? FW_FAIL(FW_UNSUPPORTED, "%s", set->refusal) : FW_OK;
 }
@@ -29,10 +34,6 @@ static fw_dim in_plan(const fw_task *task, fw_dim dim) {
     return fw_size_import(task->job->plan.sizes, task->sizes, dim);
 }
 
-void fw_task_begin_variant(fw_task *task, fw_dim guard, const char *when) {
-    fw_unit_begin_variant(task->job, task->unit, in_plan(task, guard), when);
-}
-
 fw_buffer fw_task_scratch(fw_task *task, fw_dim bytes) { return fw_unit_scratch(task->job, in_plan(task, bytes)); }
 
 void fw_task_fill(fw_task *task, fw_buffer buffer, fw_dim bytes, uint32_t pattern) {
@@ -40,13 +41,13 @@ void fw_task_fill(fw_task *task, fw_buffer buffer, fw_dim bytes, uint32_t patter
         (fw_fill){buffer, in_plan(task, bytes), pattern};
 }
 
-/* The set may be over a duplicate of the body, which the family has added to. */
+/* The set may be over a copy of the body, which the family has added to. */
 static fw_buffer buffer_of(const fw_task *task, const fw_graph *graph, fw_tensor tensor) {
     fw_tensor original = tensor;
     for (size_t i = 0; i < graph->inputs.count; i++)
-        if (graph->inputs.items[i].id == tensor.id) original = task->body->inputs.items[i];
+        if (graph->inputs.items[i].id == tensor.id) original = task->unit->body->inputs.items[i];
     for (size_t i = 0; i < graph->outputs.count; i++)
-        if (graph->outputs.items[i].id == tensor.id) original = task->body->outputs.items[i];
+        if (graph->outputs.items[i].id == tensor.id) original = task->unit->body->outputs.items[i];
     return fw_unit_buffer(task->job, task->unit, original);
 }
 
@@ -75,8 +76,7 @@ fw_kernel *fw_task_kernel(fw_task *task, const fw_expressions *set, int threads,
 fw_status fw_task_launch(fw_task *task, fw_kernel *kernel, const char *suffix) {
     fw_job *job = task->job;
     if (kernel->launch.blocks == 0) return FW_OK;
-    if (task->variant) suffix = suffix ? fw_format(task->arena, "%s_%s", task->variant, suffix) : task->variant;
-    fw_step *step = fw_unit_add_step(job, task->unit, FW_STEP_LAUNCH, suffix);
+    fw_step *step = fw_unit_add_step(job, task->unit, FW_STEP_LAUNCH, fw_task_suffix(task, suffix));
     step->launch = fw_import_launch(job->arena, job->plan.sizes, task->sizes, &kernel->launch);
     step->launch.shared_bytes = kb_shared_bytes(kernel->k);
     if (kernel->has_lost_index || step->launch.blocks == FW_NO_SIZE)

@@ -8,16 +8,18 @@
 
 /* What every launch costs, in microseconds, beyond its work. */
 #define FW_LAUNCH_MICROSECONDS 2.0
+/* Of all the threads of one multiprocessor. */
+#define FW_INSTRUCTIONS_PER_MICROSECOND 180e3
 
 /* One body on its way through a family. */
 typedef struct {
     fw_arena *arena;
     fw_job *job;
-    fw_graph *body;
-    fw_unit *unit;                  /* NULL while the passes are only asking */
+    fw_graph *body; /* the unit's, or a copy whose named sizes have narrower ranges or larger multiples */
+    fw_unit *unit;  /* NULL while the passes are only asking */
     const struct fw_family *family; /* its analysis may hand the body to another */
     fw_node chief;                  /* the node that picked the family, if any */
-    fw_sizes *sizes;                /* extends the plan's pool with the kernels' variables */
+    fw_sizes *sizes;                /* extends the body's pool with the kernels' variables */
     const fw_target *target;
     bool is_strict;
     const char *variant; /* what tells its launches from those of the unit's other variants, if it has any */
@@ -30,16 +32,21 @@ typedef struct fw_family {
     /* Sets `microseconds` and `analysis`, or refuses with FW_UNSUPPORTED. */
     fw_status (*analyse)(fw_task *task);
     fw_status (*emit)(fw_task *task);
-    /* The time of the analysed kernel once the typical sizes have changed. If set, a wide range gets several variants.
-     */
-    double (*predict)(const fw_task *task);
+    /* The time of the analysed kernel once the typical sizes have changed, which is what variants are chosen by. If it
+     * is NULL, the kernel is taken to be as good as one made for those sizes. */
+    double (*predict)(fw_task *task);
 } fw_family;
 
 extern const fw_family fw_sweep_family, fw_matmul_family, fw_scan_family, fw_top_k_family, fw_scatter_family,
     fw_segment_family, fw_attention_family, fw_attention_backward_family;
 
+/* Makes a task for the sizes that are typical at the moment, and has its family analyse it. */
+FW_MUST_USE fw_status fw_analyse_body(fw_arena *arena, fw_job *job, fw_graph *body, fw_unit *unit, fw_task *task);
+
 /* fw_choose_knob, which leaves the heuristic's value while the passes are only asking. */
 FW_MUST_USE fw_status fw_task_knob(fw_task *task, const fw_knob *knob, int *value);
+/* What ends the names of launches that have that suffix, which may be NULL. */
+const char *fw_task_suffix(const fw_task *task, const char *suffix);
 /* The set's refusal as a status. */
 FW_MUST_USE fw_status fw_refusal_of(const fw_expressions *set);
 /* Refuses unless the body's outputs are the chief's own results. */
@@ -48,8 +55,6 @@ FW_MUST_USE fw_status fw_expect_no_epilogue(const fw_task *task);
 int64_t fw_planned(const fw_task *task, fw_dim dim);
 /* The time to move the body's inputs and outputs once. */
 double fw_transfer_microseconds(const fw_task *task);
-/* fw_unit_begin_variant, for a guard in the task's pool. */
-void fw_task_begin_variant(fw_task *task, fw_dim guard, const char *when);
 fw_buffer fw_task_scratch(fw_task *task, fw_dim bytes);
 void fw_task_fill(fw_task *task, fw_buffer buffer, fw_dim bytes, uint32_t pattern);
 

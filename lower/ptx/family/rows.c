@@ -4,7 +4,9 @@
 #include "lower/ptx/expression/space.h"
 #include "lower/ptx/family/tiling.h"
 
-enum { BLOCK_THREADS = 128 };
+#include <math.h>
+
+enum { BLOCK_THREADS = 128, RESIDENT_THREADS = 1024 };
 
 void fw_add_row_result(fw_rows *rows, fw_tensor result, fw_dtype type) {
     fw_expressions *set = rows->set;
@@ -43,6 +45,22 @@ void fw_lay_out_rows(fw_rows *rows, int lanes, int run, int repeats) {
     fw_layout_append(&rows->layout, FW_THREADS, FW_ALONG, lanes);
     fw_layout_append(&rows->layout, FW_REGISTERS, FW_ALONG, repeats);
     fw_layout_append(&rows->layout, FW_THREADS, FW_ACROSS, across);
+}
+
+double fw_model_rows(const fw_task *task, const fw_rows *rows, double count, double length, double rounds) {
+    const double trip_microseconds = 0.5, instructions_per_element = 8, instructions_per_exchange = 6;
+    const fw_layout *layout = &rows->layout;
+    double threads = layout->count[FW_THREADS], lanes = threads / layout->shape[FW_ACROSS];
+    double blocks = ceil(count / layout->shape[FW_ACROSS] / task->target->multiprocessors); /* on a multiprocessor */
+    double trips = fmax(ceil(length / layout->shape[FW_ALONG]), 1) * rounds;
+    double waiting = ceil(blocks * threads / RESIDENT_THREADS) * trips * trip_microseconds;
+    double instructions =
+        instructions_per_element * layout->count[FW_REGISTERS] + instructions_per_exchange * log2(lanes);
+    double arithmetic = blocks * threads * trips * instructions / FW_INSTRUCTIONS_PER_MICROSECOND;
+    /* Neighbouring lanes should read neighbouring elements. */
+    bool is_scattered = rows->is_contiguous ? lanes == 1 && length > layout->shape[FW_ALONG] : lanes > 1;
+    return FW_LAUNCH_MICROSECONDS +
+           fmax(fmax(waiting, arithmetic), fw_transfer_microseconds(task) * (is_scattered ? 3 : 1.5));
 }
 
 fw_kernel *fw_start_rows(fw_task *task, const fw_rows *rows, fw_dim row_count) {

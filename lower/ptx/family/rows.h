@@ -21,6 +21,8 @@ typedef struct {
 FW_MUST_USE fw_status fw_find_rows(fw_task *task, int axis, fw_rows *rows);
 /* `lanes` threads share each row, with `run` neighbouring elements each, `repeats` times over. */
 void fw_lay_out_rows(fw_rows *rows, int lanes, int run, int repeats);
+/* A rough time, to compare layouts by, if that many rows of that length are each gone through `rounds` times. */
+double fw_model_rows(const fw_task *task, const fw_rows *rows, double count, double length, double rounds);
 fw_kernel *fw_start_rows(fw_task *task, const fw_rows *rows, fw_dim row_count);
 /* The tile that starts at `position` along this block's rows; the coordinates are the tile's. */
 fw_point *fw_row_tile(fw_kernel *kernel, const fw_rows *rows, fw_dim position);

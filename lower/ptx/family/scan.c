@@ -113,4 +113,9 @@ static fw_status emit(fw_task *task) {
     return fw_task_launch(task, kernel, NULL);
 }
 
-const fw_family fw_scan_family = {FW_OP_SCAN, analyse, emit};
+static double predict(fw_task *task) {
+    const fw_rows *rows = &((const scan *)task->analysis)->rows;
+    return fw_model_rows(task, rows, (double)fw_planned(task, rows->count), (double)fw_planned(task, rows->length), 1);
+}
+
+const fw_family fw_scan_family = {FW_OP_SCAN, analyse, emit, predict};

@@ -120,4 +120,11 @@ static fw_status emit(fw_task *task) {
     return fw_task_launch(task, kernel, NULL);
 }
 
-const fw_family fw_segment_family = {FW_OP_SEGMENT_REDUCE, analyse, emit};
+static double predict(fw_task *task) {
+    const segment *s = task->analysis;
+    double segments = (double)fw_greater(fw_planned(task, s->segments->extents[0]), 1);
+    return fw_model_rows(task, &s->rows, segments * (double)fw_planned(task, s->rows.count) / s->vector,
+                         (double)fw_planned(task, s->rows.length) / segments / ROWS_IN_FLIGHT, 1);
+}
+
+const fw_family fw_segment_family = {FW_OP_SEGMENT_REDUCE, analyse, emit, predict};

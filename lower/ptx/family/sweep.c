@@ -299,4 +299,10 @@ static fw_status emit(fw_task *task) {
     return fw_emit_sweep(task, task->analysis, NULL);
 }
 
-const fw_family fw_sweep_family = {FW_NO_OP, analyse, emit};
+static double predict(fw_task *task) {
+    fw_sweep *sweep = task->analysis;
+    fw_replan_tiling(task, &sweep->tiling);
+    return fw_estimate_sweep(task, sweep);
+}
+
+const fw_family fw_sweep_family = {FW_NO_OP, analyse, emit, predict};

@@ -5,8 +5,7 @@
 
 enum { SECTOR_BYTES = 32 };
 
-static const double bytes_to_saturate = 24e3;             /* in flight on each multiprocessor */
-static const double instructions_per_microsecond = 180e3; /* of one multiprocessor's threads */
+static const double bytes_to_saturate = 24e3; /* in flight on each multiprocessor */
 
 static bool is_turned(const fw_sweep *sweep, const fw_access *access) {
     FW_EACH (load, sweep->turned)
@@ -65,7 +64,7 @@ double fw_estimate_sweep(const fw_task *task, const fw_sweep *sweep) {
     double share = fmin(1, fmax(in_flight, 1) / (bytes_to_saturate * multiprocessors));
     double memory = bytes / task->target->bytes_per_microsecond / share;
     double arithmetic = instructions_per_thread(sweep) * layout->count[FW_THREADS] * visits /
-                        instructions_per_microsecond / fmin(blocks, multiprocessors);
+                        FW_INSTRUCTIONS_PER_MICROSECOND / fmin(blocks, multiprocessors);
     /* The lesser is mostly hidden, but counts a little so that needless work is never free. */
     return FW_LAUNCH_MICROSECONDS * (1 + sweep->has_finish) + fmax(memory, arithmetic) +
            0.1 * fmin(memory, arithmetic) + bytes / task->target->bytes_per_microsecond * 0.01;

@@ -15,19 +15,33 @@ static fw_dim as_zero(void *context, fw_expr *value, int64_t most) {
     return 0;
 }
 
+static void plan_access(const fw_task *task, const fw_expressions *set, fw_access *access) {
+    int64_t origin = fw_planned(task, access->origin);
+    access->bytes = fw_dtype_bits(access->source->array.type) / 8.0;
+    FW_EACH_AXIS (axis, access->axes) {
+        access->strides[axis] = llabs(fw_planned(task, access->neighbours[axis]) - origin);
+        access->bytes *= (double)fw_planned(task, set->extents[axis]);
+    }
+    if (access->load) access->bytes = fmin(access->bytes, (double)fw_planned(task, access->source->bytes));
+}
+
 static void add_access(const fw_task *task, fw_tiling *tiling, fw_access access) {
     const fw_expressions *set = tiling->set;
     fw_point point = {{0}};
-    int64_t origin = fw_planned(task, fw_index_at(set, access.offset, &point, as_zero, NULL));
-    access.bytes = fw_dtype_bits(access.source->array.type) / 8.0;
+    access.origin = fw_index_at(set, access.offset, &point, as_zero, NULL);
     FW_EACH_AXIS (axis, access.axes) {
         point.at[axis] = 1;
-        access.strides[axis] = llabs(fw_planned(task, fw_index_at(set, access.offset, &point, as_zero, NULL)) - origin);
+        access.neighbours[axis] = fw_index_at(set, access.offset, &point, as_zero, NULL);
         point.at[axis] = 0;
-        access.bytes *= (double)fw_planned(task, set->extents[axis]);
     }
-    if (access.load) access.bytes = fmin(access.bytes, (double)fw_planned(task, access.source->bytes));
+    plan_access(task, set, &access);
     FW_PUSH(set->arena, tiling->accesses, access);
+}
+
+void fw_replan_tiling(const fw_task *task, fw_tiling *tiling) {
+    FW_EACH (access, tiling->accesses) plan_access(task, tiling->set, access);
+    for (int axis = 0; axis < tiling->rank; axis++)
+        tiling->axes[axis].planned = fw_planned(task, tiling->axes[axis].extent);
 }
 
 /* Axes that the access does not step along go outermost. */

@@ -10,7 +10,8 @@ typedef struct {
     const fw_source *source;
     fw_dim offset;
     fw_axes axes;
-    int64_t strides[FW_MAX_AXES]; /* their magnitudes */
+    int64_t strides[FW_MAX_AXES];           /* their magnitudes */
+    fw_dim origin, neighbours[FW_MAX_AXES]; /* the offsets at the first point, and one further along each axis */
     double bytes;
     bool is_heavy; /* among the largest, which the tile is shaped for */
 } fw_access;
@@ -32,6 +33,8 @@ typedef struct {
 
 /* Lists the accesses and gives each axis of the space a tile axis of its own. There is always at least one. */
 fw_tiling fw_order_axes(const fw_task *task, fw_expressions *set);
+/* Brings what was planned up to date with the typical sizes, and keeps every choice. */
+void fw_replan_tiling(const fw_task *task, fw_tiling *tiling);
 /* Axes merge only if each of `classes` holds both or neither. With `always`, that is the only condition. */
 void fw_merge_axes(fw_tiling *tiling, const fw_axes *classes, size_t class_count, bool always);
 

@@ -143,4 +143,10 @@ static fw_status emit(fw_task *task) {
     return fw_task_launch(task, kernel, NULL);
 }
 
-const fw_family fw_top_k_family = {FW_OP_TOP_K, analyse, emit};
+static double predict(fw_task *task) {
+    const top_k *t = task->analysis;
+    return fw_model_rows(task, &t->rows, (double)fw_planned(task, t->rows.count),
+                         (double)fw_planned(task, t->rows.length), (double)fw_planned(task, t->k));
+}
+
+const fw_family fw_top_k_family = {FW_OP_TOP_K, analyse, emit, predict};

@@ -157,7 +157,7 @@ static fw_status emit(fw_task *task) {
     return fw_emit_matmul(task, task->analysis);
 }
 
-static double predict(const fw_task *task) {
+static double predict(fw_task *task) {
     const fw_matmul_plan *matmul = task->analysis;
     fw_matmul_shape shape = matmul->shape;
     shape.stages = 0; /* the model ranks shapes with all the stages that fit */

@@ -143,7 +143,6 @@ static fw_dim count_blocks(const stencil *s) {
 }
 
 static double estimate(const fw_task *task, const stencil *s) {
-    const double instructions_per_microsecond = 180e3;
     const fw_tiling image = fw_order_axes(task, s->terms);
     int inner = s->tiling.axes[0].members[0];
     double scatter = 1;
@@ -154,7 +153,7 @@ static double estimate(const fw_task *task, const stencil *s) {
                   weight_of(s->epilogue, FW_LAST(s->epilogue->exprs)) + 4;
     double blocks = fmax((double)fw_planned(task, count_blocks(s)), task->target->multiprocessors);
     double arithmetic = each * s->patch[0] * s->patch[1] * s->patch[2] * THREADS * blocks /
-                        task->target->multiprocessors / instructions_per_microsecond;
+                        task->target->multiprocessors / FW_INSTRUCTIONS_PER_MICROSECOND;
     double memory = fw_transfer_microseconds(task);
     return FW_LAUNCH_MICROSECONDS + fmax(memory, arithmetic) + 0.1 * fmin(memory, arithmetic);
 }
@@ -332,4 +331,6 @@ static fw_status emit(fw_task *task) {
     return fw_task_launch(task, kernel, NULL);
 }
 
-const fw_family fw_stencil_family = {FW_OP_CONVOLUTION, analyse, emit};
+static double predict(fw_task *task) { return estimate(task, task->analysis); }
+
+const fw_family fw_stencil_family = {FW_OP_CONVOLUTION, analyse, emit, predict};

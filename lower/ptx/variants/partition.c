@@ -1,0 +1,176 @@
+/* Greedily, as a decision tree grows: each round makes the cut that most lowers the loss over the samples. */
+#include "lower/ptx/variants/partition.h"
+
+#include "base/integer.h"
+
+#include <math.h>
+
+/* A sample loses nothing by running this much slower than it could. */
+static const double tolerated_loss = 1.03;
+static const double negligible_microseconds = 1;
+/* What another box and another kernel must each save, of the mean loss. */
+static const double price_of_box = 1e-5, price_of_kernel = 1e-4;
+
+typedef struct {
+    const fw_survey *survey;
+    const fw_sizes *sizes;
+    fw_partition *partition;
+    size_t candidate_count;
+    double *losses; /* for each sample, a row over the candidates */
+    int *uses;      /* the boxes that each candidate serves */
+    double *totals; /* scratch, over the candidates */
+} cutter;
+
+typedef struct {
+    size_t box;
+    fw_box halves[2];
+    double gain;
+} cut;
+
+/* Squaring makes one size that is far too slow count for more than many that are a little. The typical sizes get their
+ * best kernel, since that is the one that has the unit's knobs. */
+static void tabulate_losses(cutter *c) {
+    const fw_survey *survey = c->survey;
+    double total_weight = 0;
+    FW_EACH (sample, survey->samples) total_weight += sample->weight;
+    for (size_t at = 0; at < survey->samples.count; at++) {
+        double best = INFINITY;
+        FW_EACH (candidate, survey->candidates) best = fmin(best, candidate->times[at]);
+        for (size_t i = 0; i < c->candidate_count; i++) {
+            double time = survey->candidates.items[i].times[at];
+            double ratio = (time + negligible_microseconds) / (best + negligible_microseconds);
+            double loss =
+                pow(log(fmax(ratio / tolerated_loss, 1)), 2) * survey->samples.items[at].weight / total_weight;
+            c->losses[at * c->candidate_count + i] = loss + (!at && time > best ? 10 * price_of_kernel : 0);
+        }
+    }
+}
+
+fw_box fw_whole_range(void) {
+    fw_box box = {.alignment = FW_EITHER};
+    for (int axis = 0; axis < FW_RANGE_AXES; axis++) {
+        box.after[axis] = -1;
+        box.most[axis] = INT64_MAX;
+    }
+    return box;
+}
+
+bool fw_box_holds(const fw_range *range, const fw_box *box, const fw_sample *sample) {
+    for (int axis = 0; axis < range->size_count + FW_MEASURES; axis++)
+        if (sample->corner[axis] <= box->after[axis] || sample->corner[axis] > box->most[axis]) return false;
+    return box->alignment != (sample->is_aligned ? FW_UNALIGNED : FW_ALIGNED);
+}
+
+static bool may_serve(const cutter *c, size_t candidate, const fw_box *box) {
+    const fw_range *range = &c->survey->range;
+    int64_t corner[FW_MOST_VARYING_SIZES];
+    for (int i = 0; i < range->size_count; i++)
+        corner[i] = fw_lesser(box->most[i], fw_size_variable_at(c->sizes, range->numbers[i])->most);
+    return fw_brief_holds(range, &c->survey->candidates.items[candidate].brief, corner,
+                          box->alignment == FW_ALIGNED || !fw_has_multiples(range));
+}
+
+static int count_kernels(const cutter *c) {
+    int count = 0;
+    for (size_t i = 0; i < c->candidate_count; i++) count += c->uses[i] > 0;
+    return count;
+}
+
+/* Leaves each candidate's loss in `totals`. False if the box has no sample. */
+static bool add_up(const cutter *c, const fw_box *box) {
+    bool has_sample = false;
+    for (size_t i = 0; i < c->candidate_count; i++) c->totals[i] = 0;
+    for (size_t at = 0; at < c->survey->samples.count; at++) {
+        if (!fw_box_holds(&c->survey->range, box, &c->survey->samples.items[at])) continue;
+        has_sample = true;
+        for (size_t i = 0; i < c->candidate_count; i++) c->totals[i] += c->losses[at * c->candidate_count + i];
+    }
+    return has_sample;
+}
+
+/* Gives the box its best candidate and counts that use. Returns the loss and the price of a new kernel. */
+static double serve(const cutter *c, fw_box *box) {
+    double least = INFINITY,
+           price = count_kernels(c) < fw_most_variants(&c->survey->range) ? price_of_kernel : INFINITY;
+    bool has_sample = add_up(c, box);
+    for (size_t i = 0; i < c->candidate_count && has_sample; i++) {
+        double cost = c->totals[i] + (c->uses[i] ? 0 : price);
+        if (cost >= least || !may_serve(c, i, box)) continue;
+        least = cost;
+        box->candidate = i;
+    }
+    c->uses[box->candidate]++;
+    return least;
+}
+
+static void try_cut(const cutter *c, cut trial, double cost_before, cut *best) {
+    trial.gain = cost_before - price_of_box - serve(c, &trial.halves[0]);
+    trial.gain -= serve(c, &trial.halves[1]);
+    for (int half = 0; half < 2; half++) c->uses[trial.halves[half].candidate]--;
+    if (trial.gain > best->gain) *best = trial;
+}
+
+/* Whether a sample before this one offers the same cut. */
+static bool is_repeated(const cutter *c, const fw_box *box, const fw_sample *sample, int axis) {
+    for (const fw_sample *earlier = c->survey->samples.items; earlier < sample; earlier++)
+        if (earlier->corner[axis] == sample->corner[axis] && fw_box_holds(&c->survey->range, box, earlier)) return true;
+    return false;
+}
+
+static void try_cuts_of(const cutter *c, size_t position, cut *best) {
+    const fw_range *range = &c->survey->range;
+    const fw_box *box = &c->partition->boxes[position];
+    add_up(c, box);
+    double loss = c->totals[box->candidate];
+    if (loss - price_of_box <= best->gain) return;
+    double cost = loss + (--c->uses[box->candidate] ? 0 : price_of_kernel);
+    const cut whole = {position, {*box, *box}};
+    if (box->alignment == FW_EITHER) {
+        cut trial = whole;
+        trial.halves[0].alignment = FW_ALIGNED;
+        trial.halves[1].alignment = FW_UNALIGNED;
+        try_cut(c, trial, cost, best);
+    }
+    int axes = range->size_count + (range->size_count > 1 ? FW_MEASURES : 0); /* of one size, they tell nothing more */
+    for (int axis = 0; axis < axes; axis++) {
+        FW_EACH (sample, c->survey->samples) {
+            if (!fw_box_holds(range, box, sample) || is_repeated(c, box, sample, axis)) continue;
+            cut trial = whole;
+            trial.halves[0].most[axis] = trial.halves[1].after[axis] = sample->corner[axis];
+            try_cut(c, trial, cost, best);
+        }
+    }
+    c->uses[box->candidate]++;
+}
+
+static bool make_best_cut(const cutter *c) {
+    fw_partition *partition = c->partition;
+    cut best = {0};
+    for (size_t i = 0; i < partition->count; i++) try_cuts_of(c, i, &best);
+    if (best.gain <= 0) return false;
+    c->uses[partition->boxes[best.box].candidate]--;
+    for (size_t i = partition->count++; i > best.box; i--) partition->boxes[i] = partition->boxes[i - 1];
+    for (size_t half = 0; half < 2; half++) {
+        partition->boxes[best.box + half] = best.halves[half];
+        c->uses[best.halves[half].candidate]++;
+    }
+    return true;
+}
+
+void fw_partition_range(fw_arena *scratch, const fw_sizes *sizes, const fw_survey *survey, fw_partition *out) {
+    size_t count = survey->candidates.count;
+    cutter c = {survey,
+                sizes,
+                out,
+                count,
+                FW_NEW(scratch, double, count * survey->samples.count),
+                FW_NEW(scratch, int, count),
+                FW_NEW(scratch, double, count)};
+    *out = (fw_partition){{fw_whole_range()}, 1};
+    tabulate_losses(&c);
+    serve(&c, out->boxes);
+    while (out->count < (size_t)FW_BOXES_PER_VARIANT * fw_most_variants(&survey->range) && make_best_cut(&c)) continue;
+    for (size_t i = 0; i < out->count; i++)
+        if (fw_box_holds(&survey->range, &out->boxes[i], survey->samples.items))
+            out->typical_candidate = out->boxes[i].candidate;
+}

@@ -1,0 +1,181 @@
+/* One plan for a wide range of named sizes: its variants are right, few, and by the cost model nearly as fast as a plan
+ * for the exact size. */
+#include "base/random.h"
+#include "lower/compile.h"
+#include "lower/ptx/variants/partition.h"
+#include "tests/support/kernel_test.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+static const struct {
+    const char *graph;
+    const char *checked; /* sizes that reach several variants, and are small enough for the emulator */
+} cases[] = {
+    {"size M in 1..65536 size N in 1..131072 graph softmax(x: bf16[M,N]) { y = softmax(x, axis=1) return y }",
+     "M=1,N=1;M=3,N=64;M=70,N=65;M=5,N=1000;M=2,N=4096;M=1,N=4097;M=1,N=20000;M=1,N=131072"},
+    {"size M in 1..65536 size N in 1..16384 graph norm(x: f16[M,N], g: f16[N], b: f16[N]) {"
+     " y = layer_norm(x, g, b) return y }",
+     "M=1,N=8;M=300,N=31;M=9,N=768;M=2,N=5001;M=1,N=16384"},
+    {"size M in 0..65536 size N in 0..1048576 graph rows(x: f32[M,N]) { y = reduce_sum(x, axes=[1]) return y }",
+     "M=0,N=4;M=4,N=0;M=1,N=100000;M=2000,N=4;M=33,N=515"},
+    {"size M in 1..1048576 size N in 1..8192 graph columns(x: bf16[M,N]) { y: f32 = reduce_sum(x, axes=[0]) return y }",
+     "M=1,N=8192;M=5000,N=8;M=100,N=33"},
+    {"size M in 1..65536 size N in 1..8192 graph bias(x: bf16[M,N], b: bf16[N]) { y = add(x, b) return y }",
+     "M=1,N=1;M=2000,N=8;M=7,N=1001;M=3,N=8192"},
+    {"size L in 64..65536 size M in 1..65536 graph pitched(x: f16[M,64] strides[L,1]) { y = exp(x) return y }",
+     "M=9,L=64;M=9,L=67;M=200,L=72"},
+    {"size M in 1..65536 size N in 1..65536 graph scan(x: i32[M,N]) { y = scan(x, axis=1) return y }",
+     "M=1,N=20000;M=3000,N=3;M=40,N=130"},
+    {"size M in 1..65536 size N in 8..65536 graph top(x: f32[M,N]) { y, i = top_k(x, k=4) return y, i }",
+     "M=300,N=8;M=5,N=257;M=1,N=20000"},
+    {"size M in 1..65536 size N in 1..4096 size S in 1..4096 graph segments(x: bf16[M,N], o: i32[S+1]) {"
+     " y = segment_reduce(x, o) return y }",
+     "M=2000,N=8,S=2;M=50,N=33,S=40"},
+    {"size M in 1..65536 graph gemm(a: bf16[M,4096], b: bf16[4096,4096] strides[1,4096]) { y = matmul(a, b) return y "
+     "}"},
+    {"size M in 1..16384 size N in 64..16384 size K in 64..16384"
+     " graph gemm(a: f16[M,K], b: f16[K,N]) { y = matmul(a, b) return y }",
+     "M=1,N=64,K=64;M=8,N=256,K=512;M=130,N=72,K=64;M=65,N=67,K=71"},
+    {"size B in 1..256 size S in 1..16384 size T in 1..65536"
+     " graph attend(q: bf16[B,8,S,64], k: bf16[B,2,T,64], v: bf16[B,2,T,64]) {"
+     " o = attention(q, k, v, causal=bottom_right) return o }",
+     "B=1,S=1,T=1;B=2,S=1,T=300;B=1,S=130,T=130"},
+};
+
+typedef struct {
+    fw_subject subject;
+    fw_survey survey;
+    fw_partition partition;
+} surveyed_unit;
+
+typedef FW_VEC(surveyed_unit) surveyed_units;
+
+static surveyed_units survey_units(const fw_graph *graph, fw_size_values fixed, bool is_detour) {
+    fw_compile_options options = {sizeof options, "ptx", "sm_90", .sizes = fixed};
+    fw_request request;
+    fw_job *job = NULL;
+    ASSERT_OK(fw_request_start(test_arena(), graph, &options, FW_REQUIRE_TARGET, &request));
+    ASSERT_OK(fw_job_start(test_arena(), graph, &request.options, &fw_ptx_backend, request.target, &job));
+    job->circumstances.is_detour = is_detour;
+    fw_note_typical_sizes(job->graph);
+    ASSERT_OK(fw_job_run_passes(job));
+    surveyed_units units = {0};
+    FW_EACH_NODE (node, job->graph) {
+        fw_tensors results = fw_node_results(job->graph, node);
+        surveyed_unit unit = {
+            {test_arena(), job,
+             fw_graph_extract(test_arena(), job->graph, (fw_nodes){&node, 1}, results, &(fw_tensors){0})}};
+        ASSERT_OK(fw_take_survey(&unit.subject, &unit.survey));
+        if (unit.survey.candidates.count)
+            fw_partition_range(test_arena(), job->plan.sizes, &unit.survey, &unit.partition);
+        FW_PUSH(test_arena(), units, unit);
+    }
+    return units;
+}
+
+static int64_t evaluate(const fw_sizes *sizes, fw_dim dim, fw_size_values at) {
+    int64_t values[FW_MAX_NAMED_SIZES];
+    for (size_t i = 0; i < at.count; i++) values[i] = at.items[i].value;
+    return fw_size_evaluate(sizes, dim, values);
+}
+
+static fw_sample sample_at(const surveyed_unit *unit, fw_size_values at) {
+    const fw_range *range = &unit->survey.range;
+    fw_sample sample = {.is_aligned = true};
+    for (int i = 0; i < range->size_count; i++) {
+        sample.corner[i] = at.items[range->numbers[i]].value;
+        sample.is_aligned &= !range->multiples[i] || sample.corner[i] % range->multiples[i] == 0;
+    }
+    for (int i = 0; i < FW_MEASURES; i++)
+        sample.corner[range->size_count + i] = evaluate(unit->subject.body->sizes, range->measures[i], at);
+    return sample;
+}
+
+static double time_of_unit(const surveyed_unit *unit, fw_size_values at) {
+    const fw_survey *survey = &unit->survey;
+    fw_sample sample = sample_at(unit, at);
+    fw_task task;
+    if (!unit->partition.count) {
+        ASSERT_OK(fw_analyse_body(test_arena(), unit->subject.job, unit->subject.body, NULL, &task));
+    } else {
+        const fw_box *box = unit->partition.boxes;
+        while (!fw_box_holds(&survey->range, box, &sample)) box++;
+        ASSERT_OK(fw_analyse_for(&unit->subject, &survey->range, &survey->candidates.items[box->candidate].brief, NULL,
+                                 &task));
+    }
+    for (size_t i = 0; i < at.count; i++) fw_size_set_typical(task.body->sizes, i, at.items[i].value);
+    return task.family->predict(&task);
+}
+
+static double time_of(surveyed_units units, fw_size_values at) {
+    double total = 0;
+    FW_EACH (unit, units) total += time_of_unit(unit, at);
+    return total;
+}
+
+static bool takes_detour(surveyed_units units, fw_size_values at) {
+    FW_EACH (unit, units) {
+        fw_sample sample = sample_at(unit, at);
+        if (fw_takes_detour(&unit->survey, &sample)) return true;
+    }
+    return false;
+}
+
+/* Evenly on a log scale, and three times in four at multiples of 16. */
+static fw_size_values draw_sizes(const fw_sizes *sizes, fw_random *random) {
+    size_t count = fw_size_variable_count(sizes);
+    fw_size_value *values = FW_NEW(test_arena(), fw_size_value, count);
+    bool is_round = fw_random_below(random, 4) > 0;
+    for (size_t i = 0; i < count; i++) {
+        const fw_size_variable *size = fw_size_variable_at(sizes, i);
+        double least = fmax((double)size->least, 2);
+        int64_t value = (int64_t)(least * pow((double)size->most / least, fw_random_fraction(random)));
+        values[i] = (fw_size_value){size->name, is_round && value > 16 ? value / 16 * 16 : value};
+    }
+    return (fw_size_values){values, count};
+}
+
+START_TEST(the_model_puts_a_range_within_15_percent_of_exact_plans) {
+    enum { DRAWS = 60 };
+    const fw_graph *graph = test_graph(cases[_i].graph);
+    const fw_size_values none = {0};
+    const surveyed_units ways[] = {survey_units(graph, none, false), survey_units(graph, none, true)};
+    fw_graph *whole = ways->items->subject.job->graph;
+    fw_random random = {1};
+    double mean = 0;
+    for (int drawn = 0; drawn < DRAWS;) {
+        fw_size_values at = draw_sizes(whole->sizes, &random);
+        if (evaluate(whole->sizes, fw_count_bytes(whole), at) > INT64_C(1) << 33) continue;
+        double loss = log(time_of(ways[takes_detour(ways[0], at)], at) / time_of(survey_units(graph, at, false), at));
+        mean += loss / DRAWS;
+        drawn++;
+    }
+    ck_assert_double_lt(exp(mean), 1.15);
+}
+END_TEST
+
+START_TEST(one_variant_runs_at_any_size_and_is_right) {
+    fw_compile_options options = {sizeof options, "ptx", "sm_90", FW_NO_ASSEMBLY};
+    fw_request request;
+    fw_job *job = NULL;
+    ASSERT_OK(fw_request_start(test_arena(), test_graph(cases[_i].graph), &options, FW_REQUIRE_TARGET, &request));
+    ASSERT_OK(fw_request_lower(&request, &fw_ptx_backend, &job));
+    const fw_unit *unit = job->units.items[0];
+    ck_assert_uint_le(unit->variants.count, FW_MOST_VARIANTS);
+    ck_assert_uint_gt(unit->variants.count, 1);
+    fw_random random = {2};
+    for (int drawn = 0; drawn < 1000; drawn++) {
+        fw_size_values at = draw_sizes(job->plan.sizes, &random);
+        int64_t running = 0;
+        FW_EACH (variant, unit->variants) running += llabs(evaluate(job->plan.sizes, variant->guard, at));
+        ck_assert_int_eq(running, 1);
+    }
+    if (cases[_i].checked) ASSERT_AGREES(.graph = cases[_i].graph, .sizes = cases[_i].checked);
+}
+END_TEST
+
+TEST_SUITE(ranges, tests) {
+    tcase_add_loop_test(tests, the_model_puts_a_range_within_15_percent_of_exact_plans, 0, FW_COUNT(cases));
+    tcase_add_loop_test(tests, one_variant_runs_at_any_size_and_is_right, 0, FW_COUNT(cases));
+}
