@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/map.h"
 #include "base/vec.h"
+#include "tests/frontend/cudnn_import.h"
 #include "tests/fuzz/readers.h"
 #include "tests/support/allocations.h"
 #include "tests/support/folder.h"
@@ -43,9 +44,9 @@ static void fail_in_turn(work *run, const void *subject, size_t most_turns) {
 }
 
 #ifdef __SANITIZE_ADDRESS__
-enum { QUICK_TURNS = 150, COMPILING_TURNS = 16 };
+enum { MANY_TURNS = 150, FEW_TURNS = 16 };
 #else
-enum { QUICK_TURNS = 1500, COMPILING_TURNS = 100 };
+enum { MANY_TURNS = 1500, FEW_TURNS = 100 };
 #endif
 
 /* Frees the text. */
@@ -80,7 +81,12 @@ static const char *const graph_files[] = {
     "tests/frontend/cudnn_dumps/convolution_plan.ubjson",
 };
 
-START_TEST(reading_and_printing_a_graph) { fail_in_turn(read_graph, graph_files[_i], QUICK_TURNS); }
+START_TEST(reading_and_printing_a_graph) { fail_in_turn(read_graph, graph_files[_i], MANY_TURNS); }
+END_TEST
+
+START_TEST(importing_each_kind_of_node) {
+    fail_in_turn(read_graph, test_dump_path(test_dump_name(_i), "json"), FEW_TURNS);
+}
 END_TEST
 
 typedef struct {
@@ -102,12 +108,12 @@ static fw_status run_reader(const void *subject, uint64_t *digest) {
 
 START_TEST(reading_and_writing_safetensors) {
     fail_in_turn(run_reader, &(reading){fuzz_safetensors, "tests/fuzz/inputs/safetensors/accepted/types.safetensors"},
-                 QUICK_TURNS);
+                 MANY_TURNS);
 }
 END_TEST
 
 START_TEST(reading_and_querying_a_plan) {
-    fail_in_turn(run_reader, &(reading){fuzz_plan, "tests/fuzz/inputs/plan/accepted/sizes.fwp"}, QUICK_TURNS);
+    fail_in_turn(run_reader, &(reading){fuzz_plan, "tests/fuzz/inputs/plan/accepted/sizes.fwp"}, MANY_TURNS);
 }
 END_TEST
 
@@ -127,7 +133,7 @@ static const char *const bad_texts[] = {
     "{\"context\":{},}",
 };
 
-START_TEST(composing_an_error) { fail_in_turn(refuse_text, bad_texts[_i], QUICK_TURNS); }
+START_TEST(composing_an_error) { fail_in_turn(refuse_text, bad_texts[_i], MANY_TURNS); }
 END_TEST
 
 /* Building */
@@ -154,7 +160,7 @@ static fw_status build_graph(const void *callee, uint64_t *digest) {
 }
 
 START_TEST(building_a_graph) {
-    fail_in_turn(build_graph, test_graph("size R in 1..128 graph g(a: f16[R,8]) { b = exp(a) return b }"), QUICK_TURNS);
+    fail_in_turn(build_graph, test_graph("size R in 1..128 graph g(a: f16[R,8]) { b = exp(a) return b }"), MANY_TURNS);
 }
 END_TEST
 
@@ -187,12 +193,20 @@ static const char pointwise[] = "size M in 1..64 graph f(x: f32[M,8]) { t = mul(
 static const char product[] =
     "graph f(a: f16[64,64], b: f16[64,64]) { p: f32 = matmul(a, b) y: f16 = relu(p) return y }";
 
+static const char norm[] = "graph f(x: f16[8,64], g: f16[64]) { y = rms_norm(x, g) return y }";
+static const char attention[] =
+    "graph f(q: f16[1,2,64,64], k: f16[1,2,64,64]) { o = attention(q, k, k, causal=top_left) return o }";
+static const char convolution[] = "graph f(x: f16[1,8,8,8], w: f16[8,8,3,3]) { y = convolution(x, w) return y }";
+
 static const struct {
     const char *graph, *backend, *form;
 } compilations[] = {
-    {pointwise, "ptx", "plan"}, {pointwise, "auto", "explain"}, {pointwise, "auto", "report"},
-    {product, "cudnn", "plan"}, {product, "cudnn", "cudnn"},    {product, "reference", "plan"},
-    {product, "ptx", "ir"},     {product, "cudnn", "json"},
+    {pointwise, "ptx", "plan"},     {pointwise, "auto", "explain"}, {pointwise, "auto", "report"},
+    {product, "cudnn", "plan"},     {product, "cudnn", "cudnn"},    {product, "reference", "plan"},
+    {product, "ptx", "ir"},         {product, "cudnn", "json"},     {norm, "ptx", "ir"},
+    {norm, "cudnn", "plan"},        {norm, "cudnn", "json"},        {attention, "ptx", "ir"},
+    {attention, "cudnn", "plan"},   {attention, "cudnn", "json"},   {convolution, "ptx", "ir"},
+    {convolution, "cudnn", "plan"}, {convolution, "cudnn", "json"},
 };
 
 static fw_compile_options options_for(const char *backend) {
@@ -202,7 +216,14 @@ static fw_compile_options options_for(const char *backend) {
 START_TEST(compiling_and_explaining) {
     compilation subject = {test_graph(compilations[_i].graph), options_for(compilations[_i].backend),
                            compilations[_i].form};
-    fail_in_turn(compile, &subject, COMPILING_TURNS);
+    fail_in_turn(compile, &subject, FEW_TURNS);
+}
+END_TEST
+
+START_TEST(compiling_through_the_disk_cache) {
+    setenv("FUSEWRIGHT_CACHE", test_path("cache"), true);
+    fail_in_turn(compile, &(compilation){test_graph(pointwise), options_for("ptx"), "plan"}, FEW_TURNS);
+    setenv("FUSEWRIGHT_CACHE", "off", true);
 }
 END_TEST
 
@@ -211,7 +232,7 @@ START_TEST(reading_a_tuning_file) {
     subject.options.tuning =
         test_write("tuning.json", "{\"fusewright_tuning\":1,\"units\":{\"u\":{\"setting\":\"tile_m=64\"}},"
                                   "\"graphs\":{\"g\":{\"microseconds\":{\"ptx\":1.5}}}}");
-    fail_in_turn(compile, &subject, QUICK_TURNS);
+    fail_in_turn(compile, &subject, MANY_TURNS);
 }
 END_TEST
 
@@ -254,7 +275,7 @@ START_TEST(running_and_verifying) {
     const fw_graph *graph = test_graph(pointwise);
     execution subject = {graph, test_plan(graph, options_for(_i % 2 ? "ptx" : "reference")),
                          _i % 2 ? "emulator" : "cpu"};
-    fail_in_turn(_i / 2 ? verify : load_and_execute, &subject, QUICK_TURNS);
+    fail_in_turn(_i / 2 ? verify : load_and_execute, &subject, MANY_TURNS);
 }
 END_TEST
 
@@ -278,11 +299,13 @@ END_TEST
 TEST_SUITE(out_of_memory, tests) {
     tcase_add_test(tests, the_watch_sees_allocations_and_leaks);
     tcase_add_loop_test(tests, reading_and_printing_a_graph, 0, FW_COUNT(graph_files));
+    tcase_add_loop_test(tests, importing_each_kind_of_node, 0, TEST_DUMP_COUNT);
     tcase_add_test(tests, reading_and_writing_safetensors);
     tcase_add_test(tests, reading_and_querying_a_plan);
     tcase_add_loop_test(tests, composing_an_error, 0, FW_COUNT(bad_texts));
     tcase_add_test(tests, building_a_graph);
     tcase_add_loop_test(tests, compiling_and_explaining, 0, FW_COUNT(compilations));
+    tcase_add_test(tests, compiling_through_the_disk_cache);
     tcase_add_test(tests, reading_a_tuning_file);
     tcase_add_loop_test(tests, running_and_verifying, 0, 4);
 }
