@@ -44,7 +44,7 @@ static bool seek_graph(fw_cursor *text) {
 }
 
 bool fw_is_cudnn_dump(fw_bytes source) {
-    fw_lexer lexer = fw_lexer_start(source, NULL);
+    fw_lexer lexer = fw_cursor_start(source, NULL);
     fw_token first = fw_next_token(&lexer);
     if (fw_token_is(first, "{")) return true;
     if (first.kind == FW_TOKEN_END || fw_token_is(first, "fusewright") || fw_token_is(first, "size") ||

@@ -57,54 +57,35 @@ static character decode_escape(const char *cursor, const char *end) {
     return (character){code, code ? 4 : 0};
 }
 
-fw_lexer fw_lexer_start(fw_bytes source, const char *name) {
-    const char *start = source.size ? source.data : "";
-    fw_lexer lexer = {start, start + source.size, {name, 1, 1}};
-    character first = decode(lexer.cursor, lexer.end);
-    if (first.code == BYTE_ORDER_MARK) lexer.cursor += first.length;
-    return lexer;
-}
-
 /* 0 past the end. */
 static unsigned char peek(const fw_lexer *lexer, size_t distance) {
-    return distance < (size_t)(lexer->end - lexer->cursor) ? (unsigned char)lexer->cursor[distance] : 0;
+    return distance < (size_t)(lexer->end - lexer->at) ? (unsigned char)lexer->at[distance] : 0;
 }
 
 static bool is_at_any(const fw_lexer *lexer, size_t distance, const char *characters) {
     return peek(lexer, distance) && strchr(characters, peek(lexer, distance));
 }
 
-static void step(fw_lexer *lexer, size_t bytes) {
-    for (; bytes; bytes--, lexer->cursor++) {
-        if (*lexer->cursor == '\n' || (*lexer->cursor == '\r' && peek(lexer, 1) != '\n')) {
-            lexer->location.line++;
-            lexer->location.column = 1;
-        } else if (!is_continuation(*lexer->cursor)) {
-            lexer->location.column++;
-        }
-    }
-}
-
-static bool is_at_line_end(const fw_lexer *lexer) { return lexer->cursor == lexer->end || is_at_any(lexer, 0, "\r\n"); }
+static bool is_at_line_end(const fw_lexer *lexer) { return lexer->at == lexer->end || is_at_any(lexer, 0, "\r\n"); }
 
 static void skip_blanks(fw_lexer *lexer) {
     while (is_at_any(lexer, 0, " \t\r\n#")) {
         bool is_comment = peek(lexer, 0) == '#';
-        step(lexer, 1);
-        while (is_comment && !is_at_line_end(lexer)) step(lexer, 1);
+        fw_cursor_advance(lexer, 1);
+        while (is_comment && !is_at_line_end(lexer)) fw_cursor_advance(lexer, 1);
     }
 }
 
 static void skip_digits(fw_lexer *lexer) {
-    while (is_digit(peek(lexer, 0))) step(lexer, 1);
+    while (is_digit(peek(lexer, 0))) fw_cursor_advance(lexer, 1);
 }
 
 /* Returns whether there was anything to skip. */
 static bool skip_word(fw_lexer *lexer) {
-    for (const char *start = lexer->cursor;;) {
-        character next = decode(lexer->cursor, lexer->end);
-        if (!is_letter(next.code) && !is_digit(next.code)) return lexer->cursor != start;
-        step(lexer, next.length);
+    for (const char *start = lexer->at;;) {
+        character next = decode(lexer->at, lexer->end);
+        if (!is_letter(next.code) && !is_digit(next.code)) return lexer->at != start;
+        fw_cursor_advance(lexer, next.length);
     }
 }
 
@@ -113,13 +94,13 @@ static void scan_number(fw_lexer *lexer, fw_token *token) {
     skip_digits(lexer);
     if (peek(lexer, 0) == '.' && peek(lexer, 1) != '.') {
         token->kind = FW_TOKEN_REAL;
-        step(lexer, 1);
+        fw_cursor_advance(lexer, 1);
         skip_digits(lexer);
     }
     size_t exponent_start = is_at_any(lexer, 1, "+-") ? 2 : 1;
     if (is_at_any(lexer, 0, "eE") && is_digit(peek(lexer, exponent_start))) {
         token->kind = FW_TOKEN_REAL;
-        step(lexer, exponent_start);
+        fw_cursor_advance(lexer, exponent_start);
         skip_digits(lexer);
     }
     if (skip_word(lexer)) token->problem = "a number is decimal and has no suffix";
@@ -127,9 +108,9 @@ static void scan_number(fw_lexer *lexer, fw_token *token) {
 
 static void scan_string(fw_lexer *lexer, fw_token *token) {
     token->kind = FW_TOKEN_STRING;
-    step(lexer, 1);
+    fw_cursor_advance(lexer, 1);
     while (!token->problem && peek(lexer, 0) != '"') {
-        size_t length = peek(lexer, 0) == '\\' ? decode_escape(lexer->cursor, lexer->end).length : 1;
+        size_t length = peek(lexer, 0) == '\\' ? decode_escape(lexer->at, lexer->end).length : 1;
         if (is_at_line_end(lexer))
             token->problem = "the string is not closed on its line";
         else if (!peek(lexer, 0))
@@ -137,17 +118,17 @@ static void scan_string(fw_lexer *lexer, fw_token *token) {
         else if (!length)
             token->problem = "a string's escapes are \\\", \\\\, \\n, \\r, \\t and \\x01 to \\xff";
         else
-            step(lexer, length);
+            fw_cursor_advance(lexer, length);
     }
-    if (!token->problem) step(lexer, 1);
+    if (!token->problem) fw_cursor_advance(lexer, 1);
 }
 
 fw_token fw_next_token(fw_lexer *lexer) {
     skip_blanks(lexer);
-    fw_token token = {FW_TOKEN_END, lexer->cursor, .location = lexer->location};
-    if (lexer->cursor == lexer->end) return token;
+    fw_token token = {FW_TOKEN_END, lexer->at, .location = lexer->location};
+    if (lexer->at == lexer->end) return token;
 
-    character first = decode(lexer->cursor, lexer->end);
+    character first = decode(lexer->at, lexer->end);
     bool is_pair = (first.code == '.' && peek(lexer, 1) == '.') || (first.code == '>' && peek(lexer, 1) == '=');
     if (is_digit(first.code) || (first.code == '.' && is_digit(peek(lexer, 1)))) {
         scan_number(lexer, &token);
@@ -157,13 +138,13 @@ fw_token fw_next_token(fw_lexer *lexer) {
         token.kind = FW_TOKEN_WORD;
     } else if (is_pair || is_at_any(lexer, 0, "()[]{},:=+-*/%")) {
         token.kind = FW_TOKEN_SYMBOL;
-        step(lexer, is_pair ? 2 : 1);
+        fw_cursor_advance(lexer, is_pair ? 2 : 1);
     } else {
         token.kind = FW_TOKEN_STRAY;
-        step(lexer, first.length ? first.length : 1);
+        fw_cursor_advance(lexer, first.length ? first.length : 1);
     }
     if (token.problem) token.kind = FW_TOKEN_MALFORMED;
-    token.length = (size_t)(lexer->cursor - token.start);
+    token.length = (size_t)(lexer->at - token.start);
     return token;
 }
 
@@ -204,7 +185,7 @@ bool fw_is_plain_name(const char *text) {
     for (size_t i = 0; i < FW_COUNT(reserved); i++)
         if (!strcmp(text, reserved[i])) return false;
     fw_lexer lexer = {text, text + strlen(text)};
-    return !is_digit(peek(&lexer, 0)) && skip_word(&lexer) && lexer.cursor == lexer.end;
+    return !is_digit(peek(&lexer, 0)) && skip_word(&lexer) && lexer.at == lexer.end;
 }
 
 const char *fw_quote(fw_arena *arena, const char *text) {

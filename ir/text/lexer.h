@@ -2,7 +2,7 @@
 #ifndef FW_IR_TEXT_LEXER_H
 #define FW_IR_TEXT_LEXER_H
 
-#include "base/text.h"
+#include "base/cursor.h"
 
 typedef enum {
     FW_TOKEN_END,
@@ -24,13 +24,8 @@ typedef struct {
 } fw_token;
 
 /* A copy looks ahead without moving the original. */
-typedef struct {
-    const char *cursor, *end;
-    fw_location location;
-} fw_lexer;
+typedef fw_cursor fw_lexer;
 
-/* Skips a byte-order mark. */
-fw_lexer fw_lexer_start(fw_bytes source, const char *name);
 fw_token fw_next_token(fw_lexer *lexer);
 
 /* Whether it is that word or symbol. */

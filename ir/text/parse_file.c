@@ -86,7 +86,7 @@ fw_status fw_parse_text(fw_arena *scratch, fw_bytes source, const char *name, fw
                         fw_graph **out) {
     if (source.size > FW_MAX_TEXT_BYTES)
         return FW_PARSE_ERROR((fw_location){name}, "the text is larger than the limit of %d bytes", FW_MAX_TEXT_BYTES);
-    fw_parser parser = {scratch, fw_lexer_start(source, name), .loader = loader};
+    fw_parser parser = {scratch, fw_cursor_start(source, name), .loader = loader};
     fw_consume(&parser);
     FW_TRY(parse_header(&parser));
     fw_graph **last = NULL;
