@@ -104,6 +104,11 @@ static const char *name_unit(fw_job *job, const fw_graph *body) {
     return fw_format(job->arena, "%s_%zu", fw_op_name(chief), job->units.count);
 }
 
+/* Backends use the builder functions, and must not take a lack of memory in one for a reason to refuse. */
+static fw_status run_backend(fw_job *job, fw_unit *unit) {
+    FW_RETURN_GUARDED(scratch, (fw_guard_take_all(), job->backend->lower(job, unit)));
+}
+
 static fw_status lower_unit(fw_job *job, fw_node node, fw_pins *pins) {
     fw_unit *unit = FW_NEW(job->arena, fw_unit, 1);
     fw_tensors inputs = {0};
@@ -121,7 +126,7 @@ static fw_status lower_unit(fw_job *job, fw_node node, fw_pins *pins) {
 
     fw_job_announce(job, "lowering %s", unit->name);
     fw_memory_begin_unit(job, unit, inputs);
-    FW_TRY(job->backend->lower(job, unit));
+    FW_TRY(run_backend(job, unit));
     fw_memory_end_unit(job, unit);
     return FW_OK;
 }
