@@ -183,7 +183,7 @@ static void transfer_sizes(coder *c, fw_sizes *sizes) {
     size_t size_count = fw_size_variable_count(sizes);
     TRANSFER(c, size_count, 0, FW_MAX_PLAN_SIZES);
     for (size_t i = 0; i < size_count; i++) {
-        fw_size_variable size = c->is_reading ? (fw_size_variable){0} : *fw_size_variable_at(sizes, i);
+        fw_size_variable size = c->is_reading ? (fw_size_variable){""} : *fw_size_variable_at(sizes, i);
         transfer_string(c, &size.name);
         TRANSFER(c, size.least, 0, largest_number);
         TRANSFER(c, size.most, size.least, largest_number);

@@ -89,9 +89,9 @@ START_TEST(calls_that_double_are_stopped_early) {
 END_TEST
 
 static fw_status load_huge(void *self, const char *file, const char *key, fw_type *type, const void **elements) {
-    (void)file, (void)key;
+    (void)self, (void)file, (void)key;
     *type = (fw_type){FW_I8, 1, {FW_MAX_LOADED_BYTES + 1}};
-    *elements = self;
+    *elements = ""; /* never read */
     return FW_OK;
 }
 
@@ -99,9 +99,9 @@ START_TEST(constants_come_from_regular_files_and_are_bounded) {
     const char *text = FORMAT("graph f() { y = constant(file=\"%s\") return y }", test_path("."));
     ASSERT_FAILS(parse(text), FW_INVALID, "it is not a regular file");
     fw_graph *graph = NULL;
-    ASSERT_FAILS(fw_parse_text(test_arena(), (fw_bytes){text, strlen(text)}, "in",
-                               (fw_constant_loader){load_huge, &graph}, &graph),
-                 FW_INVALID, "in:1:17: constant: the file's constants pass the limit of 16 GiB");
+    ASSERT_FAILS(
+        fw_parse_text(test_arena(), (fw_bytes){text, strlen(text)}, "in", (fw_constant_loader){load_huge}, &graph),
+        FW_INVALID, "in:1:17: constant: the file's constants pass the limit of 16 GiB");
 }
 END_TEST
 
