@@ -32,7 +32,8 @@ bool fw_flatten_concat(fw_pass_context *context, fw_graph *graph, fw_node node) 
     while (pending.count) {
         fw_tensor part = pending.items[--pending.count];
         fw_node producer = fw_tensor_producer(graph, part);
-        bool is_nested = fw_is_used_once(graph, part) && joins_unchanged(graph, producer, axis.as.integer);
+        bool is_nested = fw_is_used_once(graph, part) && joins_unchanged(graph, producer, axis.as.integer) &&
+                         parts.count + pending.count + fw_node_inputs(graph, producer).count <= FW_MAX_PORTS;
         bool is_only_part = !parts.count && !pending.count;
         bool is_empty = fw_tensor_dims(graph, part).items[axis.as.integer] == 0 && !is_only_part;
         if (is_nested)

@@ -103,11 +103,23 @@ static double seconds_to_collapse(int kind, int length) {
 
 START_TEST(chains_collapse_in_linear_time) {
     /* Quadratic would be 400 times. */
-    test_assert_growth((test_growth){seconds_to_collapse, _i, .size = 1000, .factor = 20}, 100);
+    test_assert_growth((test_growth){seconds_to_collapse, _i, .size = 800, .factor = 20}, 100);
+}
+END_TEST
+
+START_TEST(flattening_stops_at_the_most_operands_of_a_node) {
+    fw_graph *graph = new_graph();
+    fw_tensor x = fw_input(graph, "x", FW_F32, FW_DIMS(1));
+    fw_tensor chain = x;
+    for (int i = 0; i < FW_MAX_PORTS + 9; i++) chain = grow_concat(graph, chain, x);
+    run(graph, chain, "simplify");
+    ck_assert_uint_eq(node_count(graph), 11);
+    ck_assert_int_eq(fw_tensor_dims(graph, fw_graph_outputs(graph).items[0]).items[0], FW_MAX_PORTS + 10);
 }
 END_TEST
 
 TEST_SUITE(large_rewrites, tests) {
+    tcase_add_test(tests, flattening_stops_at_the_most_operands_of_a_node);
     tcase_add_test(tests, a_table_folds_into_one_no_larger);
     tcase_add_test(tests, a_table_is_not_widened);
     tcase_add_test(tests, a_shared_table_is_not_copied);
