@@ -89,6 +89,23 @@ fw_dim fw_size_split(const fw_sizes *sizes, fw_dim dim, int64_t *constant);
 /* `values` holds each variable's value by number. Allocates nothing. FW_NO_SIZE on overflow, on a negative divisor, or
  * if a value that it needs is FW_NO_SIZE. Dividing by zero gives 0, as the sizes of empty tensors need. */
 int64_t fw_size_evaluate(const fw_sizes *sizes, fw_dim dim, const int64_t *values);
+
+enum { FW_SIZE_MEMO_PLACES = 512 };
+
+/* For evaluating many expressions at one set of values, which must all be known and in range. Shared parts are mostly
+ * worked out once, and what a zero multiplies not at all. It is small enough for the stack. */
+typedef struct {
+    const fw_sizes *sizes;
+    const int64_t *values;
+    uint32_t tags[FW_SIZE_MEMO_PLACES];
+    int64_t results[FW_SIZE_MEMO_PLACES];
+} fw_size_memo;
+
+/* `sizes` must extend no other pool. */
+void fw_size_memo_start(fw_size_memo *memo, const fw_sizes *sizes, const int64_t *values);
+/* As fw_size_evaluate, for a valid expression. */
+int64_t fw_size_recall(fw_size_memo *memo, fw_dim dim);
+
 /* Rebuilds an expression of `source` in `sizes`, which may be the same pool, with values[i] for variable i. */
 fw_dim fw_size_substitute(fw_sizes *sizes, const fw_sizes *source, fw_dim dim, const fw_dim *values);
 

@@ -120,6 +120,7 @@ static entry analyse(const fw_sizes *sizes, fw_size_node node) {
     case FW_SIZE_DIV:
         bound_by_corners(&e, divide_bounds, a, b);
         if (b[0] <= 0) e.least = fw_lesser(e.least, 0);
+        if (b[0] <= 0) e.most = fw_greater(e.most, 0);
         e.divisor = 1;
         break;
     case FW_SIZE_MOD: e.most = fw_greater(a[0] >= 0 ? fw_lesser(a[1], b[1] - 1) : b[1] - 1, 0); break;
@@ -245,18 +246,15 @@ int fw_size_find(const fw_sizes *sizes, const char *name) {
     return -1;
 }
 
-int64_t fw_size_evaluate(const fw_sizes *sizes, fw_dim dim, const int64_t *values) {
-    if (fw_dim_is_number(dim) || dim == FW_NO_SIZE) return dim;
-    fw_size_node node = fw_size_inspect(sizes, dim);
-    if (node.op == FW_SIZE_VARIABLE) {
-        int64_t value = values[node.a];
-        return value == FW_NO_SIZE ? value : value / fw_size_variable_at(sizes, (size_t)node.a)->multiple_of;
-    }
-    int64_t a = fw_size_evaluate(sizes, node.a, values);
-    int64_t b = fw_size_evaluate(sizes, node.b, values);
+static int64_t value_of_variable(const fw_sizes *sizes, fw_size_node node, const int64_t *values) {
+    int64_t value = values[node.a], multiple = fw_size_variable_at(sizes, (size_t)node.a)->multiple_of;
+    return value == FW_NO_SIZE || multiple == 1 ? value : value / multiple;
+}
+
+static inline int64_t operate(fw_size_op op, int64_t a, int64_t b) {
     int64_t result = 0;
     if (a == FW_NO_SIZE || b == FW_NO_SIZE) return FW_NO_SIZE;
-    switch (node.op) {
+    switch (op) {
     case FW_SIZE_ADD: return __builtin_add_overflow(a, b, &result) ? FW_NO_SIZE : result;
     case FW_SIZE_MUL: return __builtin_mul_overflow(a, b, &result) ? FW_NO_SIZE : result;
     case FW_SIZE_DIV: return b > 0 ? fw_divide_down(a, b) : b ? FW_NO_SIZE : 0;
@@ -266,6 +264,44 @@ int64_t fw_size_evaluate(const fw_sizes *sizes, fw_dim dim, const int64_t *value
     default: return a >= b;
     }
 }
+
+int64_t fw_size_evaluate(const fw_sizes *sizes, fw_dim dim, const int64_t *values) {
+    if (fw_dim_is_number(dim) || dim == FW_NO_SIZE) return dim;
+    fw_size_node node = fw_size_inspect(sizes, dim);
+    if (node.op == FW_SIZE_VARIABLE) return value_of_variable(sizes, node, values);
+    return operate(node.op, fw_size_evaluate(sizes, node.a, values), fw_size_evaluate(sizes, node.b, values));
+}
+
+void fw_size_memo_start(fw_size_memo *memo, const fw_sizes *sizes, const int64_t *values) {
+    assert(!sizes->parent);
+    memo->sizes = sizes;
+    memo->values = values;
+    memset(memo->tags, 0, sizeof memo->tags);
+}
+
+static int64_t work_out(fw_size_memo *memo, size_t position);
+
+static inline int64_t recall(fw_size_memo *memo, fw_dim dim) {
+    if (fw_dim_is_number(dim)) return dim;
+    size_t position = position_of(dim), place = position % FW_SIZE_MEMO_PLACES;
+    return memo->tags[place] == position + 1 ? memo->results[place] : work_out(memo, position);
+}
+
+/* A guard that fails is the first factor of what it guards, and the first operand of a conjunction. */
+static bool decides(const fw_sizes *sizes, fw_size_node node, int64_t a) {
+    return !a && (node.op == FW_SIZE_MUL || (node.op == FW_SIZE_MIN && fw_size_least(sizes, node.b) >= 0));
+}
+
+static int64_t work_out(fw_size_memo *memo, size_t position) {
+    fw_size_node node = memo->sizes->entries.items[position].node;
+    bool is_variable = node.op == FW_SIZE_VARIABLE;
+    int64_t result = is_variable ? value_of_variable(memo->sizes, node, memo->values) : recall(memo, node.a);
+    if (!is_variable && !decides(memo->sizes, node, result)) result = operate(node.op, result, recall(memo, node.b));
+    memo->tags[position % FW_SIZE_MEMO_PLACES] = (uint32_t)position + 1;
+    return memo->results[position % FW_SIZE_MEMO_PLACES] = result;
+}
+
+int64_t fw_size_recall(fw_size_memo *memo, fw_dim dim) { return recall(memo, dim); }
 
 fw_dim fw_size_substitute(fw_sizes *sizes, const fw_sizes *source, fw_dim dim, const fw_dim *values) {
     if (fw_dim_is_number(dim) || dim == FW_NO_SIZE) return dim;

@@ -6,15 +6,14 @@
 
 #include <alloca.h>
 
-static fw_status choose_variant(fw_run_state *run, fw_size_values sizes) {
-    const fw_plan *plan = run->program->plan;
-    FW_TRY(fw_plan_take_sizes(plan, sizes, run->sizes));
-    FW_TRY(fw_plan_require_sizes(plan, run->sizes));
+static fw_status choose_variant(fw_run_state *run) {
     FW_EACH (loaded, run->program->variants) {
+        int64_t holds = 0;
+        FW_TRY(fw_run_value(run, loaded->variant->guard, &holds));
         run->loaded = loaded;
-        if (fw_run_evaluate(run, loaded->variant->guard) != 0) return FW_OK;
+        if (holds) return FW_OK;
     }
-    return FW_FAIL(FW_INVALID, "%s has no variant for these sizes on this device", plan->data.name);
+    return FW_FAIL(FW_INVALID, "%s has no variant for these sizes on this device", run->program->plan->data.name);
 }
 
 static fw_status lay_out_workspace(fw_run_state *run) {
@@ -52,8 +51,12 @@ static fw_status take_workspace(fw_run_state *run, const fw_execution *execution
 static fw_status with_layout(const fw_program *program, fw_size_values sizes, fw_status (*use)(fw_run_state *, void *),
                              void *context) {
     int64_t values[FW_MAX_PLAN_SIZES];
-    fw_run_state run = {.program = program, .sizes = values};
-    FW_TRY(choose_variant(&run, sizes));
+    fw_size_memo memo;
+    FW_TRY(fw_plan_take_sizes(program->plan, sizes, values));
+    FW_TRY(fw_plan_require_sizes(program->plan, values));
+    fw_size_memo_start(&memo, program->plan->data.sizes, values);
+    fw_run_state run = {.program = program, .sizes = &memo};
+    FW_TRY(choose_variant(&run));
     run.slot_offsets = alloca((run.loaded->variant->slots.count + 1) * sizeof *run.slot_offsets);
     run.tensors = (char **)alloca((program->plan->data.tensors.count + 1) * sizeof *run.tensors);
 

@@ -31,7 +31,7 @@ struct fw_program {
 typedef struct {
     const fw_program *program;
     const fw_loaded_variant *loaded;
-    int64_t *sizes;
+    fw_size_memo *sizes;
     char **tensors;
     int64_t *slot_offsets; /* one more than there are slots: the last is where the executor's workspace begins */
     char *workspace;
@@ -41,8 +41,11 @@ typedef struct {
 
 /* FW_NO_SIZE, which is negative, on overflow. */
 static inline int64_t fw_run_evaluate(const fw_run_state *run, fw_dim dim) {
-    return fw_dim_is_number(dim) ? dim : fw_size_evaluate(run->program->plan->data.sizes, dim, run->sizes);
+    return fw_dim_is_number(dim) ? dim : fw_size_recall(run->sizes, dim);
 }
+
+/* The same, with an error for overflow. */
+FW_MUST_USE fw_status fw_run_value(const fw_run_state *run, fw_dim dim, int64_t *value);
 
 /* Checks the execution as fw_execute does, and calls `use` with the device's context current. */
 FW_MUST_USE fw_status fw_with_run(const fw_program *program, const fw_execution *execution,

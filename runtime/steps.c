@@ -13,7 +13,7 @@ static const int64_t largest_grid = INT32_MAX;
 
 static fw_status overflow(void) { return FW_FAIL(FW_INVALID, "a size or offset overflows at these sizes"); }
 
-static fw_status evaluate(const fw_run_state *run, fw_dim dim, int64_t *value) {
+fw_status fw_run_value(const fw_run_state *run, fw_dim dim, int64_t *value) {
     *value = fw_run_evaluate(run, dim);
     return *value == FW_NO_SIZE ? overflow() : FW_OK;
 }
@@ -23,7 +23,7 @@ static char *advance(char *base, int64_t offset) { return base ? base + offset :
 
 static fw_status locate(const fw_run_state *run, fw_buffer buffer, void **address) {
     int64_t offset = 0;
-    FW_TRY(evaluate(run, buffer.offset, &offset));
+    FW_TRY(fw_run_value(run, buffer.offset, &offset));
     char *base = NULL;
     switch (buffer.kind) {
     case FW_BUFFER_TENSOR: base = run->tensors[buffer.position]; break;
@@ -60,7 +60,7 @@ CUlaunchConfig fw_launch_config(const fw_device *device, const fw_launch *launch
 
 /* Any argument but a tensor map. */
 static fw_status argument_word(const fw_run_state *run, const fw_argument *argument, int64_t *word) {
-    if (argument->kind == FW_ARGUMENT_SIZE) return evaluate(run, argument->size, word);
+    if (argument->kind == FW_ARGUMENT_SIZE) return fw_run_value(run, argument->size, word);
     if (argument->kind == FW_ARGUMENT_SCALAR) {
         int position = argument->buffer.position;
         *word = 0;
@@ -121,7 +121,7 @@ static fw_status queue_fill(const fw_run_state *run, const fw_fill *fill) {
 }
 
 static fw_status evaluate_call_sizes(const fw_run_state *run, const fw_library_call *call, int64_t *sizes) {
-    for (size_t i = 0; i < call->sizes.count; i++) FW_TRY(evaluate(run, call->sizes.items[i], &sizes[i]));
+    for (size_t i = 0; i < call->sizes.count; i++) FW_TRY(fw_run_value(run, call->sizes.items[i], &sizes[i]));
     return FW_OK;
 }
 
@@ -161,6 +161,7 @@ fw_status fw_check_step(const fw_run_state *run, const fw_loaded_step *loaded, s
     const fw_step *step = loaded->step;
     *workspace_size = 0;
     if (!fw_step_is_live(run, step)) return FW_OK;
+    if (fw_run_evaluate(run, step->guard) == FW_NO_SIZE) return within_step(overflow(), step);
     if (step->kind == FW_STEP_LAUNCH) return within_step(check_grid(grid_size(run, loaded)), step);
     if (step->kind == FW_STEP_CALL) return within_step(check_call(run, loaded, workspace_size), step);
     return fw_run_evaluate(run, step->fill.bytes) < 0 ? within_step(overflow(), step) : FW_OK;

@@ -163,7 +163,7 @@ static fw_status time_run(const fw_run_state *run, void *context) {
     stopwatch *watch = context;
     watch->run = run;
     watch->result->variant = run->loaded->variant;
-    watch->result->sizes = FW_COPY(watch->arena, int64_t, run->sizes, fw_plan_size_count(run->program->plan));
+    watch->result->sizes = FW_COPY(watch->arena, int64_t, run->sizes->values, fw_plan_size_count(run->program->plan));
     FW_TRY(make_flush_buffer(watch));
     FW_TRY(fw_queue_steps(run)); /* The first run may load code. */
     FW_TRY(wait_for_stream(watch));

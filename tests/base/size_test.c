@@ -83,6 +83,9 @@ static int64_t apply_directly(fw_size_op op, int64_t a, int64_t b) {
     }
 }
 
+/* One for each point, kept across expressions so that they come to share places. */
+static fw_size_memo memos[POINTS];
+
 static sample random_expression(fw_sizes *s, int64_t points[POINTS][VARIABLES], uint64_t *state, int depth) {
     static const int64_t numbers[] = {1, 2, 3, 4, 6, 8, 16, 24, -1, -8};
     static const fw_size_op ops[] = {FW_SIZE_ADD, FW_SIZE_ADD, FW_SIZE_ADD, FW_SIZE_MUL, FW_SIZE_MUL, FW_SIZE_DIV,
@@ -104,7 +107,8 @@ static sample random_expression(fw_sizes *s, int64_t points[POINTS][VARIABLES], 
         int64_t value = result.values[i];
         int64_t divisor = fw_size_divisor(s, result.dim);
         bool is_right = fw_size_evaluate(s, result.dim, points[i]) == value && value >= fw_size_least(s, result.dim) &&
-                        value <= fw_size_most(s, result.dim) && (divisor ? value % divisor : value) == 0 &&
+                        fw_size_recall(&memos[i], result.dim) == value && value <= fw_size_most(s, result.dim) &&
+                        (divisor ? value % divisor : value) == 0 &&
                         fw_size_evaluate(s, fw_size_less(s, result.dim, b.dim), points[i]) == (value < b.values[i]);
         if (!is_right)
             ck_abort_msg("op %d of %s and %s gave %s", op, fw_size_text(test_arena(), s, a.dim),
@@ -126,6 +130,7 @@ START_TEST(simplifying_keeps_values_and_bounds) {
             points[i][v] = i >= 16 ? inside : (i >> v) & 1 ? x->most : x->least;
         }
     }
+    for (int i = 0; i < POINTS; i++) fw_size_memo_start(&memos[i], s, points[i]);
     for (int i = 0; i < 4000; i++) ck_assert_int_ne(random_expression(s, points, &state, 4).dim, FW_NO_SIZE);
 }
 END_TEST

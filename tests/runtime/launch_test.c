@@ -349,6 +349,17 @@ START_TEST(guards_choose_variants_and_steps) {
 }
 END_TEST
 
+START_TEST(a_guard_that_overflows_chooses_nothing) {
+    fw_plan_data *data = sample_plan();
+    fw_dim square = fw_size_mul(data->sizes, sample_rows(data), sample_rows(data));
+    *(_i ? &data->variants.items[0].guard : &sample_step(data, SAMPLE_LAUNCH)->guard) =
+        fw_size_less(data->sizes, square, 9);
+    pretend_rows(INT64_C(1) << 32);
+    ASSERT_FAILS(run(data), FW_INVALID, "overflows at these sizes");
+    ck_assert(seen.fills == 0 && seen.launches == 0);
+}
+END_TEST
+
 START_TEST(empty_tensors_need_no_memory) {
     rows.value = 0;
     bindings[0].data = bindings[2].data = execution.workspace = NULL;
@@ -440,6 +451,7 @@ TEST_SUITE(launch, tests) {
     tcase_add_test(tests, a_map_of_f32_can_round_to_tf32);
     tcase_add_test(tests, an_im2col_map_always_has_a_place_for_its_filter);
     tcase_add_test(tests, guards_choose_variants_and_steps);
+    tcase_add_loop_test(tests, a_guard_that_overflows_chooses_nothing, 0, 2);
     tcase_add_test(tests, empty_tensors_need_no_memory);
     tcase_add_test(tests, bad_executions_queue_nothing);
     tcase_add_test(tests, an_output_in_place_takes_its_inputs_address);
