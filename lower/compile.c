@@ -301,6 +301,7 @@ static fw_status run_passes(fw_arena *scratch, fw_graph *graph, const fw_compile
     fw_job *job = NULL;
     FW_TRY(fw_job_start(scratch, graph, &request.options, request.backends.items[0], request.target, &job));
     fw_assign_uids(graph);
+    fw_note_typical_sizes(graph);
     job->graph = graph;
     return fw_job_run_passes(job);
 }

@@ -50,6 +50,7 @@ static int64_t largest_with(fw_graph *graph, size_t number) {
 }
 
 void fw_note_typical_sizes(fw_graph *graph) {
+    for (size_t i = 0; i < fw_size_variable_count(graph->sizes); i++) fw_size_set_typical(graph->sizes, i, 0);
     for (size_t i = 0; i < fw_size_variable_count(graph->sizes); i++) {
         int64_t largest = largest_with(graph, i);
         if (largest) fw_size_set_typical(graph->sizes, i, TYPICAL_SIZE * fw_divide_up(TYPICAL_ELEMENTS, largest));

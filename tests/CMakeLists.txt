@@ -15,7 +15,8 @@ add_executable(linear_gelu ${PROJECT_SOURCE_DIR}/docs/examples/linear_gelu.c)
 target_link_libraries(linear_gelu PRIVATE fw_settings fusewright m)
 add_dependencies(fusewright_tests fusewright_command linear_gelu)
 target_compile_definitions(fusewright_tests PRIVATE
-  FW_TEST_COMMAND="$<TARGET_FILE:fusewright_command>" FW_TEST_EXAMPLE="$<TARGET_FILE:linear_gelu>")
+  FW_TEST_COMMAND="$<TARGET_FILE:fusewright_command>" FW_TEST_EXAMPLE="$<TARGET_FILE:linear_gelu>"
+  FW_TEST_C_COMPILER="${CMAKE_C_COMPILER}")
 
 add_subdirectory(fuzz)
 

@@ -62,7 +62,7 @@ static fw_status run_passes(const char *source, fw_graph *graph, fw_text *outcom
     FW_TRY(fw_find_backends(test_arena(), "ptx", &ptx));
     FW_TRY(fw_target_find("sm_90", &target));
     FW_TRY(fw_job_start(test_arena(), graph, &options, ptx.items[0], target, &job));
-    fw_note_typical_sizes(job->graph);
+    fw_note_typical_sizes(graph);
     job->graph = graph;
     FW_TRY(fw_run_pipeline(job->passes, graph, fw_copy_chars(test_arena(), line, strcspn(line, "\n"))));
     FW_EACH (remark, job->passes->remarks)

@@ -10,6 +10,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define ASSERT_HAS(text, fragment)                                                                                     \
     ck_assert_msg(strstr((text), (fragment)), "\"%s\" is not in: %.3000s", (fragment), (text))
@@ -54,7 +55,8 @@ static void assert_outputs_are_right(void) {
     ck_assert_mem_eq(y.data.data, expected, sizeof expected);
 }
 
-static const char *const commands[] = {"compile", "run", "verify", "bench", "opt", "explain", "tune", "doctor"};
+static const char *const commands[] = {"compile", "run",  "verify", "bench",    "opt",
+                                       "explain", "tune", "doctor", "describe", "cache"};
 
 START_TEST(every_command_has_help) {
     ASSERT_HAS(expect(0, "--help").out, fw_format(test_arena(), "\n  %s ", commands[_i]));
@@ -214,6 +216,46 @@ START_TEST(a_plan_for_another_target_runs_on_the_emulator) {
 }
 END_TEST
 
+START_TEST(describes_a_plan) {
+    expect(0, "compile f.fwg --backend ptx --target sm_80,sm_90 -o f.fwp");
+    const char *text = expect(0, "describe f.fwp").out;
+    ASSERT_HAS(text, "f: a plan of the ptx backend, made by Fusewright " FW_VERSION);
+    ASSERT_HAS(text, "f32[M,2] strides[1,M]");
+    ASSERT_HAS(text, "\nOn sm_80 or newer\n");
+    json_t *report = test_json(expect(0, "describe f.fwp --json").out);
+    ck_assert_str_eq(text_at(report, "variants.0.target"), "sm_90");
+    ck_assert_str_eq(text_at(report, "tensors.0.strides.1"), "M");
+    ck_assert_double_eq(number_at(report, "sizes.0.most"), 4096);
+    ck_assert_double_eq(number_at(report, "bytes"), (double)test_read("f.fwp").size);
+    ASSERT_HAS(expect(1, "describe f.fwg").err, "f.fwg: this is not a Fusewright plan");
+}
+END_TEST
+
+static double cached_plans(void) { return number_at(test_json(expect(0, "cache --json").out), "plans"); }
+
+START_TEST(compiles_through_the_cache) {
+    setenv("FUSEWRIGHT_CACHE", "kept/here", true);
+    ck_assert_str_eq(expect(0, "compile f.fwg --target sm_90 --no-cache -o f.fwp").err,
+                     ""); /* no terminal, no progress */
+    ck_assert_double_eq(cached_plans(), 0);
+    expect(0, "compile f.fwg --target sm_90 -o f.fwp");
+    ck_assert_double_eq(cached_plans(), 1);
+    expect(0, "cache --clear");
+    ck_assert_double_eq(cached_plans(), 0);
+    setenv("FUSEWRIGHT_CACHE", "off", true);
+}
+END_TEST
+
+START_TEST(a_plan_does_not_depend_on_where_or_how_it_is_compiled) {
+    ck_assert_int_eq(mkdir(test_path("elsewhere"), S_IRWXU), 0);
+    test_write("elsewhere/copy.fwg", fw_format(test_arena(), "%s# a comment\n", (char *)test_read("f.fwg").data));
+    expect(0, "compile f.fwg --target sm_80,sm_90 --threads 1 -o first.fwp");
+    expect(0, "compile elsewhere/copy.fwg --target sm_90,sm_80 --threads 5 -o second.fwp");
+    fw_bytes first = test_read("first.fwp"), second = test_read("second.fwp");
+    ck_assert(first.size == second.size && !memcmp(first.data, second.data, first.size));
+}
+END_TEST
+
 START_TEST(emits_each_form) {
     ASSERT_HAS(expect(0, "compile linear_gelu.fwg --target sm_90 --emit ir").out, "fusion(");
     ASSERT_HAS(expect(0, "compile linear_gelu.fwg --target sm_90 --emit llvm -o -").out, "ptx_kernel");
@@ -287,6 +329,9 @@ TEST_SUITE(command, tests) {
     tcase_add_test(tests, opt_prints_a_graph_that_it_can_read_again);
     tcase_add_test(tests, verify_tries_several_sizes_within_their_ranges);
     tcase_add_test(tests, a_plan_for_another_target_runs_on_the_emulator);
+    tcase_add_test(tests, describes_a_plan);
+    tcase_add_test(tests, compiles_through_the_cache);
+    tcase_add_test(tests, a_plan_does_not_depend_on_where_or_how_it_is_compiled);
     tcase_add_test(tests, emits_each_form);
     tcase_add_test(tests, verifies_on_the_emulator);
     tcase_add_test(tests, explain_lists_kernels_and_every_backends_answer);

@@ -2,7 +2,9 @@
  * for the exact size. */
 #include "base/random.h"
 #include "lower/compile.h"
+#include "lower/harness.h"
 #include "lower/ptx/variants/partition.h"
+#include "runtime/program.h"
 #include "tests/support/kernel_test.h"
 
 #include <math.h>
@@ -175,7 +177,34 @@ START_TEST(one_variant_runs_at_any_size_and_is_right) {
 }
 END_TEST
 
+static fw_status note_variant(const fw_run_state *run, void *position) {
+    *(ptrdiff_t *)position = run->loaded - run->program->variants.items;
+    return FW_OK;
+}
+
+START_TEST(a_large_product_of_unaligned_rows_takes_the_detour) {
+    const char *graph = "size K in 64..16384 graph f(a: f16[512,K], b: f16[K,512]) { y = matmul(a, b) return y }";
+    const fw_plan *plan = test_plan(test_graph(graph), (fw_compile_options){.backend = "ptx", .target = "sm_90"});
+    ck_assert_uint_eq(fw_plan_contents(plan)->variants.count, 2);
+    const struct {
+        const char *sizes;
+        bool is_detour;
+    } points[] = {{"K=511", false}, {"K=513", true}, {"K=520", false}};
+    for (size_t i = 0; i < FW_COUNT(points); i++) {
+        fw_harness *harness = NULL;
+        ptrdiff_t variant = -1;
+        fw_device *device = test_device("emulator");
+        ASSERT_OK(fw_harness_new(fw_arena_new(test_arena()), plan, device,
+                                 &(fw_harness_options){test_sizes(points[i].sizes)}, &harness));
+        ASSERT_OK(fw_with_run(harness->program, &harness->execution, note_variant, &variant));
+        ck_assert_int_eq(variant, !points[i].is_detour);
+    }
+    ASSERT_AGREES(.graph = graph, .sizes = "K=513");
+}
+END_TEST
+
 TEST_SUITE(ranges, tests) {
+    tcase_add_test(tests, a_large_product_of_unaligned_rows_takes_the_detour);
     tcase_add_loop_test(tests, the_model_puts_a_range_within_15_percent_of_exact_plans, 0, FW_COUNT(cases));
     tcase_add_loop_test(tests, one_variant_runs_at_any_size_and_is_right, 0, FW_COUNT(cases));
 }

@@ -256,7 +256,7 @@ END_TEST
 
 START_TEST(a_vector_that_may_be_very_long_is_not_left_to_one_block) {
     ASSERT_AGREES(.graph = "size N in 1..1000000000 graph f(g: f32[N]) { n = reduce_norm2(g) y = div(g, n) return y }",
-                  .sizes = "N=1;N=50001", .launches = 3);
+                  .sizes = "N=1;N=50001", .method = "split among blocks");
 }
 END_TEST
 
@@ -279,7 +279,7 @@ END_TEST
 
 START_TEST(a_sum_that_may_be_very_long_is_split) {
     ASSERT_AGREES(.graph = "size N in 0..1000000000 graph f(x: f32[N]) { y = reduce_norm1(x) return y }",
-                  .sizes = "N=0;N=1;N=50001", .launches = 2);
+                  .sizes = "N=0;N=1;N=50001", .method = "split among blocks");
 }
 END_TEST
 
