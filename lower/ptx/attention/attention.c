@@ -95,7 +95,7 @@ static fw_status analyse_backward(fw_task *task) {
 }
 
 /* The kernel for dq adds into f32 zeros. Returns the set that then writes those out. */
-static fw_expressions *start_bias_gradient(fw_task *task, fw_tensor gradient, fw_array *sums) {
+static fw_expressions *start_bias_gradient(fw_task *task, fw_tensor gradient, fw_global *sums) {
     const fw_type *type = fw_type_of(task->body, gradient);
     fw_expressions *set = fw_expressions_new(task->arena, task->sizes, task->body);
     const fw_subscript index = fw_add_axes_of(set, type);
@@ -117,7 +117,7 @@ static fw_status emit_backward(fw_task *task) {
     const flash_plan *plan = task->analysis;
     fw_tensor gradient = bias_gradient_of(task->body, task->chief);
     if (shares_bias_gradient(task->body, task->chief)) task->job->plan.is_repeatable = false;
-    fw_array sums;
+    fw_global sums;
     fw_expressions *bias = gradient.id ? start_bias_gradient(task, gradient, &sums) : NULL;
     fw_text methods = {.arena = task->job->arena};
     fw_text_add(&methods, "flash attention backward");

@@ -52,14 +52,14 @@ static fw_status tabulate_sequences(fw_flash *f) {
 /* A table of sequences brings a counter that is zero already. */
 static void prepare_queue(fw_flash *f) {
     f->has_queue = f->shape->queue && fw_most_pieces(f) < INT32_MAX / 2;
-    const fw_array *counter = &f->sequences[f->a->offsets[FW_OWN].id ? FW_OWN : FW_WALKED].counter;
+    const fw_global *counter = &f->sequences[f->a->offsets[FW_OWN].id ? FW_OWN : FW_WALKED].counter;
     if (!f->has_queue) return;
     f->counter = counter->type ? counter->buffer : fw_task_scratch(f->task, sizeof(int32_t));
     if (!counter->type) fw_task_fill(f->task, f->counter, sizeof(int32_t), 0);
 }
 
 fw_status fw_emit_attention(fw_task *task, const fw_attention *a, const fw_flash_shape *shape,
-                            const fw_array *bias_gradient) {
+                            const fw_global *bias_gradient) {
     fw_flash f = {task, a, shape, fw_flash_grid_of(task, a, shape)};
     task->unit->method = describe(&f);
     if (f.grid.items == 0) return FW_OK;

@@ -6,6 +6,6 @@
 
 /* Sets the unit's method to what this kernel does. `bias_gradient` may be NULL. */
 FW_MUST_USE fw_status fw_emit_attention(fw_task *task, const fw_attention *a, const fw_flash_shape *shape,
-                                        const fw_array *bias_gradient);
+                                        const fw_global *bias_gradient);
 
 #endif

@@ -19,9 +19,9 @@ void fw_reserve_parts(fw_flash *f) {
     fw_dim bytes = fw_size_mul(sizes, parts, sizeof(float));
     for (int i = 0; i < f->a->result_count; i++) {
         fw_dim sums = fw_size_mul(sizes, bytes, fw_padded_features(f->a, f->a->results[i].source));
-        f->partial_sums[i] = (fw_array){fw_task_scratch(f->task, sums), FW_F32, FW_VECTOR_BYTES};
-        f->partial_statistics[i] = (fw_array){fw_task_scratch(f->task, fw_size_mul(sizes, bytes, FW_PART_STATISTICS)),
-                                              FW_F32, FW_VECTOR_BYTES};
+        f->partial_sums[i] = (fw_global){fw_task_scratch(f->task, sums), FW_F32, FW_VECTOR_BYTES};
+        f->partial_statistics[i] = (fw_global){fw_task_scratch(f->task, fw_size_mul(sizes, bytes, FW_PART_STATISTICS)),
+                                               FW_F32, FW_VECTOR_BYTES};
     }
 }
 

@@ -44,7 +44,7 @@ static void locate(surveyor *s, fw_dim row) {
     s->work = fw_work_of_rows(kernel, s->f, digits[2], digits[1], digits[0]);
 }
 
-static void store_word(const surveyor *s, const fw_array *array, fw_dim offset, kb_value word) {
+static void store_word(const surveyor *s, const fw_global *array, fw_dim offset, kb_value word) {
     fw_store_elements(s->kernel, array, &(fw_place){offset, fw_size_less(s->kernel->sizes, s->lane, 1)}, 1, &word,
                       false);
 }
@@ -195,8 +195,9 @@ static void list_tiles(surveyor *s, fw_dim row) {
     store_word(s, &survey->counts, row, kb_get(k, count));
 }
 
-static fw_array scratch_words(fw_task *task, fw_dim count) {
-    return (fw_array){fw_task_scratch(task, fw_size_mul(task->sizes, count, sizeof(int32_t))), FW_I32, sizeof(int32_t)};
+static fw_global scratch_words(fw_task *task, fw_dim count) {
+    return (fw_global){fw_task_scratch(task, fw_size_mul(task->sizes, count, sizeof(int32_t))), FW_I32,
+                       sizeof(int32_t)};
 }
 
 fw_status fw_survey_mask(fw_flash *f) {

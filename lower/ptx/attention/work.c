@@ -11,7 +11,7 @@ static fw_dim settle_below(fw_kernel *kernel, fw_dim index, int64_t most) {
 
 fw_dim fw_settle_index(fw_kernel *kernel, fw_dim index) { return settle_below(kernel, index, INT64_MAX); }
 
-kb_value fw_load_word(fw_kernel *kernel, const fw_array *array, fw_dim offset, fw_dim guard) {
+kb_value fw_load_word(fw_kernel *kernel, const fw_global *array, fw_dim offset, fw_dim guard) {
     kb_value word;
     fw_load_elements(kernel, array, &(fw_place){offset, guard}, 1, &word);
     return word;

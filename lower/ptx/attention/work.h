@@ -10,8 +10,8 @@
 typedef struct {
     fw_dim batches, head_groups; /* 1 where nothing depends on that axis */
     fw_dim rows;                 /* of the tables: one for each row of tiles of those */
-    fw_array counts, entries;    /* the tiles that each row must walk */
-    fw_array seen;               /* a bit for each key, set if any row of its tile sees it */
+    fw_global counts, entries;   /* the tiles that each row must walk */
+    fw_global seen;              /* a bit for each key, set if any row of its tile sees it */
 } fw_survey;
 
 /* An entry is its tile's number, above these bits. */
@@ -25,9 +25,9 @@ typedef struct {
     fw_flash_grid grid;
     fw_group_table sequences[2]; /* if packed: the tiles of the queries, and the spans of the keys */
     fw_survey survey;
-    fw_array partial_sums[2], partial_statistics[2]; /* of each result, if the keys may be split */
-    fw_buffer weights;                               /* of a wide kernel */
-    fw_array bias_gradient;                          /* in f32, row-major */
+    fw_global partial_sums[2], partial_statistics[2]; /* of each result, if the keys may be split */
+    fw_buffer weights;                                /* of a wide kernel */
+    fw_global bias_gradient;                          /* in f32, row-major */
     bool has_queue;
     fw_buffer counter; /* of the queue */
 } fw_flash;
@@ -72,6 +72,6 @@ kb_value fw_is_dead_key(fw_kernel *kernel, const fw_flash *f, const fw_flash_wor
 /* The same value as a variable, which keeps what is built on it short. It must not be negative. */
 fw_dim fw_settle_index(fw_kernel *kernel, fw_dim index);
 /* Of one i32. */
-kb_value fw_load_word(fw_kernel *kernel, const fw_array *array, fw_dim offset, fw_dim guard);
+kb_value fw_load_word(fw_kernel *kernel, const fw_global *array, fw_dim offset, fw_dim guard);
 
 #endif

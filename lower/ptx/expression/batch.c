@@ -195,7 +195,7 @@ void fw_batch_store(fw_batch *batch, const fw_store *const *stores, size_t count
     bool rounds = false;
     for (size_t i = 0; i < count; i++) fw_batch_stored_values(batch, stores[i]->value, &rounds);
     for (size_t i = 0; i < count; i++) {
-        const fw_array *array = &stores[i]->target->array;
+        const fw_global *array = &stores[i]->target->array;
         const kb_value *values = fw_batch_stored_values(batch, stores[i]->value, &rounds);
         const fw_place *places = fw_batch_store_places(batch, stores[i]);
         if (!stores[i]->atomic) fw_store_elements(kernel, array, places, batch->count, values, rounds);

@@ -189,9 +189,9 @@ static fw_source *add_source(fw_expressions *set, fw_source source) {
 static fw_source describe_source(const fw_expressions *set, fw_tensor tensor, bool is_written) {
     const fw_tensor_data *data = fw_tensor_at(set->body, tensor);
     fw_dim count = fw_size_product(set->sizes, data->type.dims, (size_t)data->type.rank);
-    fw_array array = {.type = data->type.dtype,
-                      .alignment = (int)data->alignment,
-                      .dense_count = fw_span(set->sizes, data) == count ? count : 0};
+    fw_global array = {.type = data->type.dtype,
+                       .alignment = (int)data->alignment,
+                       .dense_count = fw_span(set->sizes, data) == count ? count : 0};
     return (fw_source){array, tensor, fw_count_tensor_bytes(set->sizes, data), is_written};
 }
 

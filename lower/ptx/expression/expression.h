@@ -34,7 +34,7 @@ typedef enum {
 } fw_leeway;
 
 typedef struct {
-    fw_array array;
+    fw_global array;
     fw_tensor tensor; /* an input, output or table of the body; empty for scratch, whose buffer is set already */
     fw_dim bytes;
     bool is_written;

@@ -3,7 +3,7 @@
 #include <assert.h>
 
 typedef struct {
-    const fw_array *array;
+    const fw_global *array;
     fw_chunk chunk;
 } piece;
 
@@ -20,7 +20,7 @@ static pieces list_pieces(const fw_lookahead *lookahead, fw_batch *batch) {
                 lookahead->loads[i]->source == *source ? fw_batch_load_places(batch, lookahead->loads[i]) : NULL;
             for (int p = 0; own && p < batch->count; p++) FW_PUSH(kernel->arena, places, own[p]);
         }
-        const fw_array *array = &(*source)->array;
+        const fw_global *array = &(*source)->array;
         fw_chunks chunks = fw_plan_loads(kernel, array, places.items, (int)places.count);
         FW_EACH (chunk, chunks)
             if (fw_chunk_bytes(array, *chunk) >= 4) FW_PUSH(kernel->arena, list, (piece){array, *chunk});

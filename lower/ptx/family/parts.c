@@ -46,10 +46,11 @@ void fw_write_parts(fw_task *task, fw_parts *parts, fw_batch *batch, size_t anch
             fw_size_mul_add(set->sizes, numbers[p].offset, results, result_number(set, kept, &batch->points[p])),
             fw_size_mul(set->sizes, numbers[p].guard, fw_batch_is_inside(batch, kept, p))};
     FW_EACH_FIELD (field, states[0]) {
-        fw_array *array = &parts->fields[anchor][field];
+        fw_global *array = &parts->fields[anchor][field];
         kb_type type = states[0].fields[field].type;
         fw_dim bytes = fw_size_mul(set->sizes, fw_size_mul(set->sizes, count, results), fw_register_bytes(type));
-        if (!array->type) *array = (fw_array){fw_task_scratch(task, bytes), fw_type_of_register(type), FW_VECTOR_BYTES};
+        if (!array->type)
+            *array = (fw_global){fw_task_scratch(task, bytes), fw_type_of_register(type), FW_VECTOR_BYTES};
         for (int p = 0; p < batch->count; p++) values[p] = states[p].fields[field];
         fw_store_elements(batch->kernel, array, places, batch->count, values, false);
     }

@@ -10,7 +10,7 @@ typedef struct {
     const fw_expressions *set;
     uint32_t anchors;
     fw_dim count[FW_MAX_ANCHORS]; /* of parts, for each anchor */
-    fw_array fields[FW_MAX_ANCHORS][FW_MAX_FIELDS];
+    fw_global fields[FW_MAX_ANCHORS][FW_MAX_FIELDS];
 } fw_parts;
 
 /* Writes, at each point where `guards` holds, that point's state as part number `numbers` of `count`. */

@@ -175,7 +175,7 @@ int fw_fastest_axis(const fw_tiling *tiling, const fw_access *access) {
 int fw_vector_width(const fw_tiling *tiling, const fw_access *access, int axis) {
     assert(axis >= 0);
     fw_sizes *sizes = tiling->set->sizes;
-    const fw_array *array = &access->source->array;
+    const fw_global *array = &access->source->array;
     int64_t width = fw_lesser(array->alignment, FW_VECTOR_BYTES) * 8 / fw_dtype_bits(array->type);
     for (; width > 1 && fw_fastest_axis(tiling, access) == axis; width /= 2) {
         fw_point ends[2];

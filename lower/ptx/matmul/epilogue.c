@@ -73,7 +73,7 @@ void fw_preload_epilogue(const fw_epilogue *epilogue, const fw_work *work) {
     FW_EACH (entry, batch->set->exprs) {
         const fw_expr *load = *entry;
         if (load->kind != FW_EXPR_LOAD || load->is_indirect) continue;
-        const fw_array *array = &load->source->array;
+        const fw_global *array = &load->source->array;
         fw_chunks chunks = fw_plan_loads(kernel, array, fw_batch_load_places(batch, load), count);
         FW_EACH (chunk, chunks) {
             spare -= ptx_word_count(fw_chunk_bytes(array, *chunk));

@@ -122,8 +122,8 @@ fw_status fw_tabulate_groups(fw_task *task, fw_tensor offsets, fw_dim length, in
     t.kernel = fw_task_kernel(task, t.set, PTX_WARP, 1);
     t.type = fw_index_type(t.kernel, fw_size_add(sizes, length, out->count));
     fw_dim bytes = fw_size_mul(sizes, out->count, (int64_t)FIELDS * fw_register_bytes(t.type));
-    out->entries = (fw_array){fw_task_scratch(task, bytes), fw_type_of_register(t.type), FW_VECTOR_BYTES};
-    out->counter = (fw_array){fw_task_scratch(task, sizeof(int32_t)), FW_I32, sizeof(int32_t)};
+    out->entries = (fw_global){fw_task_scratch(task, bytes), fw_type_of_register(t.type), FW_VECTOR_BYTES};
+    out->counter = (fw_global){fw_task_scratch(task, sizeof(int32_t)), FW_I32, sizeof(int32_t)};
     fw_await_inputs(t.kernel);
     fw_store_elements(t.kernel, &out->counter, &(fw_place){0, fw_size_less(sizes, t.kernel->thread, 1)}, 1,
                       (kb_value[]){kb_i32(t.kernel->k, 0)}, false);

@@ -6,10 +6,10 @@
 #include "lower/ptx/family/family.h"
 
 typedef struct {
-    fw_array entries;
+    fw_global entries;
     fw_dim count; /* enough for any offsets; those left over are empty */
     fw_dim groups, length;
-    fw_array counter; /* for a queue of the tiles; the launch sets it to zero */
+    fw_global counter; /* for a queue of the tiles; the launch sets it to zero */
 } fw_group_table;
 
 typedef struct {

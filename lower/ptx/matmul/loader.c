@@ -182,7 +182,7 @@ static void load_words(const fw_feed_loader *loader, const fw_site *site, kb_val
     kb *k = kernel->k;
     fw_sizes *sizes = kernel->sizes;
     const fw_feed *feed = loader->feed;
-    const fw_array *array = &feed->value->source->array;
+    const fw_global *array = &feed->value->source->array;
     int across = fw_words_along(loader->shape, feed, FW_OUTER);
     int count = across * fw_words_along(loader->shape, feed, FW_DEPTH);
     int in_word = 32 / fw_dtype_bits(array->type);

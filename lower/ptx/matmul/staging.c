@@ -147,7 +147,7 @@ void fw_store_vectors(const fw_staging *staging, size_t store, const fw_place *p
                       int count, bool rounds) {
     fw_kernel *kernel = staging->kernel;
     kb *k = kernel->k;
-    const fw_array *array = &staging->product->epilogue->stores.items[store].target->array;
+    const fw_global *array = &staging->product->epilogue->stores.items[store].target->array;
     fw_shared_tile box = box_of(staging, store);
     box.base = staging->buffers;
     ptx_tma_wait_read(k, 0);

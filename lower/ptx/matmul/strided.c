@@ -69,7 +69,7 @@ fw_strided fw_find_strided(const fw_task *task, const fw_expressions *set, const
 static int packed_in_byte(const fw_strided *strided) { return fw_dtype_bits(strided->source->array.type) < 8 ? 2 : 1; }
 
 fw_tensor_map fw_describe_map(fw_sizes *sizes, const fw_strided *strided, const fw_shared_tile *tile, int rows) {
-    const fw_array *array = &strided->source->array;
+    const fw_global *array = &strided->source->array;
     int packed = packed_in_byte(strided);
     fw_tensor_map map = {packed > 1 ? FW_U8 : array->type, strided->rank, .swizzle_bytes = tile->swizzle,
                          .l2_promotion_bytes = 128, .rounds_to_tf32 = strided->rounds_to_tf32};
@@ -84,7 +84,7 @@ fw_tensor_map fw_describe_map(fw_sizes *sizes, const fw_strided *strided, const 
 }
 
 fw_buffer fw_strided_start(fw_sizes *sizes, const fw_strided *strided) {
-    const fw_array *array = &strided->source->array;
+    const fw_global *array = &strided->source->array;
     fw_buffer buffer = array->buffer;
     buffer.offset = fw_size_add(sizes, fw_byte_offset(sizes, array->type, strided->base), buffer.offset);
     return buffer;

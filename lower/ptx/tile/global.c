@@ -24,9 +24,9 @@ static split_place split(const fw_sizes *sizes, fw_place place) {
     return result;
 }
 
-int fw_chunk_bytes(const fw_array *array, fw_chunk chunk) { return (int)fw_packed_bytes(array->type, chunk.count); }
+int fw_chunk_bytes(const fw_global *array, fw_chunk chunk) { return (int)fw_packed_bytes(array->type, chunk.count); }
 
-ptx_address fw_element_address(fw_kernel *kernel, const fw_array *array, fw_dim offset) {
+ptx_address fw_element_address(fw_kernel *kernel, const fw_global *array, fw_dim offset) {
     kb *k = kernel->k;
     fw_sizes *sizes = kernel->sizes;
     fw_dim within = array->list ? fw_size_mod(sizes, offset, FW_LIST_STRIDE) : offset;
@@ -44,7 +44,7 @@ ptx_address fw_element_address(fw_kernel *kernel, const fw_array *array, fw_dim 
 }
 
 /* The most elements that an aligned access at `rest` plus a constant can hold. */
-static int widest_chunk(const fw_sizes *sizes, const fw_array *array, fw_dim rest) {
+static int widest_chunk(const fw_sizes *sizes, const fw_global *array, fw_dim rest) {
     int64_t most = fw_lesser(array->alignment, FW_VECTOR_BYTES) * 8 / fw_dtype_bits(array->type);
     return (int)fw_gcd(most, fw_size_divisor(sizes, rest));
 }
@@ -75,7 +75,7 @@ static fw_map index_places(fw_arena *arena, const fw_sizes *sizes, const fw_plac
     return positions;
 }
 
-static loaded_chunk *chunk_entry(fw_kernel *kernel, const fw_array *array, fw_chunk chunk) {
+static loaded_chunk *chunk_entry(fw_kernel *kernel, const fw_global *array, fw_chunk chunk) {
     const int64_t key[] = {
         array->buffer.kind, array->buffer.position,        array->buffer.offset, chunk.first.offset, chunk.first.guard,
         chunk.count,        (int64_t)(intptr_t)array->list};
@@ -84,7 +84,7 @@ static loaded_chunk *chunk_entry(fw_kernel *kernel, const fw_array *array, fw_ch
     return entry;
 }
 
-static const loaded_chunk *find_loaded(fw_kernel *kernel, const fw_array *array, split_place place, int *count) {
+static const loaded_chunk *find_loaded(fw_kernel *kernel, const fw_global *array, split_place place, int *count) {
     for (*count = widest_chunk(kernel->sizes, array, place.rest); *count; *count /= 2) {
         const loaded_chunk *entry = chunk_entry(kernel, array, chunk_around(kernel->sizes, place, *count));
         if (entry->is_loaded) return entry;
@@ -92,7 +92,7 @@ static const loaded_chunk *find_loaded(fw_kernel *kernel, const fw_array *array,
     return NULL;
 }
 
-fw_chunks fw_plan_loads(fw_kernel *kernel, const fw_array *array, const fw_place *places, int count) {
+fw_chunks fw_plan_loads(fw_kernel *kernel, const fw_global *array, const fw_place *places, int count) {
     fw_map positions = index_places(kernel->arena, kernel->sizes, places, count);
     bool *is_covered = FW_NEW(kernel->arena, bool, count);
     fw_chunks chunks = {0};
@@ -116,7 +116,7 @@ fw_chunks fw_plan_loads(fw_kernel *kernel, const fw_array *array, const fw_place
     return chunks;
 }
 
-void fw_load_chunk(fw_kernel *kernel, const fw_array *array, fw_chunk chunk, ptx_address from, fw_dim guard) {
+void fw_load_chunk(fw_kernel *kernel, const fw_global *array, fw_chunk chunk, ptx_address from, fw_dim guard) {
     kb *k = kernel->k;
     loaded_chunk *entry = chunk_entry(kernel, array, chunk);
     ptx_load(k, from, fw_chunk_bytes(array, chunk), fw_index(kernel, guard, KB_PRED), entry->words);
@@ -128,7 +128,7 @@ void fw_load_chunk(fw_kernel *kernel, const fw_array *array, fw_chunk chunk, ptx
     entry->is_loaded = true;
 }
 
-void fw_load_elements(fw_kernel *kernel, const fw_array *array, const fw_place *places, int count, kb_value *values) {
+void fw_load_elements(fw_kernel *kernel, const fw_global *array, const fw_place *places, int count, kb_value *values) {
     fw_chunks chunks = fw_plan_loads(kernel, array, places, count);
     FW_EACH (chunk, chunks)
         fw_load_chunk(kernel, array, *chunk, fw_element_address(kernel, array, chunk->first.offset),
@@ -152,7 +152,7 @@ static int partner_of(fw_sizes *sizes, const fw_place *places, int count, int po
     return -1;
 }
 
-bool fw_can_store(fw_sizes *sizes, const fw_array *array, const fw_place *places, int count) {
+bool fw_can_store(fw_sizes *sizes, const fw_global *array, const fw_place *places, int count) {
     for (int i = 0; i < count && fw_dtype_bits(array->type) < 8; i++) {
         if (starts_byte(sizes, places[i]) || !places[i].guard) continue;
         int partner = partner_of(sizes, places, count, i);
@@ -163,7 +163,7 @@ bool fw_can_store(fw_sizes *sizes, const fw_array *array, const fw_place *places
 
 /* A byte whose upper half may be no element. Past the end of a dense array that half is cleared; in a gap it is kept.
  */
-static void store_lone_byte(fw_kernel *kernel, const fw_array *array, fw_place low, const kb_value pair[2],
+static void store_lone_byte(fw_kernel *kernel, const fw_global *array, fw_place low, const kb_value pair[2],
                             fw_dim high_guard, bool rounds) {
     kb *k = kernel->k;
     ptx_address address = fw_element_address(kernel, array, low.offset);
@@ -178,7 +178,7 @@ static void store_lone_byte(fw_kernel *kernel, const fw_array *array, fw_place l
     ptx_store(k, address, 1, guard, &byte);
 }
 
-void fw_store_elements(fw_kernel *kernel, const fw_array *array, const fw_place *places, int count,
+void fw_store_elements(fw_kernel *kernel, const fw_global *array, const fw_place *places, int count,
                        const kb_value *values, bool rounds) {
     assert(fw_can_store(kernel->sizes, array, places, count));
     fw_map positions = index_places(kernel->arena, kernel->sizes, places, count);

@@ -15,7 +15,7 @@ typedef struct {
      */
     const fw_buffer *list;
     int list_count;
-} fw_array;
+} fw_global;
 
 /* Beyond any buffer's length, and any stride that a tensor map can follow. */
 #define FW_LIST_STRIDE (INT64_C(1) << 40)
@@ -34,17 +34,17 @@ typedef struct {
 typedef FW_VEC(fw_chunk) fw_chunks;
 
 /* An element whose guard fails reads as zero bits. A chunk that is in registers already is not loaded again. */
-void fw_load_elements(fw_kernel *kernel, const fw_array *array, const fw_place *places, int count, kb_value *values);
+void fw_load_elements(fw_kernel *kernel, const fw_global *array, const fw_place *places, int count, kb_value *values);
 /* `rounds` is as for fw_pack. Elements of four bits must pass fw_can_store. */
-void fw_store_elements(fw_kernel *kernel, const fw_array *array, const fw_place *places, int count,
+void fw_store_elements(fw_kernel *kernel, const fw_global *array, const fw_place *places, int count,
                        const kb_value *values, bool rounds);
 /* Whether every byte that these four-bit elements touch belongs to them alone. */
-bool fw_can_store(fw_sizes *sizes, const fw_array *array, const fw_place *places, int count);
+bool fw_can_store(fw_sizes *sizes, const fw_global *array, const fw_place *places, int count);
 
 /* For loading ahead of use: the chunks that fw_load_elements would load, and a way to supply them. */
-fw_chunks fw_plan_loads(fw_kernel *kernel, const fw_array *array, const fw_place *places, int count);
-int fw_chunk_bytes(const fw_array *array, fw_chunk chunk);
-ptx_address fw_element_address(fw_kernel *kernel, const fw_array *array, fw_dim offset);
-void fw_load_chunk(fw_kernel *kernel, const fw_array *array, fw_chunk chunk, ptx_address from, fw_dim guard);
+fw_chunks fw_plan_loads(fw_kernel *kernel, const fw_global *array, const fw_place *places, int count);
+int fw_chunk_bytes(const fw_global *array, fw_chunk chunk);
+ptx_address fw_element_address(fw_kernel *kernel, const fw_global *array, fw_dim offset);
+void fw_load_chunk(fw_kernel *kernel, const fw_global *array, fw_chunk chunk, ptx_address from, fw_dim guard);
 
 #endif
