@@ -186,6 +186,28 @@ _NAMED = [
     for m in (1, 7, 16, 33, 64, 100, 128, 200, 300, 500, 777, 1100, 1536, 2048, 3000, 4096, 5500, 8192, 12000, 16384)
 ]
 
+# A row of the scoreboard, the sizes that its one plan leaves named, and the values that it is timed at.
+_RANGES = {
+    "softmax_long": ("M N", [(1, 50257), (64, 1000), (16384, 128), (4096, 4096), (333, 32000), (1024, 131072)]),
+    "add_rmsnorm": ("M N", [(1, 4096), (77, 768), (2048, 5120), (16384, 4096)]),
+    "layernorm_backward": ("M", [(8,), (500,), (16384,)]),
+    "cross_entropy": ("M", [(1,), (100,), (2048,)]),
+    "groupnorm_silu": ("B H W", [(1, 32, 32), (2, 50, 76), (16, 128, 128)]),
+    "conv_3x3_deep": ("B H", [(1, 14), (8, 56), (37, 27), (256, 14)]),
+    "conv_depthwise": ("B H", [(1, 28), (16, 57), (128, 28)]),
+    "moe_swiglu": ("M", [(256,), (4096,), (65536,)]),
+    "attn_train": ("B T", [(1, 128), (8, 1000), (2, 8192)]),
+}
+
+
+def _range_rows(row: Row) -> Iterator[Row]:
+    names, points = _RANGES[row.name]
+    for values in points:
+        named = dict(zip(names.split(), values, strict=True))
+        name = f"{row.name}_{'x'.join(map(str, values))}"
+        yield Row(name, row.workload, {**row.sizes, **named}, None, kind=row.name, named=list(named))
+
+
 _ATTENTION = (
     *(
         Row(f"paged_{page}", "attention_paged", dict(_DECODE.sizes, P=page), None, kind="paged", plain=_DECODE)
@@ -215,5 +237,6 @@ SWEEPS = {
     "resnet50": Sweep(_RESNET50, is_brief=True),
     "types": Sweep(_TYPES),
     "named": Sweep(_NAMED, peers=["none"]),
+    "ranges": Sweep([case for row in SCOREBOARD if row.name in _RANGES for case in _range_rows(row)], peers=["none"]),
     "attention": Sweep(_ATTENTION, peers=["fastest"]),
 }
