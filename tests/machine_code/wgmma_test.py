@@ -9,6 +9,7 @@ import unittest
 from pathlib import Path
 
 COMMAND = os.environ.get("FUSEWRIGHT_COMMAND", "build/fusewright")
+os.environ["FUSEWRIGHT_CACHE"] = "off"  # the tests neither depend on the user's cache nor fill it
 NVDISASM = Path(sysconfig.get_path("purelib")) / "nvidia/cu13/bin/nvdisasm"
 
 IMAGE = "x: f16[3,64,9,7] strides[4032,1,448,64], w: f16[64,64,3,3] strides[576,1,192,64]"
