@@ -187,7 +187,7 @@ _NAMED = [
 ]
 
 # A row of the scoreboard, the sizes that its one plan leaves named, and the values that it is timed at.
-_RANGES = {
+_RANGES: Mapping[str, tuple[str, Sequence[Sequence[int]]]] = {
     "softmax_long": ("M N", [(1, 50257), (64, 1000), (16384, 128), (4096, 4096), (333, 32000), (1024, 131072)]),
     "add_rmsnorm": ("M N", [(1, 4096), (77, 768), (2048, 5120), (16384, 4096)]),
     "layernorm_backward": ("M", [(8,), (500,), (16384,)]),

@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 enum { FW_DL_CPU = 1, FW_DL_CUDA = 2, FW_DL_PINNED = 3, FW_DL_MANAGED = 13 };
-enum { FW_DL_INT, FW_DL_UINT, FW_DL_FLOAT, FW_DL_BFLOAT = 4, FW_DL_BOOL = 6 };
+enum { FW_DL_INT = 0, FW_DL_UINT = 1, FW_DL_FLOAT = 2, FW_DL_BFLOAT = 4, FW_DL_BOOL = 6 };
 enum { FW_DL_E4M3 = 10, FW_DL_E5M2 = 12, FW_DL_E8M0 = 14, FW_DL_E2M1 = 17 };
 
 typedef struct {

@@ -146,7 +146,7 @@ static fw_status check_equation(solver *s, const equation *e) {
 }
 
 fw_status fw_plan_solve_sizes(const fw_plan *plan, fw_sightings sightings, fw_size_values known, fw_size_value *sizes) {
-    int64_t values[FW_MAX_PLAN_SIZES];
+    int64_t values[FW_MAX_PLAN_SIZES] = {0};
     solver s = {plan->data.sizes, sightings, values, .has_progressed = true};
     FW_TRY(fw_plan_take_sizes(plan, known, values));
     if (has_unknown(&s)) FW_TRY(for_each_equation(&s, solve_directly));

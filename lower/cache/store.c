@@ -94,8 +94,9 @@ static stored_files list_files(fw_arena *arena, const fw_store *store) {
     for (const struct dirent *item = NULL; folder && (item = readdir(folder));) {
         stored_file file = {0};
         struct stat facts;
-        if (!read_name(item->d_name, &file) || fstatat(dirfd(folder), item->d_name, &facts, 0) != 0) continue;
+        if (!read_name(item->d_name, &file)) continue;
         file.path = fw_format(arena, "%s/%s", store->folder, item->d_name);
+        if (stat(file.path, &facts) != 0) continue;
         file.bytes = (uint64_t)facts.st_size;
         file.used = facts.st_mtim;
         FW_PUSH(arena, files, file);

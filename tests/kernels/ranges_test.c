@@ -140,15 +140,14 @@ static fw_size_values draw_sizes(const fw_sizes *sizes, fw_random *random) {
 
 START_TEST(the_model_puts_a_range_within_15_percent_of_exact_plans) {
     enum { DRAWS = 60 };
-    const fw_graph *graph = test_graph(cases[_i].graph);
+    fw_graph *graph = test_graph(cases[_i].graph);
     const fw_size_values none = {0};
     const surveyed_units ways[] = {survey_units(graph, none, false), survey_units(graph, none, true)};
-    fw_graph *whole = ways->items->subject.job->graph;
     fw_random random = {1};
     double mean = 0;
     for (int drawn = 0; drawn < DRAWS;) {
-        fw_size_values at = draw_sizes(whole->sizes, &random);
-        if (evaluate(whole->sizes, fw_count_bytes(whole), at) > INT64_C(1) << 33) continue;
+        fw_size_values at = draw_sizes(graph->sizes, &random);
+        if (evaluate(graph->sizes, fw_count_bytes(graph), at) > INT64_C(1) << 33) continue;
         double loss = log(time_of(ways[takes_detour(ways[0], at)], at) / time_of(survey_units(graph, at, false), at));
         mean += loss / DRAWS;
         drawn++;

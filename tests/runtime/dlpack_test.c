@@ -5,7 +5,8 @@
 
 #include <string.h>
 
-enum { X, GAIN, Y, TENSOR_COUNT, ELEMENTS = 24, SUMS = 6, OFFSET = 64 };
+enum { X, GAIN, Y, TENSOR_COUNT };
+enum { ELEMENTS = 24, SUMS = 6, OFFSET = 64 };
 
 static fw_device *device;
 static fw_program *program;
@@ -56,7 +57,7 @@ static void assert_sums(const float *expected, size_t count) {
     float sums[SUMS];
     ASSERT_OK(fw_execute_dlpack(program, &execution));
     ASSERT_OK(fw_device_read(device, sums, tensors[Y].data, count * sizeof *sums));
-    ck_assert_mem_eq(sums, expected, count * sizeof *sums);
+    for (size_t i = 0; i < count; i++) ck_assert_float_eq(sums[i], expected[i]);
 }
 
 START_TEST(sizes_are_read_off_the_tensors) {

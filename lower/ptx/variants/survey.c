@@ -371,7 +371,7 @@ fw_status fw_estimate_typical_variant(const fw_subject *subject, double *microse
     if (!survey.range.size_count) return FW_OK;
     fw_brief brief = align_all(&s);
     memcpy(brief.most, brief.planned, sizeof brief.most);
-    fw_task task;
+    fw_task task = {0};
     double time = 0;
     FW_TRY(try_brief(&s, subject->arena, &brief, &task, &time));
     if (isfinite(time)) *microseconds = task.microseconds;
