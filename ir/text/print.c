@@ -15,7 +15,7 @@ typedef struct {
     const char **spellings;
     const int64_t *uids; /* of inputs and outputs, by id; NULL in a region */
     int indent;
-    bool has_raw_data;
+    bool is_identity;
 } printer;
 
 static void print_block(const printer *p, const char *closing_word);
@@ -34,7 +34,9 @@ static void print_typed_name(const printer *p, fw_tensor tensor) {
 static void print_declaration(const printer *p, fw_tensor handle) {
     const fw_tensor_data *tensor = fw_tensor_at(p->graph, handle);
     print_typed_name(p, handle);
-    if (!fw_is_row_major(p->sizes, tensor)) print_dims(p, " strides", tensor->strides, tensor->type.rank);
+    /* The stride of an axis of one element moves nothing, but a plan still reports it. */
+    if (p->is_identity || !fw_is_row_major(p->sizes, tensor))
+        print_dims(p, " strides", tensor->strides, tensor->type.rank);
     if (tensor->alignment != FW_DEFAULT_ALIGNMENT) fw_text_printf(p->text, " align %zu", tensor->alignment);
     if (tensor->kind == FW_TENSOR_SCALAR) fw_text_add(p->text, " by_value");
     if (tensor->overwrites.id) fw_text_printf(p->text, " over %s", p->spellings[tensor->overwrites.id]);
@@ -57,13 +59,13 @@ static void print_list(const printer *p, const fw_tensor *tensors, size_t count,
 static bool is_attr_printed(const printer *p, const fw_node_data *node, const fw_attr_schema *schema,
                             const fw_attr *attr) {
     if (attr->kind == FW_ATTR_UNSET || attr->kind == FW_ATTR_REGION) return false;
-    if (attr->kind == FW_ATTR_DATA && node->op == FW_OP_CONSTANT && !p->has_raw_data)
+    if (attr->kind == FW_ATTR_DATA && node->op == FW_OP_CONSTANT && !p->is_identity)
         return fw_node_attr(p->graph, node->self, "file").kind == FW_ATTR_UNSET;
     return schema->required || schema->optional || !fw_attrs_equal(attr, &schema->initial);
 }
 
 static void print_attr(const printer *p, const fw_attr_schema *schema, const fw_attr *attr) {
-    if (attr->kind != FW_ATTR_DATA || !p->has_raw_data) {
+    if (attr->kind != FW_ATTR_DATA || !p->is_identity) {
         fw_print_attr(p->text, p->sizes, schema, attr);
         return;
     }
@@ -96,7 +98,7 @@ static void print_arguments(const printer *p, const fw_node_data *node) {
 
 /* A body follows its call on the same line. A region whose parameters the op defines has its own, with their types. */
 static void print_region(const printer *outer, const fw_attr_schema *schema, const fw_graph *region) {
-    printer p = {outer->text, outer->sizes, region, .indent = outer->indent, .has_raw_data = outer->has_raw_data};
+    printer p = {outer->text, outer->sizes, region, .indent = outer->indent, .is_identity = outer->is_identity};
     p.spellings = fw_spell_region_tensors(p.text->arena, region, schema, outer->spellings);
     if (schema->parameters) {
         p.indent += INDENT;
@@ -134,14 +136,14 @@ static void print_block(const printer *p, const char *closing_word) {
     fw_text_printf(p->text, "\n%*s}", p->indent, "");
 }
 
-static void print_graph(fw_text *text, const fw_graph *graph, bool has_raw_data) {
+static void print_graph(fw_text *text, const fw_graph *graph, bool is_identity) {
     fw_arena *arena = text->arena;
     printer p = {text,
                  fw_sizes_extend(arena, graph->sizes),
                  graph,
                  fw_spell_tensors(arena, graph),
                  fw_missing_uids(arena, graph),
-                 .has_raw_data = has_raw_data};
+                 .is_identity = is_identity};
     fw_text_printf(text, "fusewright %d\n", FW_TEXT_VERSION);
     for (size_t i = 0; i < fw_size_variable_count(p.sizes); i++)
         fw_text_printf(text, "size %s\n", fw_size_range_text(arena, fw_size_variable_at(p.sizes, i)));

@@ -131,6 +131,8 @@ START_TEST(all_that_a_plan_depends_on_is_in_its_key) {
         "size M in 1..64 graph f(z: f32[M,8]) { y = exp(z) return y }",
         "size M in 1..64 graph f(x: f16[M,8]) { y = exp(x) return y }",
         "size M in 1..64 graph f(x: f32[M,8] strides[1,M]) { y = exp(x) return y }",
+        "size M in 1..64 graph f(x: f32[1,8]) { y = exp(x) return y }",
+        "size M in 1..64 graph f(x: f32[1,8] strides[M,1]) { y = exp(x) return y }",
         "size M in 1..64 graph f(x: f32[M,8] align 4) { y = exp(x) return y }",
         "size M in 1..64 graph f(x: f32[M,8] uid 9) { y = exp(x) return y }",
         "size M in 1..64 graph f(x: f32[M,8]) { y = mul(x, 0.0) return y }",
