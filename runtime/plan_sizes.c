@@ -79,11 +79,12 @@ static fw_status for_each_equation(solver *s, fw_status (*visit)(solver *, const
     return FW_OK;
 }
 
+/* INT64_MAX if it overflows, or needs another unknown. */
 static int64_t evaluate_at(solver *s, fw_dim dim, size_t unknown, int64_t value) {
     s->values[unknown] = value;
     int64_t result = fw_size_evaluate(s->sizes, dim, s->values);
     s->values[unknown] = FW_NO_SIZE;
-    return result;
+    return result == FW_NO_SIZE ? INT64_MAX : result;
 }
 
 /* Finds the size by bisection, if it is the equation's only unknown and a single value fits. Where none fits it takes
@@ -92,7 +93,7 @@ static bool solve_for(solver *s, const equation *e, size_t unknown) {
     const fw_size_variable *size = fw_size_variable_at(s->sizes, unknown);
     int64_t step = size->multiple_of, low = first_value(size), high = last_value(size);
     int64_t at_low = evaluate_at(s, e->dim, unknown, low), at_high = evaluate_at(s, e->dim, unknown, high);
-    if (at_low == FW_NO_SIZE || at_high == FW_NO_SIZE || at_low == at_high) return false;
+    if (at_low == INT64_MAX || at_low == at_high) return false;
     while (low < high) {
         int64_t middle = low + (high - low) / step / 2 * step;
         int64_t at_middle = evaluate_at(s, e->dim, unknown, middle);

@@ -258,7 +258,18 @@ START_TEST(sizes_are_read_off_dims) {
 }
 END_TEST
 
+START_TEST(a_size_is_found_though_its_dim_overflows_at_the_top_of_its_range) {
+    fw_plan_data *data = sample_plan();
+    data->tensors.items[SAMPLE_X].dims[0] = fw_size_mul(data->sizes, sample_rows(data), sample_rows(data));
+    fw_size_value found;
+    ASSERT_OK(fw_plan_infer_sizes(sample_load(data), &(fw_tensor_shape){"x", 2, (int64_t[]){9, SAMPLE_COLUMNS}}, 1,
+                                  (fw_size_values){0}, &found));
+    ck_assert_int_eq(found.value, 3);
+}
+END_TEST
+
 TEST_SUITE(plan, tests) {
+    tcase_add_test(tests, a_size_is_found_though_its_dim_overflows_at_the_top_of_its_range);
     tcase_add_loop_test(tests, decoding_and_encoding_again_gives_the_same_bytes, 0, 2);
     tcase_add_test(tests, unused_expressions_leave_no_trace);
     tcase_add_test(tests, the_header_catches_damage);
