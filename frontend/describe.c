@@ -2,7 +2,6 @@
 #include "frontend/plan_facts.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 static void write_header(fw_writeup *out, const fw_plan *plan) {
     const fw_plan_data *data = fw_plan_contents(plan);
@@ -79,16 +78,14 @@ static void write_code(fw_writeup *out, json_t *json, const fw_plan_data *plan, 
 
 static void write_variant(fw_writeup *out, json_t *json, const fw_plan_data *plan, const fw_variant *variant) {
     const fw_target *target = variant->target;
-    fw_sizes *sizes = fw_sizes_extend(out->arena, plan->sizes);
-    fw_dim workspace = fw_workspace_bytes(sizes, variant);
+    const fw_sizes *sizes = plan->sizes;
     fw_text_printf(&out->text, "\nOn %s%s", target ? target->name : "the CPU",
                    target && !target->has_wgmma ? " or newer" : "");
     if (variant->guard != 1) fw_text_printf(&out->text, ", if %s", fw_size_text(out->arena, sizes, variant->guard));
-    fw_text_printf(&out->text, "\n  workspace: %s bytes%s\n", fw_size_text(out->arena, sizes, workspace),
-                   target && strcmp(plan->backend, "ptx") != 0 ? ", and what the library asks for" : "");
+    fw_text_add(&out->text, "\n");
     fw_json_put_text(json, "target", target ? target->name : NULL);
     fw_put_size(out->arena, sizes, json, "guard", variant->guard);
-    fw_put_size(out->arena, sizes, json, "workspace_bytes", workspace);
+    fw_write_workspace(out, json, plan, variant);
     write_code(out, json, plan, variant);
     json_t *steps = fw_json_put_array(json, "steps");
     FW_EACH (step, variant->steps) {

@@ -30,21 +30,19 @@ static void explain_plan(explainer *e, const fw_request *request) {
     const char *target = request->target ? request->target->name : NULL;
     size_t launches = count_typical_steps(e, FW_STEP_LAUNCH);
     size_t calls = count_typical_steps(e, FW_STEP_CALL);
-    fw_dim workspace = fw_workspace_bytes(plan->sizes, e->variant);
 
     fw_text_printf(e->text, "%s: %s on the %s backend", fw_printable(e->arena, plan->name),
                    fw_counted(e->arena, launches + calls, calls ? "library call" : "kernel"), plan->backend);
     if (target) fw_text_printf(e->text, " for %s", target);
     if (request->is_target_assumed) fw_text_add(e->text, " (assumed, with no target and no GPU)");
-    fw_text_printf(e->text, "\n  workspace: %s bytes%s\n", fw_size_text(e->arena, plan->sizes, workspace),
-                   calls && target ? ", and what the library asks for" : "");
+    fw_text_add(e->text, "\n");
 
     json_t *json = e->out->json;
     fw_json_put_text(json, "graph", plan->name);
     fw_json_put_text(json, "backend", plan->backend);
     fw_json_put_text(json, "target", target);
     fw_json_put_flag(json, "target_assumed", request->is_target_assumed);
-    put_size(e, json, "workspace_bytes", workspace);
+    fw_write_workspace(e->out, json, plan, e->variant);
     fw_write_numerics(e->out, plan);
 }
 
@@ -241,17 +239,37 @@ static void explain_remarks(explainer *e) {
     }
 }
 
+static explainer explainer_of(fw_writeup *writeup, const fw_job *job) {
+    return (explainer){writeup, writeup->arena, &writeup->text, job, &job->plan.variants.items[0]};
+}
+
+static void explain_units(explainer *e, json_t *parent) {
+    json_t *kernels = fw_json_put_array(parent, "kernels");
+    FW_EACH (unit, e->job->units) {
+        put_typical_kernels(e, kernels, *unit);
+        print_unit(e, *unit);
+    }
+}
+
+static void explain_detour(explainer e) {
+    json_t *json = fw_json_put_object(e.out->json, "detour");
+    put_size(&e, json, "guard", e.variant->guard);
+    fw_text_printf(e.text, "\nThe detour for unaligned sizes, which runs in place of all the above if %s\n",
+                   fw_size_text(e.arena, e.job->plan.sizes, e.variant->guard));
+    fw_write_workspace(e.out, json, &e.job->plan, e.variant);
+    explain_units(&e, json);
+}
+
 fw_status fw_explain_request(const fw_request *request, fw_writeup *writeup) {
     fw_choice choice;
+    fw_job *detour = NULL;
     FW_TRY(fw_request_choose(request, &choice));
-    explainer e = {writeup, writeup->arena, &writeup->text, choice.job, &choice.job->plan.variants.items[0]};
+    FW_TRY(fw_request_lower_detour(*request, choice.job, &detour));
+    explainer e = explainer_of(writeup, choice.job);
     explain_plan(&e, request);
     FW_TRY(explain_backends(&e, request, &choice));
-    json_t *kernels = fw_json_put_array(writeup->json, "kernels");
-    FW_EACH (unit, choice.job->units) {
-        put_typical_kernels(&e, kernels, *unit);
-        print_unit(&e, *unit);
-    }
+    explain_units(&e, writeup->json);
+    if (detour) explain_detour(explainer_of(writeup, detour));
     explain_remarks(&e);
     return FW_OK;
 }

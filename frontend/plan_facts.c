@@ -1,5 +1,12 @@
 #include "frontend/plan_facts.h"
 
+#include "lower/backend.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { LONGEST_FORMULA = 100 };
+
 static const char *const step_kinds[] = {[FW_STEP_LAUNCH] = "launch", [FW_STEP_FILL] = "fill", [FW_STEP_CALL] = "call"};
 
 void fw_put_size(fw_arena *arena, const fw_sizes *sizes, json_t *parent, const char *key, fw_dim size) {
@@ -21,12 +28,28 @@ const char *fw_plan_tensor_text(fw_arena *arena, const fw_plan_data *plan, const
     return text.data;
 }
 
-fw_dim fw_workspace_bytes(fw_sizes *sizes, const fw_variant *variant) {
-    fw_dim total = 0;
+/* Text has room for only a short formula. */
+static const char *workspace_text(fw_arena *arena, const fw_sizes *sizes, fw_dim bytes) {
+    const char *formula = fw_size_text(arena, sizes, bytes);
+    if (strlen(formula) <= LONGEST_FORMULA) return fw_format(arena, "%s bytes", formula);
+    fw_text text = {.arena = arena};
+    fw_size_values typical = fw_typical_values(arena, sizes);
+    fw_text_printf(&text, "varies; %" PRId64 " bytes at", fw_typical(sizes, bytes));
+    FW_EACH (size, typical) fw_text_printf(&text, " %s=%" PRId64, size->name, size->value);
+    return text.data;
+}
+
+void fw_write_workspace(fw_writeup *out, json_t *json, const fw_plan_data *plan, const fw_variant *variant) {
+    fw_sizes *sizes = fw_sizes_extend(out->arena, plan->sizes);
+    fw_dim bytes = 0;
+    bool has_calls = false;
     FW_EACH (slot, variant->slots)
-        total = fw_size_mul_add(sizes, fw_size_ceil_div(sizes, *slot, FW_WORKSPACE_ALIGNMENT), FW_WORKSPACE_ALIGNMENT,
-                                total);
-    return total;
+        bytes = fw_size_mul_add(sizes, fw_size_ceil_div(sizes, *slot, FW_WORKSPACE_ALIGNMENT), FW_WORKSPACE_ALIGNMENT,
+                                bytes);
+    FW_EACH (step, variant->steps) has_calls |= step->kind == FW_STEP_CALL;
+    fw_text_printf(&out->text, "  workspace: %s%s\n", workspace_text(out->arena, sizes, bytes),
+                   has_calls && variant->target ? ", and what the library asks for" : "");
+    fw_put_size(out->arena, sizes, json, "workspace_bytes", bytes);
 }
 
 void fw_write_numerics(fw_writeup *out, const fw_plan_data *plan) {

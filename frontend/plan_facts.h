@@ -9,8 +9,8 @@
 void fw_put_size(fw_arena *arena, const fw_sizes *sizes, json_t *parent, const char *key, fw_dim size);
 /* "bf16[M,768] strides[768,1] align 16" */
 const char *fw_plan_tensor_text(fw_arena *arena, const fw_plan_data *plan, const fw_plan_tensor_data *tensor);
-/* Without what a library asks for. */
-fw_dim fw_workspace_bytes(fw_sizes *sizes, const fw_variant *variant);
+/* A line of text, and `workspace_bytes` in `json`. */
+void fw_write_workspace(fw_writeup *out, json_t *json, const fw_plan_data *plan, const fw_variant *variant);
 /* Whether it is repeatable, and its notes. */
 void fw_write_numerics(fw_writeup *out, const fw_plan_data *plan);
 

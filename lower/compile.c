@@ -145,6 +145,17 @@ fw_status fw_request_lower(const fw_request *request, const fw_backend *backend,
     return FW_OK;
 }
 
+/* Tuned settings are for the kernels that assume alignment, so a detour takes none. */
+fw_status fw_request_lower_detour(fw_request request, const fw_job *job, fw_job **out) {
+    *out = NULL;
+    if (!job->detour) return FW_OK;
+    request.circumstances.is_detour = true;
+    request.tuning = NULL;
+    FW_TRY(fw_request_lower(&request, job->backend, out));
+    (*out)->plan.variants.items[0].guard = fw_size_import((*out)->plan.sizes, job->plan.sizes, job->detour);
+    return FW_OK;
+}
+
 fw_status fw_job_plan(const fw_job *job, fw_plan **out) {
     fw_bytes bytes = fw_plan_encode(job->arena, &job->plan);
     return fw_plan_from_bytes(bytes.data, bytes.size, out);
@@ -218,19 +229,13 @@ static void add_variants(fw_plan_data *plan, const fw_job *job) {
         *plan = job->plan;
 }
 
-/* Tuned settings are for the kernels that assume alignment, so a detour takes none. */
-static fw_status add_target(fw_request request, const fw_backend *backend, fw_plan_entry *entry, fw_plan_data *plan) {
+static fw_status add_target(const fw_request *request, const fw_backend *backend, fw_plan_entry *entry,
+                            fw_plan_data *plan) {
     fw_job *job = NULL, *detour = NULL;
-    FW_TRY(fw_request_lower(&request, backend, &job));
+    FW_TRY(fw_request_lower(request, backend, &job));
+    FW_TRY(fw_request_lower_detour(*request, job, &detour));
     fw_cache_note_job(entry, job);
-    if (job->detour) {
-        request.circumstances.is_detour = true;
-        request.tuning = NULL;
-        request.options.knobs = NULL;
-        FW_TRY(fw_request_lower(&request, backend, &detour));
-        detour->plan.variants.items[0].guard = fw_size_import(detour->plan.sizes, job->plan.sizes, job->detour);
-        add_variants(plan, detour);
-    }
+    if (detour) add_variants(plan, detour);
     add_variants(plan, job);
     return FW_OK;
 }
@@ -246,7 +251,7 @@ static fw_status attempt_plan(const fw_request *request, const fw_backend *backe
     FW_EACH (target, request->targets) {
         fw_request single = *request;
         single.target = *target;
-        fw_status status = add_target(single, backend, &entry, &plan);
+        fw_status status = add_target(&single, backend, &entry, &plan);
         if (status && request->targets.count == 1) return status;
         if (status) return fw_status_within(status, (fw_location){0}, "for %s", (*target)->name);
     }
@@ -290,6 +295,8 @@ fw_status fw_emit_stage(fw_arena *scratch, const fw_graph *graph, const fw_compi
     fw_choice choice;
     FW_TRY(fw_request_choose(&request, &choice));
     if (!request.listing) return fw_graph_print(choice.job->graph, text);
+    fw_job *detour = NULL;
+    FW_TRY(fw_request_lower_detour(request, choice.job, &detour));
     *text = fw_hand_over(listing.text.data, listing.text.size);
     return FW_OK;
 }

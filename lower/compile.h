@@ -37,6 +37,9 @@ FW_MUST_USE fw_status fw_request_start(fw_arena *arena, const fw_graph *graph, c
 
 /* Takes the graph through one backend. FW_UNSUPPORTED if that refuses it, or if the flags rule out its plan. */
 FW_MUST_USE fw_status fw_request_lower(const fw_request *request, const fw_backend *backend, fw_job **out);
+/* Takes it through again for the sizes of `job->detour`, which become the guard of its variant. NULL if there are none.
+ */
+FW_MUST_USE fw_status fw_request_lower_detour(fw_request request, const fw_job *job, fw_job **out);
 
 typedef struct {
     const fw_backend *backend;

@@ -181,9 +181,11 @@ static fw_status note_variant(const fw_run_state *run, void *position) {
     return FW_OK;
 }
 
+static const char any_depth[] = "size K in 64..16384 graph f(a: f16[512,K], b: f16[K,512], x: f32[9999]) { y = "
+                                "matmul(a, b) z = exp(x) return y, z }";
+
 START_TEST(a_large_product_of_unaligned_rows_takes_the_detour) {
-    const char *graph = "size K in 64..16384 graph f(a: f16[512,K], b: f16[K,512]) { y = matmul(a, b) return y }";
-    const fw_plan *plan = test_plan(test_graph(graph), (fw_compile_options){.backend = "ptx", .target = "sm_90"});
+    const fw_plan *plan = test_plan(test_graph(any_depth), (fw_compile_options){.backend = "ptx", .target = "sm_90"});
     ck_assert_uint_eq(fw_plan_contents(plan)->variants.count, 2);
     const struct {
         const char *sizes;
@@ -198,11 +200,22 @@ START_TEST(a_large_product_of_unaligned_rows_takes_the_detour) {
         ASSERT_OK(fw_with_run(harness->program, &harness->execution, note_variant, &variant));
         ck_assert_int_eq(variant, !points[i].is_detour);
     }
-    ASSERT_AGREES(.graph = graph, .sizes = "K=513");
+    ASSERT_AGREES(.graph = any_depth, .sizes = "K=513", .method = "The detour for unaligned sizes");
+    ck_assert_int_eq(test_count_matches(test_listing(any_depth, (fw_compile_options){0}, "ptx"), ".entry "),
+                     (int)fw_plan_contents(plan)->modules.count);
+}
+END_TEST
+
+START_TEST(a_pin_holds_at_every_size) {
+    fw_compile_options options = {
+        .backend = "ptx", .target = "sm_90", .flags = FW_NO_ASSEMBLY, .knobs = "exp_1.threads=512"};
+    const fw_plan_data *plan = fw_plan_contents(test_plan(test_graph(any_depth), options));
+    FW_EACH (variant, plan->variants) ck_assert_int_eq(FW_LAST(variant->steps).launch.threads, 512);
 }
 END_TEST
 
 TEST_SUITE(ranges, tests) {
+    tcase_add_test(tests, a_pin_holds_at_every_size);
     tcase_add_test(tests, a_large_product_of_unaligned_rows_takes_the_detour);
     tcase_add_loop_test(tests, the_model_puts_a_range_within_15_percent_of_exact_plans, 0, FW_COUNT(cases));
     tcase_add_loop_test(tests, one_variant_runs_at_any_size_and_is_right, 0, FW_COUNT(cases));

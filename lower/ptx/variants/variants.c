@@ -99,7 +99,8 @@ static fw_status make_choice(const fw_subject *subject, const fw_unit *unit, cho
     fw_partition partition;
     FW_TRY(fw_take_survey(subject, &survey));
     *out = (choice){true, survey.range};
-    if (survey.wants_detour) ask_for_detour(subject, unit, &survey.range);
+    /* A detour has other units, which the pins were not meant for. */
+    if (survey.wants_detour && !unit->knobs->pins->count) ask_for_detour(subject, unit, &survey.range);
     if (survey.candidates.count < 2) return FW_OK;
     fw_partition_range(subject->arena, job->plan.sizes, &survey, &partition);
     if (partition.count < 2) return FW_OK;
