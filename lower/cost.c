@@ -9,8 +9,8 @@ enum { TYPICAL_SIZE = 4096, TYPICAL_ELEMENTS = 1 << 22 };
 
 int64_t fw_typical(const fw_sizes *sizes, fw_dim dim) {
     if (fw_dim_is_number(dim)) return dim;
-    int64_t values[FW_MAX_NAMED_SIZES] = {0};
-    for (size_t i = 0; i < fw_size_variable_count(sizes) && i < FW_MAX_NAMED_SIZES; i++) {
+    int64_t values[FW_MAX_PLAN_SIZES]; /* a plan that is read from a file may have more sizes than a graph */
+    for (size_t i = 0; i < fw_size_variable_count(sizes) && i < FW_COUNT(values); i++) {
         const fw_size_variable *size = fw_size_variable_at(sizes, i);
         int64_t value =
             fw_round_up(fw_greater(size->least, size->typical ? size->typical : TYPICAL_SIZE), size->multiple_of);

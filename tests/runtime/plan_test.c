@@ -1,7 +1,10 @@
 /* Plan bytes, and what a plan says of itself. */
 #include "base/map.h"
+#include "base/vec.h"
 #include "tests/runtime/sample_plan.h"
 #include "tests/support/test.h"
+
+#include <fusewright/explain.h>
 
 #include <stdlib.h>
 #include <string.h>
@@ -268,7 +271,23 @@ START_TEST(a_size_is_found_though_its_dim_overflows_at_the_top_of_its_range) {
 }
 END_TEST
 
+START_TEST(a_plan_with_more_sizes_than_a_graph_has_is_described) {
+    fw_plan_data *data = sample_plan();
+    fw_dim *slot = data->variants.items[0].slots.items;
+    FW_EACH (bytes, data->variants.items[0].slots) *bytes = 0;
+    for (int i = 1; i < FW_MAX_PLAN_SIZES; i++) {
+        fw_dim size = fw_size_declare(data->sizes, fw_format(test_arena(), "Size%d", i), 1, 2, 1);
+        if (i >= FW_MAX_PLAN_SIZES - 20) *slot = fw_size_mul_add(data->sizes, size, 256, *slot);
+    }
+    char *report = NULL;
+    ASSERT_OK(fw_plan_describe(sample_load(data), FW_AS_TEXT, &report));
+    fw_arena_defer(test_arena(), fw_free, report);
+    ck_assert_ptr_nonnull(strstr(report, "workspace: varies; 10240 bytes at M=4096 Size1=2 "));
+}
+END_TEST
+
 TEST_SUITE(plan, tests) {
+    tcase_add_test(tests, a_plan_with_more_sizes_than_a_graph_has_is_described);
     tcase_add_test(tests, a_size_is_found_though_its_dim_overflows_at_the_top_of_its_range);
     tcase_add_loop_test(tests, decoding_and_encoding_again_gives_the_same_bytes, 0, 2);
     tcase_add_test(tests, unused_expressions_leave_no_trace);
