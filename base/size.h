@@ -50,6 +50,8 @@ fw_sizes *fw_sizes_copy(fw_arena *arena, const fw_sizes *source);
 fw_dim fw_size_declare(fw_sizes *sizes, const char *name, int64_t least, int64_t most, int64_t multiple_of);
 size_t fw_size_variable_count(const fw_sizes *sizes);
 const fw_size_variable *fw_size_variable_at(const fw_sizes *sizes, size_t number);
+/* The value at or just above `value` that the declaration allows, or else its last. */
+int64_t fw_size_nearest_value(const fw_size_variable *size, int64_t value);
 /* Of a variable that this pool itself declared. */
 void fw_size_set_typical(fw_sizes *sizes, size_t number, int64_t value);
 /* The variable's number, or -1. */

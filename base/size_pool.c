@@ -236,6 +236,11 @@ const fw_size_variable *fw_size_variable_at(const fw_sizes *sizes, size_t number
     return sizes->variables.items[number - sizes->inherited_variables];
 }
 
+int64_t fw_size_nearest_value(const fw_size_variable *size, int64_t value) {
+    int64_t last = size->most - size->most % size->multiple_of;
+    return fw_lesser(fw_round_up(fw_greater(value, size->least), size->multiple_of), last);
+}
+
 void fw_size_set_typical(fw_sizes *sizes, size_t number, int64_t value) {
     sizes->variables.items[number - sizes->inherited_variables]->typical = value;
 }

@@ -125,6 +125,8 @@ bool fw_job_wants(const fw_job *job, const char *form);
 fw_dim fw_count_flops(fw_graph *graph);
 fw_dim fw_count_bytes(fw_graph *graph);
 fw_dim fw_count_tensor_bytes(fw_sizes *sizes, const fw_tensor_data *tensor);
+/* Whether `dim` holds the named size of that number. */
+bool fw_depends_on(const fw_sizes *sizes, fw_dim dim, size_t number);
 /* The value that heuristics plan for when a size is named. */
 int64_t fw_typical(const fw_sizes *sizes, fw_dim dim);
 /* That of each named size, in order. */

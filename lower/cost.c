@@ -12,9 +12,7 @@ int64_t fw_typical(const fw_sizes *sizes, fw_dim dim) {
     int64_t values[FW_MAX_PLAN_SIZES]; /* a plan that is read from a file may have more sizes than a graph */
     for (size_t i = 0; i < fw_size_variable_count(sizes) && i < FW_COUNT(values); i++) {
         const fw_size_variable *size = fw_size_variable_at(sizes, i);
-        int64_t value =
-            fw_round_up(fw_greater(size->least, size->typical ? size->typical : TYPICAL_SIZE), size->multiple_of);
-        values[i] = fw_lesser(value, size->most / size->multiple_of * size->multiple_of);
+        values[i] = fw_size_nearest_value(size, size->typical ? size->typical : TYPICAL_SIZE);
     }
     int64_t value = fw_size_evaluate(sizes, dim, values);
     return value == FW_NO_SIZE ? INT64_C(1) << 60 : value;
@@ -34,17 +32,20 @@ bool fw_runs_typically(const fw_sizes *sizes, const fw_step *step) {
     return fw_typical(sizes, step->guard) != 0 && fw_typical(sizes, fw_step_extent(step)) != 0;
 }
 
+bool fw_depends_on(const fw_sizes *sizes, fw_dim dim, size_t number) {
+    int64_t values[FW_MAX_NAMED_SIZES];
+    for (size_t i = 0; i < fw_size_variable_count(sizes); i++)
+        values[i] = i == number ? FW_NO_SIZE : fw_size_variable_at(sizes, i)->multiple_of;
+    return fw_size_evaluate(sizes, dim, values) == FW_NO_SIZE;
+}
+
 /* The elements of the largest tensor that grows with a named size; 0 if none does. */
 static int64_t largest_with(fw_graph *graph, size_t number) {
     const fw_sizes *sizes = graph->sizes;
-    int64_t others[FW_MAX_NAMED_SIZES];
-    for (size_t i = 0; i < fw_size_variable_count(sizes); i++)
-        others[i] = i == number ? FW_NO_SIZE : fw_size_variable_at(sizes, i)->multiple_of;
     int64_t largest = 0;
     for (fw_tensor tensor = {1}; tensor.id < fw_tensor_id_limit(graph); tensor.id++) {
         fw_dim count = fw_element_count(graph, tensor);
-        if (fw_size_evaluate(sizes, count, others) == FW_NO_SIZE)
-            largest = fw_greater(largest, fw_typical(sizes, count));
+        if (fw_depends_on(sizes, count, number)) largest = fw_greater(largest, fw_typical(sizes, count));
     }
     return largest;
 }

@@ -12,9 +12,7 @@ static int64_t modest_value(const fw_sizes *pool, size_t number) {
         free_count += fw_size_variable_at(pool, i)->least < fw_size_variable_at(pool, i)->most;
     static const int64_t first_by_count[] = {133, 133, 133, 37, 13, 5};
     int64_t wanted = first_by_count[free_count < FW_COUNT(first_by_count) ? free_count : FW_COUNT(first_by_count) - 1];
-    const fw_size_variable *size = fw_size_variable_at(pool, number);
-    int64_t value = fw_round_up(fw_greater(wanted + 2 * (int64_t)(number % 4), size->least), size->multiple_of);
-    return fw_lesser(value, size->most - size->most % size->multiple_of);
+    return fw_size_nearest_value(fw_size_variable_at(pool, number), wanted + 2 * (int64_t)(number % 4));
 }
 
 static fw_status check_value(const fw_size_variable *size, int64_t value) {

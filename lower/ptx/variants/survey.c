@@ -24,12 +24,6 @@ typedef struct {
     fw_dim bytes;
 } surveyor;
 
-/* The value at or just above `value` that the declaration allows, or else its last. */
-static int64_t nearest_value(const fw_size_variable *size, int64_t value) {
-    int64_t last = size->most - size->most % size->multiple_of;
-    return fw_lesser(fw_round_up(fw_greater(value, size->least), size->multiple_of), last);
-}
-
 static int64_t common_multiple(int64_t a, int64_t b) { return a / fw_gcd(a, b) * b; }
 
 /* Analysing and predicting */
@@ -83,19 +77,12 @@ static fw_status time_brief(const surveyor *s, const fw_brief *brief, double *ti
 
 /* The axes, and which assumptions are worth making about them */
 
-static bool depends_on(const fw_sizes *sizes, fw_dim dim, size_t number) {
-    int64_t values[FW_MAX_NAMED_SIZES];
-    for (size_t i = 0; i < fw_size_variable_count(sizes); i++)
-        values[i] = i == number ? FW_NO_SIZE : fw_size_variable_at(sizes, i)->multiple_of;
-    return fw_size_evaluate(sizes, dim, values) == FW_NO_SIZE;
-}
-
 /* A stride moves no more bytes as it grows, but its alignment counts as much as a dim's. */
 static bool is_stride_of(const fw_graph *body, fw_tensors tensors, size_t number) {
     FW_EACH (tensor, tensors) {
         const fw_tensor_data *data = fw_tensor_at(body, *tensor);
         for (int axis = 0; axis < data->type.rank; axis++)
-            if (depends_on(body->sizes, data->strides[axis], number)) return true;
+            if (fw_depends_on(body->sizes, data->strides[axis], number)) return true;
     }
     return false;
 }
@@ -111,7 +98,7 @@ static void find_axes(surveyor *s) {
     range->measures[FW_RESULTS] = body->outputs.count ? fw_element_count(body, body->outputs.items[0]) : 0;
     for (size_t i = 0; i < fw_size_variable_count(body->sizes) && range->size_count < FW_MOST_VARYING_SIZES; i++) {
         fw_size_variable size = *fw_size_variable_at(body->sizes, i);
-        if (!depends_on(body->sizes, flops, i) && !depends_on(body->sizes, s->bytes, i) &&
+        if (!fw_depends_on(body->sizes, flops, i) && !fw_depends_on(body->sizes, s->bytes, i) &&
             !is_stride_of(body, fw_graph_inputs(body), i) && !is_stride_of(body, fw_graph_outputs(body), i))
             continue;
         size.typical = fw_typical(body->sizes, size.value);
@@ -136,8 +123,8 @@ static fw_brief align_all(surveyor *s) {
         fw_size_variable size = s->declared[i];
         if (size.multiple_of % LARGEST_MULTIPLE == 0 || size.multiple_of > INT32_MAX) continue;
         size.multiple_of = common_multiple(size.multiple_of, LARGEST_MULTIPLE);
-        if (nearest_value(&size, size.typical) < fw_greater(size.least, 1)) continue;
-        brief.planned[i] = nearest_value(&size, size.typical);
+        if (fw_size_nearest_value(&size, size.typical) < fw_greater(size.least, 1)) continue;
+        brief.planned[i] = fw_size_nearest_value(&size, size.typical);
         s->range->multiples[i] = size.multiple_of;
     }
     return brief;
@@ -182,7 +169,7 @@ static fw_status find_bounds(surveyor *s) {
     for (int i = 0; i < s->range->size_count; i++) {
         for (size_t probe = 0; probe < FW_COUNT(probes) && !s->gains_by_bound[i]; probe++) {
             fw_brief brief = general_brief(s, true);
-            brief.planned[i] = nearest_value(&s->declared[i], probes[probe]);
+            brief.planned[i] = fw_size_nearest_value(&s->declared[i], probes[probe]);
             if (brief.planned[i] >= brief.most[i]) break;
             for (int other = 0; other < s->range->size_count; other++)
                 if (other != i) brief.most[other] = brief.planned[other];
@@ -233,7 +220,7 @@ static void add_samples_at(surveyor *s, const int64_t *wanted) {
     const fw_range *range = s->range;
     fw_sample sample = {0};
     for (int i = 0; i < range->size_count; i++)
-        sample.values[i] = sample.corner[i] = nearest_value(&s->declared[i], wanted[i]);
+        sample.values[i] = sample.corner[i] = fw_size_nearest_value(&s->declared[i], wanted[i]);
     for (int i = 0; i < FW_MEASURES; i++)
         sample.corner[range->size_count + i] = evaluate_at(s, range->measures[i], sample.values);
     if (s->survey->samples.count && evaluate_at(s, s->bytes, sample.values) > largest_sample_bytes) return;
