@@ -5,6 +5,7 @@
 #include "runtime/extensions.h"
 
 #include <alloca.h>
+#include <string.h>
 
 static fw_status choose_variant(fw_run_state *run) {
     FW_EACH (loaded, run->program->variants) {
@@ -47,15 +48,10 @@ static fw_status take_workspace(fw_run_state *run, const fw_execution *execution
     return FW_OK;
 }
 
-/* Calls `use` with a run that has its sizes, variant and workspace layout, but no memory. */
-static fw_status with_layout(const fw_program *program, fw_size_values sizes, fw_status (*use)(fw_run_state *, void *),
-                             void *context) {
-    int64_t values[FW_MAX_PLAN_SIZES];
-    fw_size_memo memo;
-    FW_TRY(fw_plan_take_sizes(program->plan, sizes, values));
-    FW_TRY(fw_plan_require_sizes(program->plan, values));
-    fw_size_memo_start(&memo, program->plan->data.sizes, values);
-    fw_run_state run = {.program = program, .sizes = &memo};
+typedef fw_status run_user(fw_run_state *run, void *context);
+
+static fw_status lay_out_and_use(const fw_program *program, fw_size_memo *sizes, run_user *use, void *context) {
+    fw_run_state run = {.program = program, .sizes = sizes};
     FW_TRY(choose_variant(&run));
     run.slot_offsets = alloca((run.loaded->variant->slots.count + 1) * sizeof *run.slot_offsets);
     run.tensors = (char **)alloca((program->plan->data.tensors.count + 1) * sizeof *run.tensors);
@@ -65,6 +61,26 @@ static fw_status with_layout(const fw_program *program, fw_size_values sizes, fw
     fw_status status = lay_out_workspace(&run);
     if (!status) status = use(&run, context);
     fw_device_leave(program->device, pushed);
+    return status;
+}
+
+/* Calls `use` with a run that has its sizes, variant and workspace layout, but no memory. */
+static fw_status with_layout(const fw_program *program, fw_size_values sizes, run_user *use, void *context) {
+    const fw_sizes *pool = program->plan->data.sizes;
+    int64_t values[FW_MAX_PLAN_SIZES];
+    FW_TRY(fw_plan_take_sizes(program->plan, sizes, values));
+    FW_TRY(fw_plan_require_sizes(program->plan, values));
+    fw_recent_sizes *recent = program->recent;
+    if (atomic_exchange_explicit(&recent->is_in_use, true, memory_order_acquire)) {
+        fw_size_memo memo;
+        fw_size_memo_start(&memo, pool, values);
+        return lay_out_and_use(program, &memo, use, context);
+    }
+    size_t bytes = fw_size_variable_count(pool) * sizeof *values;
+    if (memcmp(recent->values, values, bytes) != 0)
+        fw_size_memo_start(&recent->memo, pool, memcpy(recent->values, values, bytes));
+    fw_status status = lay_out_and_use(program, &recent->memo, use, context);
+    atomic_store_explicit(&recent->is_in_use, false, memory_order_release);
     return status;
 }
 

@@ -192,6 +192,9 @@ static fw_status load_program(fw_arena *scratch, const fw_plan *plan, fw_device 
     fw_arena_defer(arena, release_plan, fw_plan_share(plan));
     fw_program *program = FW_NEW(arena, fw_program, 1);
     *program = (fw_program){arena, device, plan, find_executor(plan->data.backend)};
+    program->recent = FW_NEW(arena, fw_recent_sizes, 1);
+    program->recent->values = FW_NEW(arena, int64_t, fw_size_variable_count(plan->data.sizes) + 1);
+    fw_size_memo_start(&program->recent->memo, plan->data.sizes, program->recent->values);
     const fw_target *target = NULL;
     FW_TRY(check_device(program));
     if (fw_plan_target(plan, 0)) FW_TRY(choose_target(scratch, program, &target));

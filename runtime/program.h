@@ -5,6 +5,8 @@
 #include "runtime/device.h"
 #include "runtime/loaded_plan.h"
 
+#include <stdatomic.h>
+
 typedef struct {
     const fw_step *step;
     CUfunction function;
@@ -17,6 +19,14 @@ typedef struct {
     fw_loaded_step *steps;
 } fw_loaded_variant;
 
+/* What the latest execution worked out from its named sizes, for the next one at the same values. An execution that
+ * finds it in use does without. */
+typedef struct {
+    atomic_bool is_in_use;
+    int64_t *values;
+    fw_size_memo memo;
+} fw_recent_sizes;
+
 struct fw_program {
     fw_arena *arena;
     fw_device *device;
@@ -25,6 +35,7 @@ struct fw_program {
     FW_VEC(fw_loaded_variant) variants; /* those of the chosen target */
     char **constants;
     void *placeholder; /* what the tensor map of an empty tensor points at */
+    fw_recent_sizes *recent;
 };
 
 /* It lives on the stack of the execution. */

@@ -58,6 +58,12 @@ static fw_harness *harness_on(fw_device *device, int position) {
 
 static fw_status execute(const fw_harness *harness) { return fw_execute(harness->program, &harness->execution); }
 
+/* As if the execution before had had other sizes. */
+static fw_status execute_afresh(const fw_harness *harness) {
+    harness->program->recent->values[0] = FW_NO_SIZE;
+    return execute(harness);
+}
+
 static double least_microseconds(fw_status (*queue)(const fw_harness *), const fw_harness *harness) {
     double least = INFINITY;
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
@@ -132,9 +138,9 @@ static double microseconds_without_launching(int position) {
     ck_assert_uint_eq(test_stop_watching().count, 0);
     ASSERT_OK(status);
     ck_assert_int_eq(kept.count, 1);
-    double microseconds = least_microseconds(execute, harness);
+    double microseconds = least_microseconds(execute_afresh, harness);
     harness->device->driver = own;
-    show(harness->program->plan, "executing, with no launch,", microseconds);
+    show(harness->program->plan, "executing at new sizes, with no launch,", microseconds);
     return microseconds;
 }
 
@@ -160,6 +166,9 @@ START_TEST(executing_adds_at_most_two_microseconds_to_a_bare_launch) {
     show(harness->program->plan, "a bare launch", bare);
     show(harness->program->plan, "executing", whole);
     ck_assert_double_le(whole - bare, 2);
+    double afresh = least_microseconds(execute_afresh, harness);
+    show(harness->program->plan, "executing at new sizes", afresh);
+    if (fw_plan_contents(harness->program->plan)->modules.count == 1) ck_assert_double_le(afresh - bare, 2);
 }
 END_TEST
 

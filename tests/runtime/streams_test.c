@@ -148,6 +148,36 @@ START_TEST(threads_share_one_program) {
 }
 END_TEST
 
+static void *ask_for_workspaces(void *context) {
+    worker *w = context;
+    for (int run = 0; run < w->runs && !w->status; run++) {
+        const fw_size_value size = {"N", 64 * (1 + run / 3 % 4)};
+        size_t bytes = 0;
+        w->status = fw_workspace_size(w->program, (fw_size_values){&size, 1}, &bytes);
+        if (!w->status && bytes != (size_t)size.value * sizeof(float))
+            w->status = FW_FAIL(FW_MISMATCH, "%zu bytes at N=%d", bytes, (int)size.value);
+    }
+    return NULL;
+}
+
+START_TEST(threads_at_different_sizes_each_get_their_own) {
+    enum { THREADS = 4 };
+    fw_device *device = test_device("emulator");
+    const fw_graph *graph = test_graph("size N in 1..256 graph f(x: f32[N]) { e = exp(x) y = neg(e) return y }");
+    const fw_plan *plan = test_plan(
+        graph, (fw_compile_options){.backend = "ptx", .target = "sm_90", .flags = FW_NO_ASSEMBLY, .passes = "dce"});
+    fw_harness *harness = NULL;
+    ASSERT_OK(fw_harness_open(fw_arena_new(test_arena()), plan, device, test_sizes("N=1"), false, &harness));
+    worker workers[THREADS];
+    for (int t = 0; t < THREADS; t++) {
+        workers[t] = (worker){harness->program, .runs = 100000};
+        ck_assert_int_eq(pthread_create(&workers[t].thread, NULL, ask_for_workspaces, &workers[t]), 0);
+    }
+    for (int t = 0; t < THREADS; t++) ck_assert_int_eq(pthread_join(workers[t].thread, NULL), 0);
+    for (int t = 0; t < THREADS; t++) ASSERT_OK(workers[t].status);
+}
+END_TEST
+
 /* In the global mode the driver refuses any allocation or wait during the capture. */
 static CUgraphExec capture(const fw_harness *harness) {
     CUstream stream = harness->execution.stream;
@@ -198,6 +228,7 @@ START_TEST(a_captured_execution_replays_after_other_work) {
 END_TEST
 
 TEST_SUITE(streams, tests) {
+    tcase_add_test(tests, threads_at_different_sizes_each_get_their_own);
     tcase_add_loop_test(tests, threads_share_one_program, 0, FW_COUNT(backends));
     tcase_add_loop_test(tests, a_captured_execution_replays_after_other_work, 0, FW_COUNT(backends));
 }
