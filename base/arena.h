@@ -67,7 +67,16 @@ typedef struct fw_guard {
 fw_arena *fw_guard_enter(fw_guard *guard);
 fw_status fw_guard_leave(fw_guard *guard, fw_status status);
 /* From now on the guards inside the innermost one unwind to it when memory runs out, so that its code can use the
- * public functions without checking each result. That code must not call back to the library's caller. */
+ * public functions without checking each result. That code calls the library's caller only through FW_CALL_OUT. */
 void fw_guard_take_all(void);
+
+/* Sets `status` to `call`, which runs the caller's own code: the public functions that it uses return to it. */
+#define FW_CALL_OUT(status, call)                                                                                      \
+    do {                                                                                                               \
+        bool fw_took_all_ = fw_guard_swap_taking(false);                                                               \
+        (status) = (call);                                                                                             \
+        fw_guard_swap_taking(fw_took_all_);                                                                            \
+    } while (0)
+bool fw_guard_swap_taking(bool takes_all);
 
 #endif

@@ -15,7 +15,7 @@ typedef struct {
 } benchmark_writer;
 
 void fw_write_setup(fw_writeup *writeup, const fw_testbed *testbed, const char *graph_name, fw_size_values sizes) {
-    const char *device = fw_device_description(testbed->device);
+    const char *device = testbed->device ? fw_device_description(testbed->device) : "no GPU";
     fw_text_printf(&writeup->text, "%s on %s%s%s\n", fw_printable(writeup->arena, graph_name), device,
                    sizes.count ? ", at " : "", fw_sizes_text(writeup->arena, sizes));
     fw_json_put_text(writeup->json, "graph", graph_name);

@@ -8,7 +8,10 @@
 static fw_status emit_json(fw_arena *scratch, const fw_graph *graph, const fw_compile_options *given, char **text) {
     fw_compile_options options;
     FW_TRY(fw_read_compile_options(graph, given, &options));
-    const char *unused = options.passes ? "passes" : options.knobs ? "knobs" : options.tuning ? "tuning file" : NULL;
+    const char *unused = fw_steers_passes(&options) ? "passes"
+                         : options.knobs            ? "knobs"
+                         : options.tuning           ? "tuning file"
+                                                    : NULL;
     if (unused) return FW_FAIL(FW_INVALID, "the form \"json\" is of the graph as written, and takes no %s", unused);
     if (options.flags & FW_STRICT)
         return FW_FAIL(FW_INVALID, "the form \"json\" cannot be strict, since the format has no way to ask for that");

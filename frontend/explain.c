@@ -68,7 +68,8 @@ typedef struct {
 
 /* Asks a backend that the choice did not need to. The user's pins and passes were not meant for it. */
 static verdict ask_as_well(fw_request request, const fw_backend *backend) {
-    request.options.knobs = request.options.passes = NULL;
+    request.options.knobs = request.options.passes = request.options.fusion = request.options.cost_model = NULL;
+    request.options.after_pass = NULL;
     request.circumstances.purpose = FW_FOR_RUNNING;
     fw_job *job = NULL;
     fw_status status = fw_request_lower(&request, backend, &job);
@@ -85,7 +86,7 @@ static verdict verdict_of(const fw_request *request, const fw_choice *choice, co
 
 static fw_status explain_backends(explainer *e, const fw_request *request, const fw_choice *choice) {
     fw_backends backends = request->backends;
-    if (request->target) FW_TRY(fw_find_backends(e->arena, "auto", &backends));
+    if (request->target && !fw_is_plug_in(choice->job->backend)) FW_TRY(fw_find_backends(e->arena, "auto", &backends));
     json_t *list = fw_json_put_array(e->out->json, "backends");
     fw_table table = {e->arena, "lll"};
     for (size_t i = 0; i < backends.count; i++) {

@@ -327,13 +327,15 @@ fw_graph *fw_graph_duplicate(fw_arena *arena, const fw_graph *source) {
     return graph;
 }
 
-static fw_tensors outside_results(fw_arena *arena, const fw_graph *graph, fw_nodes nodes, const fw_map *members) {
+fw_tensors fw_outputs_of(fw_arena *arena, const fw_graph *graph, fw_nodes nodes) {
+    fw_map members = {0};
+    FW_EACH (node, nodes) fw_map_insert(arena, &members, node, sizeof *node, 1);
     tensor_list outputs = {0};
     FW_EACH (node, nodes) {
         FW_EACH (result, fw_node_at(graph, *node)->results) {
             const fw_tensor_data *data = fw_tensor_at(graph, *result);
             bool is_read_outside = data->is_output;
-            FW_EACH (user, data->users) is_read_outside |= !fw_map_find(members, user, sizeof *user);
+            FW_EACH (user, data->users) is_read_outside |= !fw_map_find(&members, user, sizeof *user);
             if (is_read_outside) FW_PUSH(arena, outputs, *result);
         }
     }
@@ -353,7 +355,7 @@ static fw_status fuse(fw_arena *scratch, fw_graph *graph, fw_nodes nodes, fw_nod
     FW_EACH (input, inputs)
         if (fw_map_find(&members, &fw_tensor_at(graph, *input)->producer, sizeof(fw_node)))
             return FW_BUILD_FAIL(graph, "fw_fuse: the nodes are not given producers first");
-    fw_tensors outputs = outside_results(scratch, graph, nodes, &members);
+    fw_tensors outputs = fw_outputs_of(scratch, graph, nodes);
     fw_node saved = graph->insertion_point;
     fw_insert_before(graph, nodes.items[nodes.count - 1]);
 

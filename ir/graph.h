@@ -60,6 +60,7 @@ typedef struct {
     FW_VEC(fw_tensor) results;
     FW_VEC(fw_attr) attrs; /* in the schema's order */
     bool is_finished;
+    bool is_proposed; /* a fusion that a built-in policy made, and that a later pass may open again */
 } fw_node_data;
 
 /* What counts towards the limits. */
@@ -109,6 +110,8 @@ FW_MUST_USE fw_status fw_graph_clone_into(fw_arena *arena, const fw_graph *sourc
 /* A graph of copies of `nodes` that computes `outputs`, as fw_fuse's body would be, and that shares `source`'s sizes.
  * Its inputs and outputs keep the names, strides and alignment of the tensors they stand for; `inputs` lists those. */
 fw_graph *fw_graph_extract(fw_arena *arena, fw_graph *source, fw_nodes nodes, fw_tensors outputs, fw_tensors *inputs);
+/* The results of those nodes that are outputs, or that other nodes read. */
+fw_tensors fw_outputs_of(fw_arena *arena, const fw_graph *graph, fw_nodes nodes);
 
 /* A copy that shares `source`'s sizes, and has its inputs and outputs in the same order. */
 fw_graph *fw_graph_duplicate(fw_arena *arena, const fw_graph *source);

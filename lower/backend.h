@@ -1,4 +1,4 @@
-/* The backend interface, and what a compilation offers a backend. A graph is lowered whole to one of them. */
+/* The inside of the jobs and units of fusewright/backend.h, which the built-in backends reach into. */
 #ifndef FW_LOWER_BACKEND_H
 #define FW_LOWER_BACKEND_H
 
@@ -9,9 +9,7 @@
 #include "passes/runner.h"
 #include "runtime/plan.h"
 
-#include <fusewright/compile.h>
-
-typedef struct fw_job fw_job;
+#include <fusewright/plugin.h>
 
 /* One of the ways in which a unit runs. At any sizes, the guard of exactly one is 1, and those of the others are 0. */
 typedef struct {
@@ -29,7 +27,7 @@ typedef struct {
 } fw_step_report;
 
 /* One top-level node of the graph after the passes, which is usually a fusion, and the steps it became. */
-typedef struct {
+struct fw_unit {
     const char *name; /* unique in the plan, and an identifier: what knobs are pinned by and kernels are named after */
     fw_node node;
     fw_graph *body;     /* what it computes, with inputs and outputs laid out as the node's are */
@@ -40,26 +38,9 @@ typedef struct {
     /* Empty if there is only one way. Otherwise `knobs` and `method` are those of the variant for the typical sizes. */
     FW_VEC(fw_unit_variant) variants;
     FW_VEC(fw_step_report) reports;
-} fw_unit;
-
-/* Any of the functions may refuse, with FW_UNSUPPORTED and a message that names the node, its place and the reason.
- * Every other error is a failure, and never leads to another backend being tried. */
-typedef struct {
-    const char *name;
-    const char *pipeline; /* pass names with commas between */
-    bool needs_target;
-    /* Before the passes. May be NULL. */
-    fw_status (*check)(fw_job *job, const fw_graph *graph);
-    /* The time of `body` as one unit, for the passes. It may add to the body's sizes but not change it. May be NULL. */
-    fw_status (*estimate)(fw_job *job, fw_arena *scratch, fw_graph *body, double *microseconds);
-    /* Adds the unit's steps. Called for each unit in order. */
-    fw_status (*lower)(fw_job *job, fw_unit *unit);
-    /* After the last unit. May be NULL. */
-    fw_status (*finish)(fw_job *job);
-    /* Appends whatever outside the library decides its plans. If it is NULL, its plans are not kept in the disk cache.
-     */
-    void (*describe_tools)(fw_text *text);
-} fw_backend;
+    bool is_being_lowered;
+    FW_VEC(fw_buffer) workspaces; /* from fw_unit_workspace */
+};
 
 extern const fw_backend fw_ptx_backend, fw_cudnn_backend, fw_reference_backend;
 
@@ -77,9 +58,10 @@ typedef enum {
 /* What a job knows beyond its options. */
 typedef struct {
     fw_purpose purpose;
-    fw_size_values timed_sizes; /* in the tuner's survey: a value for each named size, in order */
-    fw_bytes device_properties; /* the contents of the options' file */
-    bool is_detour;             /* the job is for the sizes of another's `detour`, and assumes no alignment */
+    fw_size_values timed_sizes;       /* in the tuner's survey: a value for each named size, in order */
+    fw_bytes device_properties;       /* the contents of the options' file */
+    bool is_detour;                   /* the job is for the sizes of another's `detour`, and assumes no alignment */
+    const struct fw_testbed *testbed; /* on which passes time fusions; NULL for the options' GPU */
 } fw_circumstances;
 
 /* One graph on its way through one backend. */
@@ -91,6 +73,7 @@ struct fw_job {
     fw_circumstances circumstances;
     fw_graph *graph; /* the job's own copy; the plan shares its pool of sizes */
     fw_pass_context *passes;
+    const fw_cost_model *cost_model;
     fw_plan_data plan;
     FW_VEC(fw_unit *) units;
     /* A guard for sizes at which the plan is right but slow, since the passes counted on alignment; or 0. The finished

@@ -46,7 +46,7 @@ static fw_status take_device_properties(fw_request *request) {
 }
 
 static fw_status resolve_target(fw_request *request, fw_target_policy policy) {
-    bool is_needed = request->backends.items[0]->needs_target;
+    bool is_needed = request->backends.items[0] != &fw_reference_backend;
     fw_targets given = {0};
     if (request->options.target) FW_TRY(fw_targets_find(request->arena, request->options.target, &given));
     if (given.count > 1 && (policy != FW_REQUIRE_TARGETS || request->options.device_properties))
@@ -77,6 +77,17 @@ fw_status fw_read_compile_options(const fw_graph *graph, const fw_compile_option
         return FW_FAIL(FW_INVALID, "fw_compile_options: Fusewright " FW_VERSION " does not know the flags 0x%" PRIx64,
                        out->flags & ~(uint64_t)KNOWN_FLAGS);
     return FW_OK;
+}
+
+fw_compile_options fw_options_without_passes(fw_compile_options options) {
+    return (fw_compile_options){options.struct_size,
+                                options.backend,
+                                options.target,
+                                options.flags,
+                                .passes = "",
+                                .device = options.device,
+                                .device_properties = options.device_properties,
+                                .threads = 1};
 }
 
 fw_status fw_request_start(fw_arena *arena, const fw_graph *graph, const fw_compile_options *options,
@@ -151,6 +162,7 @@ fw_status fw_request_lower_detour(fw_request request, const fw_job *job, fw_job 
     if (!job->detour) return FW_OK;
     request.circumstances.is_detour = true;
     request.tuning = NULL;
+    request.options.after_pass = NULL;
     FW_TRY(fw_request_lower(&request, job->backend, out));
     (*out)->plan.variants.items[0].guard = fw_size_import((*out)->plan.sizes, job->plan.sizes, job->detour);
     return FW_OK;
@@ -170,7 +182,7 @@ static bool is_faster(const fw_answer *a, const fw_answer *b) {
 /* Times count only as a comparison, so it takes two, and only for the plans that were timed: not with pins or passes.
  */
 static fw_status order_by_time(const fw_request *request, fw_choice *choice) {
-    if (!request->tuning || choice->answers.count < 2 || request->options.knobs || request->options.passes)
+    if (!request->tuning || choice->answers.count < 2 || request->options.knobs || fw_steers_passes(&request->options))
         return FW_OK;
     const char *key = NULL;
     FW_TRY(fw_request_key(request, &key));
@@ -276,6 +288,7 @@ fw_status fw_compile(const fw_graph *graph, const fw_compile_options *options, f
 static fw_status narrow_to_form(fw_request *request, const char *form) {
     const char *owner = fw_backend_with_form(form);
     if (!owner) return FW_FAIL(FW_INVALID, "unknown form \"%s\"; the forms are ir, llvm, ptx, cudnn and json", form);
+    if (!strcmp(form, "ptx") && fw_is_plug_in(request->backends.items[0])) return FW_OK;
     for (size_t i = 0; i < request->backends.count; i++)
         if (!strcmp(request->backends.items[i]->name, owner))
             return fw_find_backends(request->arena, owner, &request->backends);

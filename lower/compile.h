@@ -31,7 +31,13 @@ typedef enum {
 /* Checks the graph and the options, which may be NULL, and gives those at our struct size. */
 FW_MUST_USE fw_status fw_read_compile_options(const fw_graph *graph, const fw_compile_options *options,
                                               fw_compile_options *out);
-/* The same, and finds the target, the cache and the tuning results. */
+static inline bool fw_steers_passes(const fw_compile_options *options) {
+    return options->passes || options->fusion || options->cost_model;
+}
+/* Options for compiling a graph just as it stands, in the course of a compilation with those. */
+fw_compile_options fw_options_without_passes(fw_compile_options options);
+
+/* Reads the options, and finds the target, the cache and the tuning results. */
 FW_MUST_USE fw_status fw_request_start(fw_arena *arena, const fw_graph *graph, const fw_compile_options *options,
                                        fw_target_policy policy, fw_request *out);
 

@@ -8,7 +8,7 @@
 #include <fusewright/measure.h>
 
 /* Where and how plans are timed. */
-typedef struct {
+typedef struct fw_testbed {
     fw_device *device;
     fw_measure_options options; /* of our struct size */
     /* fw_time_program, unless a test stands in for the GPU's clock. */

@@ -1,16 +1,39 @@
 #include "lower/job.h"
 
 #include "lower/memory.h"
+#include "lower/registry.h"
+#include "passes/isolate.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
 enum { LONGEST_ACTIVITY = 128 };
 
-static fw_status ask_backend(void *self, fw_arena *scratch, fw_graph *body, double *microseconds) {
+static fw_status ask_cost_model(const fw_job *job, fw_graph *body, double *microseconds) {
+    const fw_unit_facts facts = {body,
+                                 (double)fw_typical(body->sizes, fw_count_flops(body)),
+                                 (double)fw_typical(body->sizes, fw_count_bytes(body)),
+                                 *microseconds,
+                                 job->target->flops_per_microsecond,
+                                 job->target->bytes_per_microsecond};
+    fw_status status = FW_OK;
+    FW_CALL_OUT(status, job->cost_model->estimate(&facts, microseconds));
+    return fw_status_within(status, (fw_location){0}, "the cost model %s", job->cost_model->name);
+}
+
+static fw_status ask_backend(void *self, fw_graph *body, double *microseconds) {
     fw_job *job = self;
-    return job->backend->estimate(job, scratch, body, microseconds);
+    fw_status status = FW_OK;
+    if (fw_is_plug_in(job->backend))
+        FW_CALL_OUT(status, job->backend->estimate(job, body, microseconds));
+    else
+        status = job->backend->estimate(job, body, microseconds);
+    if (!status && job->cost_model) status = ask_cost_model(job, body, microseconds);
+    if (status || (*microseconds >= 0 && isfinite(*microseconds))) return status;
+    return FW_FAIL(FW_INVALID, "%s estimates a time of %g us",
+                   job->cost_model ? job->cost_model->name : job->backend->name, *microseconds);
 }
 
 fw_status fw_job_start(fw_arena *arena, const fw_graph *graph, const fw_compile_options *options,
@@ -23,8 +46,12 @@ fw_status fw_job_start(fw_arena *arena, const fw_graph *graph, const fw_compile_
     *job->passes = (fw_pass_context){.arena = arena,
                                      .is_strict = options->flags & FW_STRICT,
                                      .checks_each_pass = options->flags & FW_CHECK_PASSES,
+                                     .words = {backend->pipeline, options->fusion},
                                      .estimate = backend->estimate ? ask_backend : NULL,
-                                     .backend = job};
+                                     .time = fw_time_graphs,
+                                     .backend = job,
+                                     .backend_name = backend->name};
+    FW_TRY(fw_find_cost_model(arena, options->cost_model, &job->cost_model));
     job->plan = (fw_plan_data){job->graph->name, backend->name, .is_repeatable = true, .sizes = job->graph->sizes,
                                .compiler_version = FW_VERSION};
     *out = job;
@@ -33,9 +60,11 @@ fw_status fw_job_start(fw_arena *arena, const fw_graph *graph, const fw_compile_
 
 fw_status fw_job_run_passes(fw_job *job) {
     fw_job_announce(job, "running the passes of the %s backend", job->backend->name);
-    if (job->options.passes) return fw_run_pipeline(job->passes, job->graph, job->options.passes);
-    if (job->backend->check) FW_TRY(job->backend->check(job, job->graph));
-    return fw_run_pipeline(job->passes, job->graph, job->backend->pipeline);
+    job->passes->after_pass = job->options.after_pass;
+    job->passes->after_pass_context = job->options.after_pass_context;
+    fw_status status = fw_run_pipeline(job->passes, job->graph, job->options.passes ? job->options.passes : "default");
+    job->passes->after_pass = NULL;
+    return status;
 }
 
 /* Sizes are written out, and tensors by position, so that the key depends on no handle and no tensor's name. */
@@ -104,9 +133,23 @@ static const char *name_unit(fw_job *job, const fw_graph *body) {
     return fw_format(job->arena, "%s_%zu", fw_op_name(chief), job->units.count);
 }
 
-/* Backends use the builder functions, and must not take a lack of memory in one for a reason to refuse. */
+/* The built-in backends use the builder functions, and must not take a lack of memory in one for a reason to refuse. */
 static fw_status run_backend(fw_job *job, fw_unit *unit) {
-    FW_RETURN_GUARDED(scratch, (fw_guard_take_all(), job->backend->lower(job, unit)));
+    if (!fw_is_plug_in(job->backend)) FW_RETURN_GUARDED(scratch, (fw_guard_take_all(), job->backend->lower(job, unit)));
+    fw_status status = FW_OK;
+    FW_CALL_OUT(status, job->backend->lower(job, unit));
+    FW_TRY(status);
+    FW_TRY(fw_graph_status(unit->body));
+    if (!unit->method) unit->method = "as the backend's own kernels";
+    return unit->step_count ? FW_OK
+                            : FW_FAIL(FW_INVALID, "the %s backend gave %s no step", job->backend->name, unit->name);
+}
+
+static fw_status finish(fw_job *job) {
+    fw_status status = FW_OK;
+    if (!job->backend->finish) return FW_OK;
+    FW_CALL_OUT(status, job->backend->finish(job));
+    return status;
 }
 
 static fw_status lower_unit(fw_job *job, fw_node node, fw_pins *pins) {
@@ -126,7 +169,9 @@ static fw_status lower_unit(fw_job *job, fw_node node, fw_pins *pins) {
 
     fw_job_announce(job, "lowering %s", unit->name);
     fw_memory_begin_unit(job, unit, inputs);
+    unit->is_being_lowered = true;
     FW_TRY(run_backend(job, unit));
+    unit->is_being_lowered = false;
     fw_memory_end_unit(job, unit);
     return FW_OK;
 }
@@ -144,7 +189,13 @@ fw_status fw_job_lower(fw_job *job) {
         if (!pin->is_used)
             return FW_FAIL(FW_INVALID, "no kernel%s%s has a knob named %s; `explain` lists them",
                            pin->unit ? " named " : "", pin->unit ? pin->unit : "", pin->name);
-    return job->backend->finish ? job->backend->finish(job) : FW_OK;
+    return finish(job);
+}
+
+fw_status fw_isolate_unit(fw_arena *arena, const fw_job *job, const fw_unit *unit, fw_graph **out) {
+    FW_TRY(fw_isolate(arena, unit->body, out));
+    if (fw_node_op(job->graph, unit->node) == FW_OP_FUSION) fw_fuse_all(arena, *out);
+    return fw_graph_status(*out);
 }
 
 fw_unit_variant *fw_unit_begin_variant(fw_job *job, fw_unit *unit, fw_dim guard, const char *when) {

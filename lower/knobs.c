@@ -108,9 +108,17 @@ const char *fw_knob_words_text(fw_arena *arena, const fw_knob *knob) {
     return fw_text_string(&text);
 }
 
-const char *fw_knob_setting(fw_arena *arena, const fw_knobs *knobs) {
+static fw_text list_values(fw_arena *arena, const fw_knobs *knobs, bool only_pinned) {
     fw_text text = {.arena = arena};
     FW_EACH (entry, knobs->values)
-        fw_text_printf(&text, "%s%s", text.size ? "," : "", fw_knob_value_text(arena, entry));
+        if (entry->is_pinned || !only_pinned)
+            fw_text_printf(&text, "%s%s", text.size ? "," : "", fw_knob_value_text(arena, entry));
+    return text;
+}
+
+const char *fw_knob_setting(fw_arena *arena, const fw_knobs *knobs) {
+    const fw_text text = list_values(arena, knobs, false);
     return fw_text_string(&text);
 }
+
+const char *fw_pinned_setting(fw_arena *arena, const fw_knobs *knobs) { return list_values(arena, knobs, true).data; }

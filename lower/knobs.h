@@ -4,11 +4,7 @@
 
 #include "base/vec.h"
 
-typedef struct {
-    const char *name, *summary;
-    int least, most, step;    /* a step of 0 allows only powers of two */
-    const char *const *words; /* if not NULL, what the values from `least` on are called */
-} fw_knob;
+#include <fusewright/backend.h>
 
 typedef struct {
     const fw_knob *knob;
@@ -55,5 +51,7 @@ const char *fw_knob_value_text(fw_arena *arena, const fw_knob_value *value);
 const char *fw_knob_words_text(fw_arena *arena, const fw_knob *knob);
 /* The declared knobs' values. */
 const char *fw_knob_setting(fw_arena *arena, const fw_knobs *knobs);
+/* Those that are pinned or tuned; NULL if none is. */
+const char *fw_pinned_setting(fw_arena *arena, const fw_knobs *knobs);
 
 #endif

@@ -73,45 +73,13 @@ static void compile_candidate(void *context, size_t position) {
     batch->candidates.items[position].status = compile_guarded(batch, &batch->candidates.items[position]);
 }
 
-static const char *pinned_setting(fw_arena *arena, const fw_knobs *knobs) {
-    fw_text setting = {.arena = arena};
-    FW_EACH (value, knobs->values)
-        if (value->is_pinned)
-            fw_text_printf(&setting, "%s%s", setting.size ? "," : "", fw_knob_value_text(arena, value));
-    return setting.data;
-}
-
-/* Virtual tensors become inputs and outputs here, and those need distinct names and UIDs. */
-static void renumber(fw_graph *graph, fw_tensors tensors) {
-    FW_EACH (tensor, tensors) {
-        fw_tensor_data *data = fw_tensor_at(graph, *tensor);
-        data->name = fw_format(graph->arena, "%s_%u", data->name ? data->name : "tensor", tensor->id);
-        data->has_uid = false;
-    }
-}
-
-/* A whole graph that has the unit as its only node. */
-static fw_status isolate(fw_arena *arena, const fw_job *job, const fw_unit *unit, fw_graph **out) {
-    FW_TRY(fw_graph_clone(arena, unit->body, (fw_size_values){0}, out));
-    fw_graph *graph = *out;
-    renumber(graph, fw_graph_inputs(graph));
-    renumber(graph, fw_graph_outputs(graph));
-    FW_VEC(fw_node) nodes = {0};
-    FW_EACH_NODE (node, graph) FW_PUSH(arena, nodes, node);
-    if (fw_node_op(job->graph, unit->node) == FW_OP_FUSION) fw_fuse(graph, (fw_nodes){nodes.items, nodes.count});
-    return fw_graph_status(graph);
-}
-
 static unit_batch *start_batch(fw_arena *arena, const tuner *t, const fw_job *job, const fw_unit *unit,
                                const fw_graph *alone) {
     unit_batch *batch = FW_COPY(arena, unit_batch, &((unit_batch){t->request, job->backend, unit->key}), 1);
     batch->request.graph = alone;
     batch->request.circumstances.purpose = FW_FOR_TRIAL;
-    batch->request.options.sizes = (fw_size_values){0};
-    batch->request.options.passes = "";
-    batch->request.options.threads = 1; /* the candidates themselves are compiled in parallel */
-    batch->request.options.progress = NULL;
-    batch->request.options.knobs = pinned_setting(arena, unit->knobs);
+    batch->request.options = fw_options_without_passes(t->request.options);
+    batch->request.options.knobs = fw_pinned_setting(arena, unit->knobs);
     fw_arena_defer(arena, release_batch, batch);
     FW_PUSH(arena, batch->candidates, (candidate){""});
     FW_EACH (suggestion, unit->knobs->candidates) FW_PUSH(arena, batch->candidates, (candidate){*suggestion});
@@ -183,7 +151,7 @@ static fw_status choose_sizes(const tuner *t, const fw_job *job, const fw_unit *
 static fw_status tune_unit(tuner *t, fw_arena *scratch, const fw_job *job, const fw_unit *unit) {
     fw_arena *arena = t->request.arena;
     fw_graph *alone = NULL;
-    FW_TRY(isolate(scratch, job, unit, &alone));
+    FW_TRY(fw_isolate_unit(scratch, job, unit, &alone));
     unit_batch *batch = start_batch(scratch, t, job, unit, alone);
     fw_testbed_announce(scratch, t->testbed, "tuning %s: %s", unit->name,
                         fw_counted(scratch, batch->candidates.count, "setting"));
@@ -261,6 +229,7 @@ fw_status fw_run_tuner(const fw_request *request, const fw_testbed *testbed, fw_
     *out = (fw_tuner_results){.tuning = fw_tuning_new(arena)};
     tuner t = {.request = *request, .testbed = testbed, .results = out};
     t.request.tuning = NULL;
+    t.request.options.after_pass = NULL;
     t.request.options.device = testbed->device;
 
     /* This gives every backend's reason if all refuse. Pins and passes are meant for the one that it picks. */
@@ -268,7 +237,8 @@ fw_status fw_run_tuner(const fw_request *request, const fw_testbed *testbed, fw_
     survey.options.flags |= FW_NO_ASSEMBLY;
     fw_choice choice;
     FW_TRY(fw_request_choose(&survey, &choice));
-    if (request->options.knobs || request->options.passes) t.request.backends = (fw_backends){&choice.job->backend, 1};
+    if (request->options.knobs || fw_steers_passes(&request->options))
+        t.request.backends = (fw_backends){&choice.job->backend, 1};
     FW_TRY(fw_testbed_sizes(arena, testbed, choice.job->plan.sizes, &out->sizes));
 
     for (size_t i = 0; i < t.request.backends.count; i++) {

@@ -44,6 +44,6 @@ bool fw_is_splat(const fw_graph *graph, fw_tensor tensor, fw_scalar *value) {
 bool fw_is_uniform(const fw_graph *graph, fw_tensor tensor, double *value) {
     fw_scalar splat;
     if (!fw_is_splat(graph, tensor, &splat)) return fw_tensor_is_literal(graph, tensor, value);
-    *value = fw_convert(splat, fw_tensor_type(graph, tensor), FW_F64).real;
+    if (value) *value = fw_convert(splat, fw_tensor_type(graph, tensor), FW_F64).real;
     return true;
 }

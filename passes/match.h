@@ -6,10 +6,6 @@
 
 #include <fusewright/pass.h>
 
-/* The tensor's producer if it is that op, else an empty handle. */
-fw_node fw_produced_by(const fw_graph *graph, fw_tensor tensor, fw_op op);
-/* Whether it has one use and is not an output. */
-bool fw_is_used_once(const fw_graph *graph, fw_tensor tensor);
 bool fw_same_dims(fw_dims a, fw_dims b);
 /* Whether a >= b at every value of the named sizes. */
 bool fw_always_at_least(fw_graph *graph, fw_dim a, fw_dim b);
@@ -18,8 +14,6 @@ bool fw_holds_exactly(fw_dtype wide, fw_dtype narrow);
 
 /* Whether it is a constant with one value throughout; if so, gives that value in the tensor's type. */
 bool fw_is_splat(const fw_graph *graph, fw_tensor tensor, fw_scalar *value);
-/* Whether it is a literal or a splat; if so, gives its value as a real. */
-bool fw_is_uniform(const fw_graph *graph, fw_tensor tensor, double *value);
 
 /* What a view or cast makes of a value. Between equal types it is not converted, and so does not saturate. */
 static inline fw_scalar fw_moved_value(fw_scalar value, fw_dtype from, fw_dtype to) {

@@ -57,7 +57,9 @@ static const fw_rule *visit(rewriter *rw, fw_node node) {
     for (const fw_rule *rule = rw->rules; rule < rw->rules + rw->rule_count; rule++) {
         if (rule->op && rule->op != fw_node_op(graph, node)) continue;
         fw_insert_before(graph, node);
+        fw_rule_use use = fw_describe_rule_use(rw->context, graph, node, rule->name);
         if (!rule->apply(rw->context, graph, node)) continue;
+        if (use.rule) FW_PUSH(rw->context->scratch, rw->context->rule_uses, use);
         /* Erasing at once lets the next rule see true counts of uses. */
         if (fw_node_op(graph, node) && is_unused(graph, node)) fw_erase(graph, node);
         for (size_t id = first_new; id < fw_node_id_limit(graph); id++) enqueue(rw, (fw_node){(uint32_t)id});

@@ -4,6 +4,7 @@
 
 #include "base/map.h"
 #include "ir/graph.h"
+#include "passes/pipeline.h"
 
 typedef struct {
     const char *pass;
@@ -12,21 +13,33 @@ typedef struct {
     const char *text;
 } fw_remark_data;
 
+typedef FW_VEC(fw_rule_use) fw_rule_uses;
+
 struct fw_pass_context {
     fw_arena *arena;
     fw_arena *scratch; /* freed when the running pass ends */
     bool is_strict, checks_each_pass;
-    /* The backend's answer to fw_estimate_fusion. */
-    fw_status (*estimate)(void *backend, fw_arena *scratch, fw_graph *body, double *microseconds);
+    fw_pipeline_words words;
+
+    /* The backend's answers to fw_estimate_fusion and fw_time_groupings. Either may be NULL. */
+    fw_status (*estimate)(void *backend, fw_graph *body, double *microseconds);
+    fw_status (*time)(void *backend, fw_arena *scratch, fw_graph *const *graphs, size_t count, double *microseconds);
     void *backend;
+    const char *backend_name;
     int64_t attention_workspace; /* the bytes that attention's gradients may hold weights in; 0 for 1 GiB */
-    const char *running_pass;
+
+    fw_pipeline_stage *stage; /* that is running */
+    const char *running_pass; /* what remarks are laid to */
     FW_VEC(fw_remark_data) remarks;
     fw_map known_remarks;
+    fw_status (*after_pass)(void *context, const fw_pass_report *report);
+    void *after_pass_context;
+    fw_rule_uses rule_uses; /* of the running pass, if there is an `after_pass` to tell */
 };
 
-/* `pipeline` is pass names with commas between. */
 FW_MUST_USE fw_status fw_run_pipeline(fw_pass_context *context, fw_graph *graph, const char *pipeline);
+/* What fw_trace would record, for a rule that may yet erase the node. Its `rule` is NULL if nothing is recorded. */
+fw_rule_use fw_describe_rule_use(fw_pass_context *context, const fw_graph *graph, fw_node node, const char *rule);
 
 /* Each built-in pass is defined in the file of its name. */
 #define FW_PASS(function, name, summary) fw_status fw_pass_##function(fw_pass_context *context, fw_graph *graph);
@@ -34,8 +47,8 @@ FW_MUST_USE fw_status fw_run_pipeline(fw_pass_context *context, fw_graph *graph,
 
 /* A rule for a call or a fusion. */
 bool fw_replace_by_body(fw_pass_context *context, fw_graph *graph, fw_node node);
-/* The same for a fusion that the backend refuses. */
-bool fw_open_refused_fusion(fw_pass_context *context, fw_graph *graph, fw_node node);
+/* FW_UNSUPPORTED if the backend cannot run as one unit a fusion that the graph states. */
+FW_MUST_USE fw_status fw_check_written_fusions(fw_pass_context *context, fw_graph *graph);
 /* A rule for a composite. */
 bool fw_decompose_node(fw_pass_context *context, fw_graph *graph, fw_node node);
 

@@ -58,20 +58,9 @@ static bool widen_nibbles(fw_pass_context *context, fw_graph *graph, fw_node nod
     return true;
 }
 
-/* A failure that is no refusal comes up again when the fusion is lowered. */
-bool fw_open_refused_fusion(fw_pass_context *context, fw_graph *graph, fw_node node) {
-    if (!context->estimate) return false;
-    fw_status status =
-        fw_estimate_fusion(context, graph, (fw_nodes){&node, 1}, fw_node_results(graph, node), &(double){0});
-    bool is_refused = fw_status_code(status) == FW_UNSUPPORTED;
-    if (is_refused) fw_remark(context, graph, node, "not kept as written: %s", fw_status_message(status));
-    fw_status_free(status);
-    return is_refused && fw_replace_by_body(context, graph, node);
-}
-
 fw_status fw_pass_split(fw_pass_context *context, fw_graph *graph) {
     static const fw_rule rules[] = {{"split-concat", FW_OP_CONCAT, split_concat},
-                                    {"open-fusion", FW_OP_FUSION, fw_open_refused_fusion},
                                     {"widen-nibbles", FW_NO_OP, widen_nibbles}};
+    FW_TRY(fw_check_written_fusions(context, graph));
     return fw_rewrite(context, graph, rules, FW_COUNT(rules));
 }

@@ -22,7 +22,8 @@ const char *cli_option_name(cli_option option) { return options[option].name; }
 
 static bool takes(const cli_command *command, cli_option option) {
     if (option == OPTION_GRAPH) return command->operand && strstr(command->operand, "GRAPH");
-    return option == OPTION_HELP || (command->options & (1U << option));
+    if (option == OPTION_PLUGIN) return command->options & TAKES(BACKEND);
+    return option == OPTION_HELP || (command->options & CLI_BIT(option));
 }
 
 fw_status cli_misuse(cli_call *call, const char *format, ...) {
@@ -41,16 +42,20 @@ static fw_status set_option(cli_call *call, cli_option option, const char *value
     const char *earlier = call->values[option];
     if (!takes(call->command, option)) return cli_misuse(call, "%s has no option --%s", call->command->name, name);
     if (value && !*value && option != OPTION_PASSES) return cli_misuse(call, "--%s needs a value", name);
+    if (option == OPTION_PLUGIN) FW_PUSH(call->arena, call->plugins, value);
+    if (option == OPTION_FUSION) FW_PUSH(call->arena, call->policies, value);
     if (value && earlier && options[option].is_list) value = fw_format(call->arena, "%s,%s", earlier, value);
     call->values[option] = value ? value : "";
     return FW_OK;
 }
 
 static fw_status set_operand(cli_call *call, const char *operand) {
-    if (call->path || !call->command->operand)
-        return cli_misuse(call, "%s takes %s file, so \"%s\" is one too many", call->command->name,
-                          call->command->operand ? "one" : "no", operand);
-    call->path = operand;
+    static const char *const counts[] = {"no file", "one file", "at most two files"};
+    const char *written = call->command->operand;
+    int most = !written ? 0 : strchr(written, '[') ? 2 : 1;
+    if ((call->path != NULL) + (call->other_path != NULL) == most)
+        return cli_misuse(call, "%s takes %s, so \"%s\" is one too many", call->command->name, counts[most], operand);
+    *(call->path ? &call->other_path : &call->path) = operand;
     return FW_OK;
 }
 
@@ -112,9 +117,7 @@ static fw_status read_sizes(cli_call *call) {
 /* `choices` has ", " between words. */
 static fw_status check_choice(cli_call *call, cli_option option, const char *choices) {
     if (!call->values[option]) return FW_OK;
-    char *rest = fw_copy_string(call->arena, choices);
-    for (const char *choice = NULL; (choice = strsep(&rest, ", "));)
-        if (cli_is(call, option, choice)) return FW_OK;
+    if (cli_lists(choices, call->values[option])) return FW_OK;
     return cli_misuse(call, "--%s is one of %s, not \"%s\"", options[option].name, choices, call->values[option]);
 }
 
@@ -129,22 +132,35 @@ static fw_status check_target(cli_call *call) {
     return status;
 }
 
+static fw_status check_names(cli_call *call) {
+    fw_text backends = {.arena = call->arena}, models = {.arena = call->arena};
+    fw_text_add(&backends, "auto");
+    for (size_t i = 0; fw_backend_at(i); i++) fw_text_printf(&backends, ", %s", fw_backend_at(i)->name);
+    for (size_t i = 0; fw_cost_model_at(i); i++)
+        fw_text_printf(&models, "%s%s", i ? ", " : "", fw_cost_model_at(i)->name);
+    FW_TRY(check_choice(call, OPTION_BACKEND, backends.data));
+    return check_choice(call, OPTION_COST_MODEL, models.data);
+}
+
 static fw_status check_passes(cli_call *call) {
-    char *rest = fw_copy_string(call->arena, call->values[OPTION_PASSES]);
-    for (const char *name = NULL; (name = strsep(&rest, ", "));) {
-        bool is_known = !*name;
-        for (size_t i = 0; fw_pass_at(i); i++) is_known |= !strcmp(fw_pass_at(i)->name, name);
-        if (!is_known) return cli_misuse(call, "no pass is named \"%s\"; `--passes list` lists them", name);
-    }
-    return FW_OK;
+    fw_status status = fw_check_pipeline(call->values[OPTION_PASSES], NULL);
+    if (!status && !cli_is(call, OPTION_PRINT_AFTER, "all"))
+        status = fw_check_pipeline(call->values[OPTION_PRINT_AFTER], NULL);
+    for (size_t i = 0; i < call->policies.count && !status; i++)
+        status = fw_check_pipeline(NULL, call->policies.items[i]);
+    call->is_misused = fw_status_code(status) == FW_INVALID;
+    return status;
 }
 
 fw_status cli_parse(cli_call *call, int count, char **arguments) {
     FW_TRY(split(call, count, arguments));
-    if (call->values[OPTION_HELP] || cli_is(call, OPTION_PASSES, "list")) return FW_OK;
+    if (call->values[OPTION_HELP]) return FW_OK;
+    FW_EACH (plugin, call->plugins) FW_TRY(fw_load_plugin(*plugin));
+    if (cli_requested_list(call)) return FW_OK;
     if (call->command->operand && !call->path)
-        return cli_misuse(call, "%s needs a %s file", call->command->name, call->command->operand);
-    FW_TRY(check_choice(call, OPTION_BACKEND, "auto, ptx, cudnn, reference"));
+        return cli_misuse(call, "%s needs a %.*s file", call->command->name, (int)strcspn(call->command->operand, " "),
+                          call->command->operand);
+    FW_TRY(check_names(call));
     FW_TRY(check_choice(call, OPTION_EMIT, "plan, c, ir, llvm, ptx, cudnn, json"));
     FW_TRY(check_passes(call));
     FW_TRY(read_sizes(call));
@@ -164,6 +180,15 @@ bool cli_is(const cli_call *call, cli_option option, const char *value) {
     return call->values[option] && !strcmp(call->values[option], value);
 }
 
+bool cli_lists(const char *list, const char *word) {
+    for (const char *cursor = list ? list : ""; *(cursor += strspn(cursor, ", "));) {
+        size_t length = strcspn(cursor, ", ");
+        if (length == strlen(word) && !strncmp(cursor, word, length)) return true;
+        cursor += length;
+    }
+    return false;
+}
+
 bool cli_makes_plan(const cli_call *call) {
     return takes(call->command, OPTION_EMIT) &&
            (!call->values[OPTION_EMIT] || cli_is(call, OPTION_EMIT, "plan") || cli_is(call, OPTION_EMIT, "c"));
@@ -173,7 +198,13 @@ fw_size_values cli_sizes(const cli_call *call) { return (fw_size_values){call->s
 
 fw_output_format cli_format(const cli_call *call) { return call->values[OPTION_JSON] ? FW_AS_JSON : FW_AS_TEXT; }
 
-fw_compile_options cli_compile_options(const cli_call *call) {
+static bool gives_any(const cli_call *call, uint64_t wanted) {
+    for (int i = 0; i < OPTION_COUNT; i++)
+        if (call->values[i] && (wanted & CLI_BIT(i))) return true;
+    return false;
+}
+
+fw_compile_options cli_compile_options(cli_call *call) {
     const char *const *values = call->values;
     bool fixes_sizes = values[OPTION_FIXED] || !takes(call->command, OPTION_FIXED);
     return (fw_compile_options){
@@ -189,6 +220,10 @@ fw_compile_options cli_compile_options(const cli_call *call) {
         .device_properties = values[OPTION_PROPERTIES],
         .threads = call->threads,
         .progress = cli_show_progress,
+        .fusion = values[OPTION_FUSION],
+        .cost_model = values[OPTION_COST_MODEL],
+        .after_pass = gives_any(call, WATCHING_OPTIONS) ? cli_watch_pass : NULL,
+        .after_pass_context = call,
     };
 }
 
@@ -210,10 +245,14 @@ const char *cli_help(fw_arena *arena, const cli_command *command) {
     return fw_text_string(&text);
 }
 
-const char *cli_list_passes(fw_arena *arena) {
-    fw_table table = {arena, "ll"};
-    for (size_t i = 0; fw_pass_at(i); i++) FW_ROW(&table, fw_pass_at(i)->name, fw_pass_at(i)->summary);
-    fw_text text = {.arena = arena};
+const char *cli_requested_list(const cli_call *call) {
+    fw_table table = {call->arena, "ll"};
+    if (cli_is(call, OPTION_PASSES, "list"))
+        for (size_t i = 0; fw_pass_at(i); i++) FW_ROW(&table, fw_pass_at(i)->name, fw_pass_at(i)->summary);
+    if (cli_is(call, OPTION_COST_MODEL, "list"))
+        for (size_t i = 0; fw_cost_model_at(i); i++)
+            FW_ROW(&table, fw_cost_model_at(i)->name, fw_cost_model_at(i)->summary);
+    fw_text text = {.arena = call->arena};
     fw_table_print(&text, &table, 0);
-    return fw_text_string(&text);
+    return text.size ? text.data : NULL;
 }

@@ -12,11 +12,14 @@ typedef enum {
     OPTION_COUNT
 } cli_option;
 
-#define TAKES(ID) (1U << OPTION_##ID)
+#define CLI_BIT(option) (UINT64_C(1) << (option))
+#define TAKES(ID) CLI_BIT(OPTION_##ID)
+/* The options that steer or watch the passes. */
+#define PASS_OPTIONS (TAKES(PASSES) | TAKES(FUSION) | TAKES(COST_MODEL) | TAKES(STRICT) | WATCHING_OPTIONS)
+#define WATCHING_OPTIONS (TAKES(PRINT_AFTER) | TAKES(VERIFY_PASSES) | TAKES(TIME_PASSES) | TAKES(TRACE))
 /* The options that only compiling a graph uses. */
 #define COMPILING_OPTIONS                                                                                              \
-    (TAKES(KNOBS) | TAKES(TUNING) | TAKES(PASSES) | TAKES(STRICT) | TAKES(DETERMINISTIC) | TAKES(NO_CACHE) |           \
-     TAKES(THREADS))
+    (PASS_OPTIONS | TAKES(KNOBS) | TAKES(TUNING) | TAKES(DETERMINISTIC) | TAKES(NO_CACHE) | TAKES(THREADS))
 /* The options of every command that runs a graph. */
 #define RUNNING_OPTIONS                                                                                                \
     (COMPILING_OPTIONS | TAKES(BACKEND) | TAKES(TARGET) | TAKES(DEVICE) | TAKES(SIZE) | TAKES(FIXED))
@@ -27,22 +30,25 @@ typedef struct {
     const char *name;
     const char *operand; /* how help writes the one file that it takes; NULL if it takes none */
     const char *summary, *details;
-    unsigned options; /* of TAKES */
+    uint64_t options; /* of TAKES */
     fw_status (*run)(cli_call *call);
 } cli_command;
 
 extern const cli_command cli_compile, cli_run, cli_verify, cli_bench, cli_opt, cli_explain, cli_describe, cli_tune,
-    cli_cache, cli_doctor;
+    cli_compare, cli_conform, cli_cache, cli_doctor;
 
 /* One command line. */
 struct cli_call {
     fw_arena *arena;
     const cli_command *command;
     const char *path;                 /* the operand */
+    const char *other_path;           /* the second, of a command that takes two */
     const char *values[OPTION_COUNT]; /* NULL if not given, and "" for a flag; repeated lists are joined */
     FW_VEC(fw_size_value) sizes;
+    FW_VEC(const char *) plugins, policies; /* each that was given */
     uint64_t seed, threads;
-    bool is_misused; /* the error is in the command line itself */
+    fw_graph *before_passes; /* a copy, under --verify-passes */
+    bool is_misused;         /* the error is in the command line itself */
 };
 
 /* arguments.c */
@@ -58,9 +64,17 @@ bool cli_makes_plan(const cli_call *call);
 fw_size_values cli_sizes(const cli_call *call);
 fw_output_format cli_format(const cli_call *call);
 /* Sizes are fixed by the commands that run nothing, and by the others under --fixed. */
-fw_compile_options cli_compile_options(const cli_call *call);
+fw_compile_options cli_compile_options(cli_call *call);
 const char *cli_help(fw_arena *arena, const cli_command *command);
-const char *cli_list_passes(fw_arena *arena);
+/* What `--passes list` or `--cost-model list` asks for, or NULL. */
+const char *cli_requested_list(const cli_call *call);
+/* Whether the list, with commas between its words, has that one. NULL has none. */
+bool cli_lists(const char *list, const char *word);
+
+/* watch.c */
+
+/* For `after_pass`, with the call as its context. It writes to standard error. */
+FW_MUST_USE fw_status cli_watch_pass(void *call, const fw_pass_report *report);
 
 /* files.c: whatever these give lives as the call's arena does. */
 
@@ -76,7 +90,7 @@ FW_MUST_USE fw_status cli_print(const char *path, const char *text);
 /* Also frees the text, which the library handed over. */
 FW_MUST_USE fw_status cli_print_and_free(const char *path, char *text);
 /* Fails if one of the compiling options or of those was given, or another backend than the plan's. */
-FW_MUST_USE fw_status cli_check_options_of_plan(cli_call *call, const fw_plan *plan, unsigned needing_a_graph);
+FW_MUST_USE fw_status cli_check_options_of_plan(cli_call *call, const fw_plan *plan, uint64_t needing_a_graph);
 /* If standard error is a terminal, shows the activity there on one line, which any other output first clears. */
 void cli_show_progress(void *unused, const char *activity);
 void cli_end_progress(void);
@@ -98,6 +112,9 @@ typedef struct {
 
 typedef enum { NEEDS_GRAPH = 1 << 0, NEEDS_PLAN = 1 << 1, NEEDS_GPU = 1 << 2 } cli_need;
 
+bool cli_has_gpu(void);
+/* For a workload that has its options, and its plan if it is one. */
+FW_MUST_USE fw_status cli_open_device(cli_call *call, unsigned needs, cli_workload *out);
 /* Reads the file and opens the device. With NEEDS_PLAN a graph is compiled too. */
 FW_MUST_USE fw_status cli_open_workload(cli_call *call, unsigned needs, cli_workload *out);
 

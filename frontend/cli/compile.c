@@ -59,22 +59,13 @@ const cli_command cli_compile = {
     compile,
 };
 
-static bool has_gpu(void) {
-    fw_device *device = NULL;
-    fw_status status = fw_device_open(NULL, &device);
-    bool is_found = fw_status_code(status) != FW_UNAVAILABLE;
-    fw_status_free(status);
-    fw_device_close(device);
-    return is_found;
-}
-
 static fw_status opt(cli_call *call) {
     fw_graph *graph = NULL;
     FW_TRY(cli_read_graph(call, &graph));
     fw_compile_options options = cli_compile_options(call);
     options.flags |= FW_CHECK_PASSES;
     FW_TRY(fw_run_passes(graph, &options));
-    if (!options.target && !cli_is(call, OPTION_BACKEND, "reference") && !has_gpu())
+    if (!options.target && !cli_is(call, OPTION_BACKEND, "reference") && !cli_has_gpu())
         cli_note("assuming sm_90, with no --target and no GPU");
     char *text = NULL;
     FW_TRY(fw_graph_print(graph, &text));
@@ -88,7 +79,7 @@ const cli_command cli_opt = {
     "Runs the passes of --passes, or else the backend's own, checks the graph after each, and prints it. Passes ask "
     "the\n"
     "backend what may fuse. With no --target and no GPU the target is sm_90.",
-    GRAPH_OPTIONS | TAKES(PASSES) | TAKES(STRICT),
+    GRAPH_OPTIONS | PASS_OPTIONS,
     opt,
 };
 

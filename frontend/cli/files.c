@@ -53,9 +53,9 @@ fw_status cli_read_graph(cli_call *call, fw_graph **out) {
 }
 
 /* An option that cannot change a compiled plan must not seem to. */
-fw_status cli_check_options_of_plan(cli_call *call, const fw_plan *plan, unsigned needing_a_graph) {
+fw_status cli_check_options_of_plan(cli_call *call, const fw_plan *plan, uint64_t needing_a_graph) {
     for (int i = 0; i < OPTION_COUNT; i++)
-        if (call->values[i] && ((COMPILING_OPTIONS | needing_a_graph) & (1U << i)))
+        if (call->values[i] && ((COMPILING_OPTIONS | needing_a_graph) & CLI_BIT(i)))
             return cli_misuse(call, "--%s needs a graph, and %s is a compiled plan", cli_option_name((cli_option)i),
                               call->path);
     const char *backend = call->values[OPTION_BACKEND];

@@ -6,8 +6,9 @@
 
 enum { EXIT_DONE, EXIT_FAILED, EXIT_MISUSED, EXIT_REFUSED };
 
-static const cli_command *const commands[] = {&cli_compile, &cli_run,      &cli_verify, &cli_bench, &cli_opt,
-                                              &cli_explain, &cli_describe, &cli_tune,   &cli_cache, &cli_doctor};
+static const cli_command *const commands[] = {&cli_compile, &cli_run,     &cli_verify,   &cli_bench,
+                                              &cli_opt,     &cli_explain, &cli_describe, &cli_tune,
+                                              &cli_compare, &cli_conform, &cli_cache,    &cli_doctor};
 
 static const char *overview(fw_arena *arena) {
     fw_text text = {.arena = arena};
@@ -48,8 +49,8 @@ static fw_status dispatch(fw_arena *arena, cli_call *call, int count, char **arg
     FW_TRY(find_command(call, first));
     FW_TRY(cli_parse(call, count - 1, arguments + 1));
     if (call->values[OPTION_HELP]) return cli_print(NULL, cli_help(arena, call->command));
-    if (cli_is(call, OPTION_PASSES, "list")) return cli_print(NULL, cli_list_passes(arena));
-    return call->command->run(call);
+    const char *list = cli_requested_list(call);
+    return list ? cli_print(NULL, list) : call->command->run(call);
 }
 
 static fw_status dispatch_guarded(cli_call *call, int count, char **arguments) {
@@ -60,6 +61,7 @@ int main(int count, char **arguments) {
     cli_call call = {0};
     fw_status status = dispatch_guarded(&call, count, arguments);
     cli_end_progress();
+    fw_graph_free(call.before_passes);
     if (!status) return EXIT_DONE;
 
     fw_code code = fw_status_code(status);

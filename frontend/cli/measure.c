@@ -1,4 +1,4 @@
-/* The commands that keep time: bench and tune. */
+/* The commands that keep time: bench, tune and compare. */
 #include "frontend/cli/command.h"
 
 #include <string.h>
@@ -18,8 +18,9 @@ static fw_status compile_rivals(cli_call *call, const cli_workload *workload, pl
     static const char *const backends[] = {"ptx", "cudnn"};
     FW_PUSH(call->arena, *plans, workload->plan);
     fw_compile_options options = workload->options;
+    options.after_pass = NULL;
     bool is_auto = !options.backend || !strcmp(options.backend, "auto");
-    if (!workload->graph || !is_auto || options.knobs || options.passes) return FW_OK;
+    if (!workload->graph || !is_auto || options.knobs || options.passes || options.fusion) return FW_OK;
     for (size_t i = 0; i < FW_COUNT(backends); i++) {
         options.backend = backends[i];
         if (!strcmp(options.backend, fw_plan_backend(workload->plan))) continue;
@@ -81,4 +82,30 @@ const cli_command cli_tune = {
     "Kernels are compiled for the whole range of each named size, and timed at --size or at a typical value.",
     RUNNING_OPTIONS | TAKES(SEED) | TAKES(JSON) | TAKES(OUTPUT),
     tune,
+};
+
+static fw_status compare(cli_call *call) {
+    static const char *const built_in[] = {"none", "default", "search"};
+    cli_workload workload = {.options = cli_compile_options(call)};
+    bool has_gpu = call->values[OPTION_DEVICE] || cli_has_gpu();
+    FW_TRY(has_gpu ? cli_open_workload(call, NEEDS_GRAPH | NEEDS_GPU, &workload)
+                   : cli_read_graph(call, &workload.graph));
+    const char *const *policies = call->policies.count ? call->policies.items : built_in;
+    size_t count = call->policies.count ? call->policies.count : FW_COUNT(built_in) - !has_gpu;
+    fw_measure_options options = measure_options(call);
+    char *report = NULL;
+    FW_TRY(fw_compare_policies(workload.graph, &workload.options, policies, count, workload.device, &options,
+                               cli_format(call), &report));
+    return cli_print_and_free(call->values[OPTION_OUTPUT], report);
+}
+
+const cli_command cli_compare = {
+    "compare",
+    "GRAPH",
+    "compare fusion policies by kernels, bytes, workspace and time",
+    "Compiles the graph under each policy that --fusion names, which may be repeated, or else under the built-in "
+    "ones.\n"
+    "With a GPU it verifies each plan and times them in turn. A named size that --size does not give is typical.",
+    RUNNING_OPTIONS | TAKES(SEED) | TAKES(JSON) | TAKES(OUTPUT),
+    compare,
 };

@@ -6,6 +6,7 @@
 typedef struct {
     cli_call *call;
     cli_workload workload;
+    const fw_graph *expected; /* the workload's own graph, or another */
     fw_text text;
     json_t *runs;
 } verification;
@@ -49,30 +50,60 @@ static fw_status describe_run(verification *v, const fw_report *report) {
     return FW_OK;
 }
 
+static bool is_on_reference(const verification *v) { return !fw_plan_target(v->workload.plan, 0); }
+
+/* Adds to a plan's mismatch whatever else is wrong: the second graph, a pass or a unit. */
+static fw_status add_cause(const verification *v, fw_status mismatch, const fw_verify_options *options) {
+    const cli_workload *workload = &v->workload;
+    cli_show_progress(NULL, "looking for the cause of the mismatch");
+    fw_status cause =
+        v->expected == workload->graph ? FW_OK : fw_verify_rewrite(v->expected, workload->graph, options, NULL);
+    if (!cause) cause = fw_verify_stages(workload->graph, &workload->options, workload->device, options);
+    const char *text =
+        cause ? fw_keep_message(v->call->arena, cause) : "each pass and each unit is right when it is checked alone";
+    return FW_FAIL(FW_MISMATCH, "%s\n  %s", fw_keep_message(v->call->arena, mismatch), text);
+}
+
 static fw_status verify_at(verification *v, fw_size_values sizes) {
     fw_arena *arena = v->call->arena;
-    fw_verify_options options = {sizeof options, sizes, v->call->seed};
+    const cli_workload *workload = &v->workload;
+    fw_verify_options options = {sizeof options, sizes, v->call->seed, FW_VERIFY_FIND_CAUSE};
     fw_report *report = NULL;
-    fw_status status = fw_verify(v->workload.graph, v->workload.plan, v->workload.device, &options, &report);
-    if (report) {
-        fw_arena_defer(arena, free_report, report);
-        status = cli_first_error(status, describe_run(v, report));
-    }
+    /* Two graphs on the reference can both be sampled, where a plan computes every element. */
+    bool needs_no_plan = v->expected != workload->graph && is_on_reference(v) && !workload->options.passes;
+    fw_status status = needs_no_plan ? fw_verify_rewrite(v->expected, workload->graph, &options, &report)
+                                     : fw_verify(v->expected, workload->plan, workload->device, &options, &report);
+    if (report) fw_arena_defer(arena, free_report, report);
+    if (fw_status_code(status) == FW_MISMATCH && !needs_no_plan) status = add_cause(v, status, &options);
+    if (report) status = cli_first_error(status, describe_run(v, report));
     return sizes.count ? fw_status_within(status, (fw_location){0}, "at %s", fw_sizes_text(arena, sizes)) : status;
+}
+
+/* The first of two graphs is what the second must agree with. */
+static fw_status open_graphs(cli_call *call, verification *v) {
+    fw_graph *first = NULL;
+    if (call->other_path) {
+        FW_TRY(cli_read_graph(call, &first));
+        call->path = call->other_path;
+        if (!call->values[OPTION_BACKEND] && !call->values[OPTION_DEVICE]) call->values[OPTION_BACKEND] = "reference";
+    }
+    FW_TRY(cli_open_workload(call, NEEDS_GRAPH | NEEDS_PLAN, &v->workload));
+    v->expected = first ? first : v->workload.graph;
+    return FW_OK;
 }
 
 static fw_status verify(cli_call *call) {
     json_t *json = fw_json_new(call->arena);
     verification v = {call, .text = {.arena = call->arena}};
-    FW_TRY(cli_open_workload(call, NEEDS_GRAPH | NEEDS_PLAN, &v.workload));
+    const char *against = call->other_path ? fw_printable(call->arena, call->path) : "the reference";
+    FW_TRY(open_graphs(call, &v));
     const fw_plan *plan = v.workload.plan;
     const char *device = fw_device_description(v.workload.device);
     cli_sweep sweep;
-    bool is_slow_device = v.workload.is_emulated || !fw_plan_target(plan, 0);
-    FW_TRY(cli_sweep_sizes(call->arena, plan, cli_sizes(call), is_slow_device, &sweep));
+    FW_TRY(cli_sweep_sizes(call->arena, plan, cli_sizes(call), v.workload.is_emulated || is_on_reference(&v), &sweep));
 
-    fw_text_printf(&v.text, "%s: the %s backend on %s, against the reference\n",
-                   fw_printable(call->arena, fw_plan_name(plan)), fw_plan_backend(plan), device);
+    fw_text_printf(&v.text, "%s: the %s backend on %s, against %s\n", fw_printable(call->arena, fw_plan_name(plan)),
+                   fw_plan_backend(plan), device, against);
     fw_json_put_text(json, "graph", fw_plan_name(plan));
     fw_json_put_text(json, "backend", fw_plan_backend(plan));
     fw_json_put_text(json, "target", fw_plan_target(plan, 0));
@@ -83,17 +114,21 @@ static fw_status verify(cli_call *call) {
     for (size_t i = 0; i < sweep.count && !status; i++) status = verify_at(&v, sweep.items[i]);
     if (status && fw_status_code(status) != FW_MISMATCH) return status;
     fw_json_put_flag(json, "agrees", !status);
+    if (status) fw_json_put_text(json, "mismatch", fw_status_message(status));
     const char *report = call->values[OPTION_JSON] ? fw_json_print_readably(call->arena, json) : v.text.data;
     return cli_first_error(status, cli_print(call->values[OPTION_OUTPUT], report));
 }
 
 const cli_command cli_verify = {
     "verify",
-    "GRAPH",
-    "run on seeded inputs and compare with the reference",
+    "GRAPH [OTHER]",
+    "run on seeded inputs and compare with the reference, or with another graph",
     "Compiles the graph once, runs it on random inputs, and compares each output with the reference, which computes "
     "in\n"
-    "float64. Named sizes that --size does not give are tried at their least, at odd values and at moderate ones.",
+    "float64. Named sizes that --size does not give are tried at their least, at odd values and at moderate ones.\n"
+    "Given two graphs, it compares the second with the first: on the reference, unless --backend or --device is "
+    "given.\n"
+    "After a mismatch it looks for the first pass, tensor or unit that is wrong.",
     RUNNING_OPTIONS | TAKES(SEED) | TAKES(JSON) | TAKES(OUTPUT),
     verify,
 };

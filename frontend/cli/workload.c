@@ -4,6 +4,15 @@
 
 static void close_device(void *device) { fw_device_close(device); }
 
+bool cli_has_gpu(void) {
+    fw_device *device = NULL;
+    fw_status status = fw_device_open(NULL, &device);
+    bool is_found = fw_status_code(status) != FW_UNAVAILABLE;
+    fw_status_free(status);
+    fw_device_close(device);
+    return is_found;
+}
+
 static bool is_emulator(const char *name) { return name && !strncmp(name, "emulator", strlen("emulator")); }
 
 static fw_status name_device(cli_call *call, const cli_workload *workload, const char **name) {
@@ -36,11 +45,7 @@ static fw_status open_device(cli_call *call, const char *name, unsigned needs, f
                    "no GPU to run on: %s\n  without one, use `--device emulator` or `--backend reference`", cause);
 }
 
-fw_status cli_open_workload(cli_call *call, unsigned needs, cli_workload *out) {
-    *out = (cli_workload){.options = cli_compile_options(call)};
-    FW_TRY(needs & NEEDS_GRAPH ? cli_read_graph(call, &out->graph)
-                               : cli_read_graph_or_plan(call, &out->graph, &out->plan));
-    if (out->plan) FW_TRY(cli_check_options_of_plan(call, out->plan, TAKES(FIXED)));
+fw_status cli_open_device(cli_call *call, unsigned needs, cli_workload *out) {
     const char *device_name = NULL;
     FW_TRY(name_device(call, out, &device_name));
     FW_TRY(open_device(call, device_name, needs, &out->device));
@@ -50,7 +55,17 @@ fw_status cli_open_workload(cli_call *call, unsigned needs, cli_workload *out) {
     out->is_emulated = is_emulator(device_name);
     if (out->is_emulated) out->options.flags |= FW_NO_ASSEMBLY;
     /* The emulator has no cuDNN, so there is nothing for `auto` to choose. */
-    if (out->is_emulated && !cli_is(call, OPTION_BACKEND, "cudnn")) out->options.backend = "ptx";
+    if (out->is_emulated && (!out->options.backend || cli_is(call, OPTION_BACKEND, "auto")))
+        out->options.backend = "ptx";
+    return FW_OK;
+}
+
+fw_status cli_open_workload(cli_call *call, unsigned needs, cli_workload *out) {
+    *out = (cli_workload){.options = cli_compile_options(call)};
+    FW_TRY(needs & NEEDS_GRAPH ? cli_read_graph(call, &out->graph)
+                               : cli_read_graph_or_plan(call, &out->graph, &out->plan));
+    if (out->plan) FW_TRY(cli_check_options_of_plan(call, out->plan, TAKES(FIXED)));
+    FW_TRY(cli_open_device(call, needs, out));
     if (out->plan || !(needs & NEEDS_PLAN)) return FW_OK;
     return cli_compile_plan(call, out->graph, &out->options, &out->plan);
 }

@@ -2,7 +2,7 @@
 #ifndef FUSEWRIGHT_COMPILE_H
 #define FUSEWRIGHT_COMPILE_H
 
-#include <fusewright/graph.h>
+#include <fusewright/pass.h>
 #include <fusewright/runtime.h>
 
 FW_BEGIN_DECLARATIONS
@@ -18,13 +18,13 @@ typedef enum {
 /* Fields are only appended, and zero always means the default. */
 typedef struct {
     size_t struct_size;
-    const char *backend;  /* "auto" (the default), "ptx", "cudnn" or "reference" */
+    const char *backend;  /* "auto" (the default), "ptx", "cudnn", "reference" or a plug-in's */
     const char *target;   /* "sm_90", or for fw_compile "sm_80,sm_90"; NULL asks `device_properties` or `device` */
     uint64_t flags;       /* of fw_compile_flag */
     fw_size_values sizes; /* fixes these named sizes: the plan then serves only those values */
     const char *knobs;    /* pins knobs: "tile_n=128" wherever it applies, or "KERNEL.tile_n=128"; commas between */
     const char *tuning;   /* the path of a tuning file, used in place of the results in the disk cache */
-    const char *passes;   /* replaces the backend's pipeline: pass names with commas between */
+    const char *passes;   /* replaces the backend's pipeline, which it may name: "my-pass,default" */
     /* Given one of these, the cudnn backend asks cuDNN about each call, and refuses what it has no engine for. A plan's
      * bytes never depend on the answer. With neither, and no target, the device is the current one. */
     fw_device *device;             /* the GPU that the plan is for */
@@ -33,6 +33,11 @@ typedef struct {
     /* Told what is about to be done, on the calling thread. May be NULL. */
     void (*progress)(void *context, const char *activity);
     void *progress_context;
+    const char *fusion;     /* runs in the place of the pass `fuse`: "none", "default", "search", or any pipeline */
+    const char *cost_model; /* by which passes judge fusions; "backend" by default */
+    /* Told of the graph before a backend's first pass, and after each. An error ends the compilation. May be NULL. */
+    fw_status (*after_pass)(void *context, const fw_pass_report *report);
+    void *after_pass_context;
 } fw_compile_options;
 
 /* Lowers the whole graph to one backend; FW_UNSUPPORTED if that refuses it. Leaves `graph` unchanged, and is safe from

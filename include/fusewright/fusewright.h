@@ -2,12 +2,14 @@
 #ifndef FUSEWRIGHT_FUSEWRIGHT_H
 #define FUSEWRIGHT_FUSEWRIGHT_H
 
+#include <fusewright/backend.h>
 #include <fusewright/cache.h>
 #include <fusewright/compile.h>
 #include <fusewright/explain.h>
 #include <fusewright/graph.h>
 #include <fusewright/measure.h>
 #include <fusewright/pass.h>
+#include <fusewright/plugin.h>
 #include <fusewright/runtime.h>
 #include <fusewright/verify.h>
 

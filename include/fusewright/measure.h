@@ -25,6 +25,14 @@ FW_API FW_MUST_USE fw_status fw_benchmark(const fw_graph *graph, const fw_plan *
                                           fw_device *device, const fw_measure_options *options, fw_output_format format,
                                           char **report);
 
+/* Compiles the graph under each of the fusion policies, which take the place of `compile->fusion`, and reports the
+ * kernels, bytes and workspace of each. Given a GPU it also verifies the plans there, and times them in turn. `device`
+ * and `options` may be NULL. `*report` is for fw_free. */
+FW_API FW_MUST_USE fw_status fw_compare_policies(const fw_graph *graph, const fw_compile_options *compile,
+                                                 const char *const *policies, size_t policy_count, fw_device *device,
+                                                 const fw_measure_options *options, fw_output_format format,
+                                                 char **report);
+
 /* Times each unit's candidate settings, then the whole graph on each backend, and adds the results to the disk cache
  * and, if it is given, to the file `compile->tuning`, which need not exist. The target defaults to the device's.
  * `options` may be NULL.

@@ -74,6 +74,31 @@ FW_API fw_dim fw_element_count(fw_graph *graph, fw_tensor tensor);
 FW_API int64_t fw_dim_least(const fw_graph *graph, fw_dim dim);
 FW_API int64_t fw_dim_most(const fw_graph *graph, fw_dim dim);
 
+/* Matching */
+
+/* The tensor's producer if it is that op, else an empty handle. */
+FW_API fw_node fw_produced_by(const fw_graph *graph, fw_tensor tensor, fw_op op);
+/* Whether it has one use and is not an output. */
+FW_API bool fw_is_used_once(const fw_graph *graph, fw_tensor tensor);
+/* Whether it is a literal, or a constant with one value throughout; if so, and `value` is not NULL, gives that. */
+FW_API bool fw_is_uniform(const fw_graph *graph, fw_tensor tensor, double *value);
+
+/* $0 to $9 of a pattern. */
+typedef struct {
+    fw_tensor at[10];
+} fw_captures;
+
+/* Whether the tensor is computed as the pattern says, such as "mul($0, $1=sigmoid(mul($0, 1.5)))".
+ *
+ *   op(..)   the first result of that op, which has just those operands; in either order if it commutes
+ *   $N       any tensor, but the same one wherever N recurs
+ *   $N=op(..)  both at once
+ *   1.5      a uniform tensor of that value
+ *   _        any tensor
+ *
+ * Attributes and types are left to the caller. A pattern that is not well formed is an error of the graph's. */
+FW_API bool fw_match(fw_graph *graph, fw_tensor tensor, const char *pattern, fw_captures *captures);
+
 /* Changing a graph. As in building, the graph keeps the first error, and the pass runner reports it. */
 
 /* New nodes go before `node` and take its place in the source. An empty handle returns to appending. */
@@ -100,14 +125,34 @@ FW_API bool fw_sort_nodes(fw_graph *graph);
 /* Asking the backend */
 
 /* The time in microseconds of a fusion of `nodes`, given producers first, that writes `outputs`. FW_UNSUPPORTED, with
- * the reason, if the backend cannot run it as one unit. */
+ * the reason, if the backend cannot run it as one unit. FW_NO_TENSORS stands for the results that the rest of the graph
+ * needs. The time is the cost model's. */
 FW_API FW_MUST_USE fw_status fw_estimate_fusion(fw_pass_context *context, fw_graph *graph, fw_nodes nodes,
                                                 fw_tensors outputs, double *microseconds);
+
+/* One way to divide some nodes among fusions. Groups, and the nodes in each, are given producers first. */
+typedef struct {
+    const fw_nodes *items;
+    size_t count;
+} fw_grouping;
+
+/* Compiles each grouping of the same nodes, and times them against each other on the GPU at the typical sizes. One that
+ * the backend refuses takes infinitely long, and one that beats the first only by noise takes as long as that.
+ * FW_UNAVAILABLE if there is no GPU. */
+FW_API FW_MUST_USE fw_status fw_time_groupings(fw_pass_context *context, fw_graph *graph, const fw_grouping *groupings,
+                                               size_t count, double *microseconds);
+
+/* The pass's surroundings */
+
+/* What the pipeline gave as `pass(name=value)`, or NULL. An option that the pass never asks for is an error. */
+FW_API const char *fw_pass_option(fw_pass_context *context, const char *name);
 /* Whether rewrites that move a rounding point or change an edge case are forbidden. */
 FW_API bool fw_pass_is_strict(const fw_pass_context *context);
 /* Leaves a remark on a node for `explain`. */
 FW_API __attribute__((format(printf, 4, 5))) void fw_remark(fw_pass_context *context, const fw_graph *graph,
                                                             fw_node node, const char *format, ...);
+/* Adds to the trace that a rule is about to change the node. fw_rewrite does so for its own rules. */
+FW_API void fw_trace(fw_pass_context *context, const fw_graph *graph, fw_node node, const char *rule);
 
 /* Rewriting by rules */
 
@@ -131,6 +176,27 @@ typedef struct {
 
 /* The passes that pipelines can name. NULL past the last. */
 FW_API const fw_pass *fw_pass_at(size_t position);
+/* Whether `passes` and `fusion`, as fw_compile_options takes them, are well formed and name passes that exist. */
+FW_API FW_MUST_USE fw_status fw_check_pipeline(const char *passes, const char *fusion);
+
+/* Watching passes */
+
+typedef struct {
+    const char *rule;
+    const char *node; /* such as "y = add" */
+    const char *file; /* may be NULL */
+    uint32_t line, column;
+} fw_rule_use;
+
+/* It and all that it points to live only during the call that it is given to. Fields are only appended. */
+typedef struct {
+    const char *backend;
+    const char *pass; /* NULL for the graph before the first pass */
+    const fw_graph *graph;
+    double microseconds;
+    const fw_rule_use *rule_uses; /* in order */
+    size_t rule_use_count;
+} fw_pass_report;
 
 FW_END_DECLARATIONS
 #endif

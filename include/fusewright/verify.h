@@ -2,8 +2,7 @@
 #ifndef FUSEWRIGHT_VERIFY_H
 #define FUSEWRIGHT_VERIFY_H
 
-#include <fusewright/graph.h>
-#include <fusewright/runtime.h>
+#include <fusewright/compile.h>
 
 FW_BEGIN_DECLARATIONS
 
@@ -32,6 +31,7 @@ FW_API FW_MUST_USE fw_status fw_run(const fw_plan *plan, fw_device *device, cons
 typedef enum {
     FW_VERIFY_SPECIAL_VALUES = 1 << 0, /* sprinkle NaN, infinities, zeros and extreme integers over the inputs */
     FW_VERIFY_EVERY_ELEMENT = 1 << 1,  /* never sample, however long it takes */
+    FW_VERIFY_FIND_CAUSE = 1 << 2,     /* between two graphs: name the first tensor of one name in both that differs */
 } fw_verify_flag;
 
 /* Fields are only appended, and zero always means the default. */
@@ -52,6 +52,11 @@ FW_API FW_MUST_USE fw_status fw_verify(const fw_graph *graph, const fw_plan *pla
 /* The same for a graph that was rewritten from `original`, with both on the reference. */
 FW_API FW_MUST_USE fw_status fw_verify_rewrite(const fw_graph *original, const fw_graph *rewritten,
                                                const fw_verify_options *options, fw_report **report);
+/* Looks for the cause of a mismatch. Compiles the graph again, verifying it after each pass, and then each unit alone
+ * on the device. FW_MISMATCH names the first pass and tensor, or else the first unit, that is wrong; FW_OK if none is.
+ */
+FW_API FW_MUST_USE fw_status fw_verify_stages(const fw_graph *graph, const fw_compile_options *compile,
+                                              fw_device *device, const fw_verify_options *options);
 
 typedef struct {
     size_t struct_size;

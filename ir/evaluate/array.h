@@ -68,9 +68,9 @@ fw_array fw_array_part(fw_arena *arena, const fw_array *array, const fw_array *p
 
 typedef struct {
     int64_t offset, index[FW_MAX_RANK];
-} fw_cursor;
+} fw_array_cursor;
 
-static inline void fw_advance(fw_cursor *cursor, const fw_array *array) {
+static inline void fw_advance(fw_array_cursor *cursor, const fw_array *array) {
     assert(array->rank >= 0 && array->rank <= FW_MAX_RANK);
     cursor->offset++;
     for (int axis = array->rank - 1; axis >= 0 && ++cursor->index[axis] == array->dims[axis]; axis--)
@@ -79,7 +79,7 @@ static inline void fw_advance(fw_cursor *cursor, const fw_array *array) {
 
 /* Visits the elements in row-major order. */
 #define FW_EACH_INDEX(cursor, array)                                                                                   \
-    for (fw_cursor cursor = {0}; (cursor).offset < (array)->count; fw_advance(&(cursor), (array)))
+    for (fw_array_cursor cursor = {0}; (cursor).offset < (array)->count; fw_advance(&(cursor), (array)))
 
 /* The offset in `array` of an index of `part`, which it holds. */
 int64_t fw_offset_within(const fw_array *array, const fw_array *part, const int64_t *index);

@@ -21,7 +21,7 @@ void fw_evaluate_rope(fw_evaluation *evaluation) {
         double value = fw_real_at(x, at.offset);
         if (place >= 0 && place < 2 * pairs) {
             bool is_second = place / distance % 2;
-            fw_cursor pair = at;
+            fw_array_cursor pair = at;
             pair.index[last] = is_adjacent ? place / 2 : place % pairs;
             int64_t angle = fw_offset_at(cos, pair.index, x->rank);
             double partner = is_second ? fw_real_at(x, at.offset - distance) : -fw_real_at(x, at.offset + distance);
@@ -112,7 +112,7 @@ void fw_evaluate_segment_broadcast(fw_evaluation *evaluation) {
     }
 }
 
-static fw_scalar element_as(fw_dtype type, const fw_array *array, const fw_cursor *at, int rank) {
+static fw_scalar element_as(fw_dtype type, const fw_array *array, const fw_array_cursor *at, int rank) {
     return fw_convert(array->values[fw_offset_at(array, at->index, rank)], array->type, type);
 }
 

@@ -41,22 +41,22 @@ static norm norm_of(const fw_evaluation *evaluation) {
     return self;
 }
 
-static int64_t statistic_at(const norm *self, const fw_cursor *at) {
+static int64_t statistic_at(const norm *self, const fw_array_cursor *at) {
     if (!self->kind.groups) return fw_offset_at(&self->statistics, at->index, self->x->rank);
     int64_t group_size = self->x->dims[FW_CHANNEL_AXIS] / self->kind.groups;
     return at->index[0] * self->kind.groups + at->index[FW_CHANNEL_AXIS] / group_size;
 }
 
-static int64_t parameter_at(const norm *self, const fw_array *parameter, const fw_cursor *at) {
+static int64_t parameter_at(const norm *self, const fw_array *parameter, const fw_array_cursor *at) {
     if (!parameter) return 0;
     return self->kind.by_channel ? at->index[FW_CHANNEL_AXIS] : fw_offset_at(parameter, at->index, self->x->rank);
 }
 
-static double scale_at(const norm *self, const fw_cursor *at) {
+static double scale_at(const norm *self, const fw_array_cursor *at) {
     return real_or(self->scale, parameter_at(self, self->scale, at), 1);
 }
 
-static double normalized_at(const norm *self, const fw_cursor *at) {
+static double normalized_at(const norm *self, const fw_array_cursor *at) {
     int64_t statistic = statistic_at(self, at);
     return (fw_real_at(self->x, at->offset) - self->mean[statistic]) * self->inv_std[statistic];
 }
@@ -168,7 +168,7 @@ static fit sum_gradients(const fw_evaluation *evaluation, const norm *self) {
         double dy_sum = 0;
         double product_sum = 0;
         FW_EACH_INDEX (member, &members) {
-            fw_cursor at = cell;
+            fw_array_cursor at = cell;
             for (int axis = 0; axis < dy->rank; axis++) at.index[axis] += member.index[axis];
             at.offset = fw_offset_at(dy, at.index, dy->rank);
             dy_sum += fw_real_at(dy, at.offset);

@@ -16,7 +16,7 @@ static block_shape block_of(const fw_evaluation *evaluation) {
 }
 
 /* The offset, among the scales, of the block that holds an element. */
-static int64_t block_at(const block_shape *block, const fw_array *scale, const fw_cursor *at) {
+static int64_t block_at(const block_shape *block, const fw_array *scale, const fw_array_cursor *at) {
     int64_t index[FW_MAX_RANK];
     for (int axis = 0; axis < block->rank; axis++) index[axis] = at->index[axis] / block->dims[axis];
     return fw_offset_at(scale, index, block->rank);

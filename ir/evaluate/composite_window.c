@@ -43,7 +43,7 @@ typedef struct {
     int64_t first[FW_MAX_RANK];
 } window;
 
-static window window_at(const pooling *pool, const fw_cursor *at) {
+static window window_at(const pooling *pool, const fw_array_cursor *at) {
     window inside;
     int64_t counts[FW_MAX_RANK];
     for (int axis = 0; axis < pool->x->rank; axis++) {
@@ -58,7 +58,7 @@ static window window_at(const pooling *pool, const fw_cursor *at) {
     return inside;
 }
 
-static int64_t tap_offset(const pooling *pool, const window *inside, const fw_cursor *tap) {
+static int64_t tap_offset(const pooling *pool, const window *inside, const fw_array_cursor *tap) {
     int64_t index[FW_MAX_RANK];
     for (int axis = 0; axis < pool->x->rank; axis++)
         index[axis] = inside->first[axis] + tap->index[axis] * pool->windows[axis].dilation;
@@ -128,7 +128,7 @@ static void resample_linear(const fw_evaluation *evaluation, const fw_array *x, 
     bool aligns_corners = fw_flag_value(evaluation, "align_corners");
     FW_EACH_INDEX (at, y) {
         for (unsigned corner = 0; corner < 1U << x->rank; corner += 1U << first) {
-            fw_cursor source = at;
+            fw_array_cursor source = at;
             double weight = 1;
             for (int axis = first; axis < x->rank; axis++) {
                 double position = source_position(at.index[axis], x->dims[axis], y->dims[axis], aligns_corners);

@@ -11,7 +11,7 @@ void fw_evaluate_gather(fw_evaluation *evaluation) {
     fw_array *y = fw_result(evaluation, 0);
     y->type = fw_result_type(evaluation, 0);
     FW_EACH_INDEX (at, y) {
-        fw_cursor from = at;
+        fw_array_cursor from = at;
         from.index[axis] = indices->values[fw_offset_at(indices, at.index, y->rank)].integer;
         bool is_inside = from.index[axis] >= 0 && from.index[axis] < x->dims[axis];
         y->values[at.offset] =
@@ -25,7 +25,7 @@ void fw_link_gather(fw_evaluation *evaluation) {
 }
 
 /* The element of x that an update goes to, or -1. */
-static int64_t destination(const fw_evaluation *evaluation, int64_t axis, fw_cursor at) {
+static int64_t destination(const fw_evaluation *evaluation, int64_t axis, fw_array_cursor at) {
     const fw_array *x = fw_operand(evaluation, 0);
     const fw_array *indices = fw_operand(evaluation, 1);
     at.index[axis] = indices->values[fw_offset_at(indices, at.index, x->rank)].integer;

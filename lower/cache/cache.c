@@ -11,7 +11,6 @@ static fw_bytes bytes_of(const fw_text *text) { return (fw_bytes){text->data, te
 
 fw_status fw_cache_open(fw_arena *arena, const fw_cache **out) {
     const fw_store *store = NULL;
-    fw_backends backends;
     fw_bytes build = fw_build_id();
     *out = NULL;
     FW_TRY(fw_store_locate(arena, &store));
@@ -21,9 +20,7 @@ fw_status fw_cache_open(fw_arena *arena, const fw_cache **out) {
     fw_text_add(&compiler, "Fusewright " FW_VERSION " ");
     for (size_t i = 0; i < build.size; i++) fw_text_printf(&compiler, "%02x", ((const uint8_t *)build.data)[i]);
     fw_text_add(&compiler, "\n");
-    FW_TRY(fw_find_backends(arena, "auto", &backends));
-    for (size_t i = 0; i < backends.count; i++)
-        if (backends.items[i]->describe_tools) backends.items[i]->describe_tools(&compiler);
+    fw_describe_tools(&compiler);
     *out = FW_COPY(arena, fw_cache, &((fw_cache){store, bytes_of(&compiler)}), 1);
     return FW_OK;
 }
@@ -68,6 +65,8 @@ static fw_status make_key(const fw_request *request, const fw_backend *backend, 
     FW_EACH (target, request->targets) add_option(&key, "target", (*target)->name);
     add_option(&key, "knobs", request->options.knobs);
     add_option(&key, "passes", request->options.passes);
+    add_option(&key, "fusion", request->options.fusion);
+    add_option(&key, "cost model", request->options.cost_model);
     fw_text_printf(&key, "flags %" PRIx64 "\n", request->options.flags);
 
     fw_arena *scratch = fw_arena_new(request->arena);
@@ -93,11 +92,17 @@ static bool has_same_settings(const fw_request *request, const char *stored) {
     return !strcmp(fw_text_string(&now), stored);
 }
 
+/* The key cannot see a plug-in's code, and one who watches the passes needs them to run. */
+static bool is_decided_by_key(const fw_compile_options *options) {
+    bool may_use_plug_in = fw_steers_passes(options) && (fw_has_registered_passes() || fw_has_registered_cost_models());
+    return !may_use_plug_in && !options->after_pass;
+}
+
 fw_status fw_cache_find_plan(const fw_request *request, const fw_backend *backend, fw_plan_entry *entry,
                              fw_plan **plan) {
     *entry = (fw_plan_entry){request, .tuned = {.arena = request->arena}};
     *plan = NULL;
-    if (!request->cache || !backend->describe_tools) return FW_OK;
+    if (!request->cache || !fw_has_cached_plans(backend) || !is_decided_by_key(&request->options)) return FW_OK;
     fw_bytes value;
     FW_TRY(make_key(request, backend, &entry->key));
     FW_TRY(fw_store_find(request->arena, request->cache->store, FW_STORED_PLAN, entry->key, &value));

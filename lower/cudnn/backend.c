@@ -42,8 +42,8 @@ static fw_status write_calls(fw_cudnn_lowering *lowering, fw_graph *body) {
     return families[fw_node_op(body, fusion.anchor)](&fusion);
 }
 
-static fw_status estimate(fw_job *job, fw_arena *scratch, fw_graph *body, double *microseconds) {
-    fw_cudnn_lowering lowering = {scratch, job};
+static fw_status estimate(fw_job *job, fw_graph *body, double *microseconds) {
+    fw_cudnn_lowering lowering = {body->arena, job};
     FW_TRY(write_calls(&lowering, body));
     double moving = (double)fw_typical(body->sizes, fw_count_bytes(body)) / job->target->bytes_per_microsecond;
     double multiplying = (double)fw_typical(body->sizes, fw_count_flops(body)) / job->target->flops_per_microsecond;
@@ -59,8 +59,6 @@ static fw_status lower(fw_job *job, fw_unit *unit) {
     return FW_OK;
 }
 
-const fw_backend fw_cudnn_backend = {.name = "cudnn",
+const fw_backend fw_cudnn_backend = {sizeof(fw_backend), .name = "cudnn",
                                      .pipeline = "inline,cse,dce,pairs,channels-last,fuse,legalize,fuse",
-                                     .needs_target = true,
-                                     .estimate = estimate,
-                                     .lower = lower};
+                                     .estimate = estimate, .lower = lower};

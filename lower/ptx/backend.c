@@ -1,12 +1,12 @@
 /* The PTX backend: its passes, and how it prices and lowers a unit. */
 #include "lower/ptx/modules.h"
-#include "lower/ptx/toolkit.h"
 #include "lower/ptx/variants/survey.h"
 #include "lower/ptx/variants/variants.h"
 
 #include <math.h>
 
-static fw_status estimate(fw_job *job, fw_arena *scratch, fw_graph *body, double *microseconds) {
+static fw_status estimate(fw_job *job, fw_graph *body, double *microseconds) {
+    fw_arena *scratch = body->arena;
     fw_task task;
     FW_TRY(fw_analyse_body(scratch, job, body, NULL, &task));
     /* The general kernel must exist, but a variant will serve the typical sizes. */
@@ -32,11 +32,10 @@ static fw_status lower(fw_job *job, fw_unit *unit) {
 }
 
 const fw_backend fw_ptx_backend = {
+    sizeof(fw_backend),
     .name = "ptx",
     .pipeline = "inline,attention,decompose,cse,fold,simplify,products,simplify,convolutions,cse,split,fuse,layout",
-    .needs_target = true,
     .estimate = estimate,
     .lower = lower,
     .finish = fw_compile_kernels,
-    .describe_tools = fw_describe_toolkit,
 };

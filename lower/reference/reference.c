@@ -23,7 +23,8 @@ static fw_status lower_unit(fw_job *job, fw_unit *unit) {
     return FW_OK;
 }
 
-const fw_backend fw_reference_backend = {.name = "reference", .pipeline = "dce", .lower = lower_unit};
+const fw_backend fw_reference_backend = {sizeof(fw_backend), .name = "reference", .pipeline = "dce",
+                                         .lower = lower_unit};
 
 static void free_graph(void *graph) { fw_graph_free(graph); }
 

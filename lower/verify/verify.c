@@ -2,13 +2,12 @@
 #include "lower/verify/verify.h"
 
 #include "lower/harness.h"
+#include "lower/verify/cause.h"
 #include "lower/verify/compare.h"
 #include "lower/verify/sample.h"
 #include "lower/verify/seed.h"
 #include "lower/verify/sizes.h"
 #include "runtime/plan.h"
-
-#include <fusewright/compile.h>
 
 #include <inttypes.h>
 #include <math.h>
@@ -55,7 +54,7 @@ static fw_status begin(fw_arena *arena, const fw_graph *graph, const fw_sizes *p
     *self = (verification){.arena = arena, .graph = graph};
     fw_arena_defer(arena, free_mismatch, self);
     FW_TRY(fw_copy_sized(&self->options, sizeof self->options, options, "fw_verify_options"));
-    if (self->options.flags & ~(uint64_t)(FW_VERIFY_SPECIAL_VALUES | FW_VERIFY_EVERY_ELEMENT))
+    if (self->options.flags & ~(uint64_t)(FW_VERIFY_SPECIAL_VALUES | FW_VERIFY_EVERY_ELEMENT | FW_VERIFY_FIND_CAUSE))
         return FW_FAIL(FW_INVALID, "fw_verify_options has a flag that this version does not know");
     FW_TRY(fw_graph_check(graph));
     fw_arena *kept = fw_arena_new(arena);
@@ -298,17 +297,26 @@ fw_status fw_verify_beside(const fw_graph *graph, const fw_plan *plan, const fw_
     FW_RETURN_GUARDED(scratch, verify_plan(scratch, graph, plan, trusted, device, options, NULL));
 }
 
+static bool has_name(const fw_graph *graph, size_t position, const char *name) {
+    return !strcmp(fw_tensor_name(graph, fw_interface_tensor(graph, position)), name);
+}
+
 static fw_status check_same_interface(const verification *self, const fw_graph *rewritten) {
     const fw_graph *graph = self->graph;
     if (graph->inputs.count != rewritten->inputs.count || graph->outputs.count != rewritten->outputs.count)
         return FW_FAIL(FW_INVALID, "the graphs differ in their numbers of inputs or outputs");
     for (size_t i = 0; i < graph->inputs.count + graph->outputs.count; i++) {
         fw_tensor tensor = fw_interface_tensor(graph, i);
+        const char *name = fw_tensor_name(graph, tensor);
+        for (size_t other = 0; other < graph->inputs.count + graph->outputs.count && !has_name(rewritten, i, name);
+             other++)
+            if (has_name(rewritten, other, name))
+                return FW_FAIL(FW_INVALID, "the graphs list %s at different places among their inputs and outputs",
+                               name);
         fw_stored before = fw_stored_tensor(graph, tensor, self->schedule->sizes, NULL);
         fw_stored after = fw_stored_tensor(rewritten, fw_interface_tensor(rewritten, i), self->rewritten->sizes, NULL);
         if (!fw_same_layout(&before, &after))
-            return FW_FAIL(FW_INVALID, "the graphs differ in the type, dims or strides of %s",
-                           fw_tensor_name(graph, tensor));
+            return FW_FAIL(FW_INVALID, "the graphs differ in the type, dims or strides of %s", name);
     }
     return FW_OK;
 }
@@ -323,6 +331,13 @@ static fw_status verify_rewrite(fw_arena *scratch, const fw_graph *original, con
     FW_TRY(check_same_interface(self, rewritten));
     seed_inputs(self);
     FW_TRY(judge(self));
+    if (self->mismatch && self->options.flags & FW_VERIFY_FIND_CAUSE) {
+        const char *cause = NULL;
+        FW_TRY(fw_find_first_difference(scratch, original, rewritten, self->options, self->report, &cause));
+        fw_status plain = self->mismatch;
+        self->mismatch = FW_FAIL(FW_MISMATCH, "%s; %s", fw_status_message(plain), cause);
+        fw_status_free(plain);
+    }
     return finish(self, report);
 }
 

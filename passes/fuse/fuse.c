@@ -5,8 +5,7 @@
  * or copied into them, and readers of one tensor are merged, whenever the total time falls. That repeats until nothing
  * changes, since a pair that was refused may fit once either side has grown. Work joins a product's operands only after
  * that has settled: there it is repeated for every tile, so any other place for it is better. */
-#include "passes/fuse/groups.h"
-#include "passes/runner.h"
+#include "passes/fuse/fuser.h"
 
 #include <assert.h>
 #include <math.h>
@@ -18,15 +17,7 @@ enum { MAX_ROUNDS = 12, MAX_READERS = 16, MAX_SIBLINGS_TRIED = 4, MAX_VIEWS = 3 
 /* The time of a group that the backend refuses, so that any merge that it accepts is a gain. */
 static const double refused_microseconds = 1e12;
 
-typedef struct {
-    fw_pass_context *context;
-    fw_graph *graph;
-    fw_arena *scratch; /* of one attempt */
-    fw_partition partition;
-    fw_map refusals; /* from a pair of groups' ids to why they stay apart */
-    bool makes_prologues, has_put_off;
-    bool changed;
-} fuser;
+typedef fw_fuser fuser;
 
 typedef struct {
     double microseconds, gain;
@@ -42,7 +33,10 @@ static fw_status estimate(fuser *f, fw_nodes nodes, fw_tensors outputs, double b
         return FW_OK;
     }
     out->gain = before - out->microseconds;
-    if (out->gain <= 0)
+    if (f->is_reluctant && out->gain < refused_microseconds / (2 * MAX_READERS)) {
+        out->gain = -INFINITY;
+        out->refusal = "the policy fuses only what cannot run alone";
+    } else if (out->gain <= 0)
         out->refusal =
             fw_format(f->scratch, "together they would take about %.0f us, and apart %.0f", out->microseconds, before);
     return status;
@@ -62,6 +56,7 @@ static fw_status judge_merge(fuser *f, fw_groups groups, verdict *out) {
 }
 
 static void merge(fuser *f, fw_groups groups, verdict judged) {
+    fw_trace(f->context, f->graph, FW_LAST(groups.items[0]->nodes), "merge");
     fw_merge_groups(&f->partition, f->scratch, groups)->microseconds = judged.microseconds;
     f->changed = true;
 }
@@ -77,6 +72,7 @@ static fw_status judge_copy(fuser *f, fw_group *producer, fw_group *consumer, do
 }
 
 static void copy(fuser *f, fw_group *producer, fw_group *consumer, verdict judged) {
+    fw_trace(f->context, f->graph, FW_LAST(producer->nodes), "copy-into-reader");
     fw_copy_into(&f->partition, f->scratch, producer, consumer);
     consumer->microseconds = judged.microseconds;
     f->changed = true;
@@ -117,7 +113,7 @@ static fw_status sink(fuser *f, fw_group *producer) {
     return FW_OK;
 }
 
-static const char **refusal_of(fuser *f, const fw_group *a, const fw_group *b) {
+const char **fw_reason_apart(fuser *f, const fw_group *a, const fw_group *b) {
     assert(a && b);
     const size_t key[] = {a->id < b->id ? a->id : b->id, a->id < b->id ? b->id : a->id};
     return (const char **)fw_map_insert(f->context->scratch, &f->refusals, key, sizeof key, sizeof(char *));
@@ -139,7 +135,7 @@ static fw_status try_copying(fuser *f, fw_group *producer, fw_groups consumers, 
 }
 
 static fw_status fuse_edge(fuser *f, fw_group *producer, fw_group *consumer) {
-    const char **refusal = refusal_of(f, producer, consumer);
+    const char **refusal = fw_reason_apart(f, producer, consumer);
     if (*refusal) return FW_OK;
     fw_groups pair = {(fw_group *[]){producer, consumer}, 2};
     fw_groups consumers = fw_consumers_of(&f->partition, f->scratch, producer);
@@ -193,7 +189,7 @@ static fw_status fuse_siblings(fuser *f, fw_tensor tensor) {
     for (size_t i = 1; reader_at(f, tensor, i); i++) {
         for (size_t back = 1; back <= i && back <= MAX_SIBLINGS_TRIED; back++) {
             fw_groups pair = {(fw_group *[]){reader_at(f, tensor, i - back), reader_at(f, tensor, i)}, 2};
-            const char **refusal = refusal_of(f, pair.items[0], pair.items[1]);
+            const char **refusal = fw_reason_apart(f, pair.items[0], pair.items[1]);
             if (pair.items[0] == pair.items[1] || *refusal) continue;
             verdict judged;
             FW_TRY(judge_merge(f, pair, &judged));
@@ -216,7 +212,7 @@ static int heaviest_first(const void *a, const void *b) {
     return x->tensor.id < y->tensor.id ? -1 : 1;
 }
 
-static void renew_scratch(fuser *f) {
+void fw_renew_scratch(fuser *f) {
     fw_arena_free(f->scratch);
     f->scratch = fw_arena_new(f->context->scratch);
 }
@@ -235,11 +231,11 @@ static fw_status run_round(fuser *f) {
     }
     if (tensors.count) qsort(tensors.items, tensors.count, sizeof *tensors.items, heaviest_first);
     FW_EACH (entry, tensors) {
-        renew_scratch(f);
+        fw_renew_scratch(f);
         FW_TRY(fuse_with_readers(f, entry->tensor));
     }
     FW_EACH (entry, tensors) {
-        renew_scratch(f);
+        fw_renew_scratch(f);
         FW_TRY(fuse_siblings(f, entry->tensor));
     }
     return fw_graph_status(f->graph);
@@ -266,7 +262,7 @@ static fw_status start(fuser *f) {
         group->is_closed = fw_node_op(f->graph, node) == FW_OP_FUSION || is_table(f->graph, node);
         if (group->is_closed) continue;
         verdict alone;
-        renew_scratch(f);
+        fw_renew_scratch(f);
         FW_TRY(estimate(f, (fw_nodes){&node, 1}, fw_results_of(&f->partition, f->scratch, (fw_groups){entry, 1}), 0,
                         &alone));
         group->microseconds = alone.microseconds;
@@ -274,7 +270,7 @@ static fw_status start(fuser *f) {
     for (size_t i = f->partition.all.count; i-- > 0;) {
         fw_group *group = f->partition.all.items[i];
         fw_node node = group->nodes.items[0];
-        renew_scratch(f);
+        fw_renew_scratch(f);
         if (fw_op_has(fw_node_op(f->graph, node), FW_VIEW) || !fw_node_inputs(f->graph, node).count)
             FW_TRY(sink(f, group));
     }
@@ -288,31 +284,55 @@ static void remark_on_refusals(fuser *f, const fw_group *group) {
             fw_node source = fw_tensor_producer(f->graph, *input);
             const fw_group *producer = fw_group_of(&f->partition, source);
             if (!producer || producer == group || is_table(f->graph, source)) continue;
-            const char *refusal = *refusal_of(f, producer, group);
+            const char *refusal = *fw_reason_apart(f, producer, group);
             fw_remark(f->context, f->graph, *node, "not fused with %s: %s", fw_node_label(f->scratch, f->graph, source),
                       refusal ? refusal : "the search ended before this pair was tried");
         }
     }
 }
 
-fw_status fw_pass_fuse(fw_pass_context *context, fw_graph *graph) {
-    FW_TRY(fw_pass_dead_code(context, graph));
-    FW_TRY(fw_pass_order_writes(context, graph));
-    fuser f = {context, graph, .partition = fw_partition_new(context->scratch, graph)};
-    FW_TRY(start(&f));
-    FW_TRY(settle(&f));
-    f.makes_prologues = true;
-    if (f.has_put_off) FW_TRY(settle(&f));
-    renew_scratch(&f);
-    FW_EACH (group, f.partition.all) remark_on_refusals(&f, *group);
-    FW_EACH (group, f.partition.all)
-        if ((*group)->nodes.count > 1) fw_fuse(graph, (fw_nodes){(*group)->nodes.items, (*group)->nodes.count});
+fw_status fw_group_by_cost(fuser *f) {
+    FW_TRY(fw_pass_dead_code(f->context, f->graph));
+    FW_TRY(fw_pass_order_writes(f->context, f->graph));
+    f->partition = fw_partition_new(f->context->scratch, f->graph);
+    FW_TRY(start(f));
+    FW_TRY(settle(f));
+    f->makes_prologues = true;
+    return f->has_put_off ? settle(f) : FW_OK;
+}
+
+static void propose(fw_graph *graph, const fw_node *nodes, size_t count) {
+    fw_node fusion = count > 1 ? fw_fuse(graph, (fw_nodes){nodes, count}) : (fw_node){0};
+    if (fusion.id) fw_node_at(graph, fusion)->is_proposed = true;
+}
+
+fw_status fw_fuse_groups(fuser *f) {
+    fw_graph *graph = f->graph;
+    fw_renew_scratch(f);
+    FW_EACH (group, f->partition.all) remark_on_refusals(f, *group);
+    FW_EACH (entry, f->partition.all) {
+        const fw_group *group = *entry;
+        if (!group->nodes.count) continue;
+        propose(graph, group->nodes.items, group->cut);
+        propose(graph, group->nodes.items + group->cut, group->nodes.count - group->cut);
+    }
     bool is_sorted = fw_sort_nodes(graph);
     FW_TRY(fw_graph_status(graph));
     if (!is_sorted) return FW_FAIL(FW_INTERNAL, "fusion made a cycle");
     /* Copies of one producer may have met again in a body. */
     FW_EACH_NODE (node, graph)
         if (fw_node_op(graph, node) == FW_OP_FUSION)
-            FW_TRY(fw_pass_common_subexpressions(context, fw_node_attr(graph, node, "body").as.region));
+            FW_TRY(fw_pass_common_subexpressions(f->context, fw_node_attr(graph, node, "body").as.region));
     return FW_OK;
+}
+
+static fw_status fuse_by_cost(fuser f) {
+    FW_TRY(fw_group_by_cost(&f));
+    return fw_fuse_groups(&f);
+}
+
+fw_status fw_pass_fuse(fw_pass_context *context, fw_graph *graph) { return fuse_by_cost((fuser){context, graph}); }
+
+fw_status fw_pass_fuse_none(fw_pass_context *context, fw_graph *graph) {
+    return fuse_by_cost((fuser){context, graph, .is_reluctant = true});
 }

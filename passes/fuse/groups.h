@@ -12,6 +12,7 @@ typedef struct {
     size_t position;
     double microseconds;
     bool is_closed; /* takes part in no merge */
+    size_t cut;     /* if not 0, it becomes two fusions, and the second begins with that node */
     size_t mark;
 } fw_group;
 

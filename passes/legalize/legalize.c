@@ -2,7 +2,7 @@
  * so one that none helps stays as it was written, and is refused in those terms.
  *
  * Run it between two fusion passes. The first shows which nodes are refused even with their neighbours. If any is then
- * rewritten, this opens all fusions, and the second makes them afresh. */
+ * rewritten, this opens the fusions that the first made, and the second makes them afresh. */
 #include "passes/decompose/decomposition.h"
 #include "passes/legalize/remedies.h"
 #include "passes/match.h"
@@ -85,16 +85,19 @@ static bool cure(fw_pass_context *context, fw_graph *graph, fw_node node, const 
 static void forget_fusion_remarks(fw_pass_context *context) {
     size_t kept = 0;
     FW_EACH (remark, context->remarks)
-        if (strcmp(remark->pass, "fuse") != 0) context->remarks.items[kept++] = *remark;
+        if (strncmp(remark->pass, "fuse", strlen("fuse")) != 0) context->remarks.items[kept++] = *remark;
     context->remarks.count = kept;
     context->known_remarks = (fw_map){0};
 }
 
+static bool open_proposed(fw_pass_context *context, fw_graph *graph, fw_node node) {
+    return fw_node_at(graph, node)->is_proposed && fw_replace_by_body(context, graph, node);
+}
+
 fw_status fw_pass_legalize(fw_pass_context *context, fw_graph *graph) {
-    static const fw_rule open_refused = {"open-fusion", FW_OP_FUSION, fw_open_refused_fusion};
-    static const fw_rule open_all = {"open-fusion", FW_OP_FUSION, fw_replace_by_body};
+    static const fw_rule open_all = {"open-fusion", FW_OP_FUSION, open_proposed};
     if (!context->estimate) return FW_OK;
-    FW_TRY(fw_rewrite(context, graph, &open_refused, 1));
+    FW_TRY(fw_check_written_fusions(context, graph));
     node_list curable = {0};
     FW_EACH_NODE (node, graph)
         if (refusal_of(context, graph, node) && find_remedy(context, graph, node, FW_OP_REMEDY))

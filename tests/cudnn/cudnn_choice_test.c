@@ -439,7 +439,7 @@ static fw_status lower_as_told(fw_job *job, fw_unit *unit) {
 }
 
 static fw_status compile_as_told(fw_compile_options options, fw_plan **plan) {
-    static const fw_backend backend = {"cudnn", "", true, .lower = lower_as_told};
+    static const fw_backend backend = {sizeof backend, "cudnn", "", .lower = lower_as_told};
     fw_request request = request_of(options);
     fw_job *job = NULL;
     FW_TRY(fw_request_lower(&request, &backend, &job));

@@ -94,7 +94,7 @@ static const struct {
     {2, "compile f.fwg --backend metal", "one of auto, ptx, cudnn, reference"},
     {2, "compile f.fwg --emit sass", "one of plan, c, ir, llvm, ptx, cudnn, json"},
     {2, "compile f.fwg --target sm_91", "unknown target"},
-    {2, "opt f.fwg --passes dce,dse", "no pass is named \"dse\""},
+    {2, "opt f.fwg --passes dce,dse", "there is no pass \"dse\"; the passes are inline, "},
     {2, "verify f.fwg --size M", "as in M=128"},
     {2, "verify f.fwg --size M=-1", "as in M=128"},
     {2, "verify f.fwg --size M=99999999999999999999", "as in M=128"},

@@ -62,13 +62,15 @@ static const char *const impossible[][2] = {
     {"m = reduce_sum(x, axes=[1]) t = transpose(m) y = add(m, t)", "y = fusion"},
 };
 
-START_TEST(a_written_fusion_that_cannot_be_one_kernel_is_opened) {
+START_TEST(a_written_fusion_that_cannot_be_one_kernel_is_refused) {
     const char *graph = fw_format(
         test_arena(), "graph f(x: f16[16,16]) { y = fusion(x) body(x) { %s yield y } return y }", impossible[_i][0]);
-    ASSERT_AGREES(.graph = graph, .method = "not kept as written");
+    ASSERT_AGREES(.graph = graph, .passes = "unfuse,default");
+    fw_plan *plan = NULL;
+    ASSERT_FAILS(fw_compile(test_graph(graph), &for_sm_90, &plan), FW_UNSUPPORTED,
+                 "y = fusion cannot run as one unit: ");
     fw_compile_options without_split = for_sm_90;
     without_split.passes = "fuse";
-    fw_plan *plan = NULL;
     ASSERT_FAILS(fw_compile(test_graph(graph), &without_split, &plan), FW_UNSUPPORTED, impossible[_i][1]);
 }
 END_TEST
@@ -163,7 +165,7 @@ END_TEST
 TEST_SUITE(fusion, tests) {
     tcase_add_loop_test(tests, a_norm_in_primitives_is_one_kernel_that_loads_its_input_once, 0, FW_COUNT(norms));
     tcase_add_loop_test(tests, graphs_take_as_few_kernels_as_they_need, 0, FW_COUNT(counted));
-    tcase_add_loop_test(tests, a_written_fusion_that_cannot_be_one_kernel_is_opened, 0, FW_COUNT(impossible));
+    tcase_add_loop_test(tests, a_written_fusion_that_cannot_be_one_kernel_is_refused, 0, FW_COUNT(impossible));
     tcase_add_test(tests, a_running_statistic_is_updated_in_place_by_its_reduction);
     tcase_add_test(tests, a_statistic_that_every_row_reads_is_overwritten_later);
     tcase_add_test(tests, an_awkward_input_is_converted_once_for_all_its_readers);

@@ -63,8 +63,8 @@ static fw_status run_as_reference(fw_job *job) {
     return FW_OK;
 }
 
-static const fw_backend first = {"first", "", .lower = lower_first, .finish = run_as_reference};
-static const fw_backend second = {"second", "", .lower = lower_second, .finish = run_as_reference};
+static const fw_backend first = {sizeof first, "first", "", .lower = lower_first, .finish = run_as_reference};
+static const fw_backend second = {sizeof second, "second", "", .lower = lower_second, .finish = run_as_reference};
 static const fw_backend *const both[] = {&first, &second};
 
 fw_request fake_request(const char *body, fw_compile_options options) {

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-static fw_status take_everything(void *backend, fw_arena *scratch, fw_graph *body, double *microseconds) {
-    (void)backend, (void)scratch, (void)body;
+static fw_status take_everything(void *backend, fw_graph *body, double *microseconds) {
+    (void)backend, (void)body;
     *microseconds = 1;
     return FW_OK;
 }

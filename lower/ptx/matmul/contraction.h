@@ -5,7 +5,7 @@
 #include "ir/product.h"
 #include "lower/ptx/expression/expression.h"
 
-typedef enum { FW_UNGROUPED, FW_GROUPED_ROWS, FW_GROUPED_DEPTH } fw_grouping;
+typedef enum { FW_UNGROUPED, FW_GROUPED_ROWS, FW_GROUPED_DEPTH } fw_group_axis;
 
 /* The sum runs along K. An operand may also have slabs: a convolution's taps, which the sum walks too, or the matrices
  * of a grouped matmul, of which each row takes one. */
@@ -15,7 +15,7 @@ typedef struct {
     fw_node node;
     fw_dim k, slabs;
     int shifts; /* the slabs that one step takes */
-    fw_grouping grouping;
+    fw_group_axis grouping;
     bool is_phased; /* a strided data gradient, in which each result meets only the taps of its place modulo the stride
                      */
     unsigned own_axes[2]; /* of the result: its rows, which follow the first operand, and its columns */

@@ -42,7 +42,7 @@ typedef struct {
     int term_count;
     fw_term terms[FW_MOST_PRODUCTS];
 
-    fw_grouping grouping;
+    fw_group_axis grouping;
     fw_tensor offsets;
     fw_dim group; /* with groups along K, the one that a point of the epilogue belongs to */
     int splits;   /* of K; if there are several, they are the outermost batch axis */

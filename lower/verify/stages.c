@@ -1,0 +1,66 @@
+/* Verifying a compilation stage by stage, to find the first that is wrong. */
+#include "lower/compile.h"
+
+#include <fusewright/verify.h>
+
+typedef struct {
+    const fw_graph *original;
+    fw_verify_options options;
+} pass_checker;
+
+static fw_status check_pass(void *context, const fw_pass_report *report) {
+    const pass_checker *checker = context;
+    return report->pass ? fw_verify_rewrite(checker->original, report->graph, &checker->options, NULL) : FW_OK;
+}
+
+static void free_plan(void *plan) { fw_plan_free(plan); }
+
+static fw_status check_unit(fw_arena *scratch, fw_request request, const fw_job *job, const fw_unit *unit,
+                            fw_device *device, const fw_verify_options *options) {
+    fw_graph *alone = NULL;
+    FW_TRY(fw_isolate_unit(scratch, job, unit, &alone));
+    request.arena = scratch;
+    request.graph = alone;
+    request.options = fw_options_without_passes(request.options);
+    request.options.knobs = fw_pinned_setting(scratch, unit->knobs);
+    request.circumstances.purpose = FW_FOR_TRIAL;
+    fw_job *trial = NULL;
+    fw_plan *plan = NULL;
+    FW_TRY(fw_request_lower(&request, job->backend, &trial));
+    FW_TRY(fw_job_plan(trial, &plan));
+    fw_arena_defer(scratch, free_plan, plan);
+    return fw_verify(alone, plan, device, options, NULL);
+}
+
+static fw_status verify_stages(fw_arena *scratch, const fw_graph *graph, const fw_compile_options *compile,
+                               fw_device *device, const fw_verify_options *options) {
+    if (!device) return FW_FAIL(FW_INVALID, "fw_verify_stages: the device is NULL");
+    pass_checker checker = {graph};
+    FW_TRY(fw_copy_sized(&checker.options, sizeof checker.options, options, "fw_verify_options"));
+    checker.options.flags |= FW_VERIFY_FIND_CAUSE;
+    fw_compile_options given;
+    FW_TRY(fw_read_compile_options(graph, compile, &given));
+    if (!given.device) given.device = device;
+    given.after_pass = check_pass;
+    given.after_pass_context = &checker;
+
+    fw_request request;
+    fw_choice choice;
+    FW_TRY(fw_request_start(scratch, graph, &given, FW_REQUIRE_TARGET, &request));
+    FW_TRY(fw_request_choose(&request, &choice));
+    const fw_job *job = choice.job;
+    FW_EACH (unit, job->units) {
+        fw_arena *arena = fw_arena_new(scratch);
+        fw_status status = check_unit(arena, request, job, *unit, device, &checker.options);
+        fw_arena_free(arena);
+        FW_TRY(fw_status_within(status, fw_node_at(job->graph, (*unit)->node)->location,
+                                "every pass is right, but not the unit %s (%s)", (*unit)->name,
+                                fw_node_label(scratch, job->graph, (*unit)->node)));
+    }
+    return FW_OK;
+}
+
+fw_status fw_verify_stages(const fw_graph *graph, const fw_compile_options *compile, fw_device *device,
+                           const fw_verify_options *options) {
+    FW_RETURN_GUARDED(scratch, verify_stages(scratch, graph, compile, device, options));
+}
