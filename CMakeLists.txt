@@ -43,7 +43,8 @@ if(NOT FW_RUNTIME_ONLY)
   fw_component(fw_compiler ir ir/* passes passes/* runtime/emulator runtime/emulator/* lower lower/* lower/ptx/*
     frontend frontend/c_source frontend/conformance frontend/cudnn_json)
   target_link_libraries(fw_compiler PRIVATE fw::nvidia_headers fw::llvm PkgConfig::FW_JANSSON m)
-  target_compile_definitions(fw_compiler PRIVATE FW_BUILD_PTXAS="${FW_PTXAS}" FW_BUILD_LIBDEVICE="${FW_LIBDEVICE}")
+  target_compile_definitions(fw_compiler PRIVATE FW_BUILD_PTXAS="${FW_PTXAS}" FW_BUILD_LIBDEVICE="${FW_LIBDEVICE}"
+    FW_BUILD_NVRTC="${FW_NVRTC}")
   set(FW_COMPONENTS fw_base fw_runtime fw_compiler)
 
   fw_shared_library(fusewright ${FW_COMPONENTS})

@@ -35,11 +35,16 @@ struct fw_arena {
 };
 
 static _Thread_local fw_guard *innermost_guard;
+static _Thread_local fw_status unwinding_error;
 
-_Noreturn void fw_unwind_out_of_memory(void) {
+_Noreturn void fw_unwind(fw_status error) {
     assert(innermost_guard && "allocation outside FW_RETURN_GUARDED");
+    unwinding_error = error;
     longjmp(innermost_guard->escape, 1);
 }
+
+_Noreturn void fw_unwind_out_of_memory(void) { fw_unwind(fw_out_of_memory()); }
+fw_status fw_unwound_error(void) { return unwinding_error; }
 
 static fw_arena *try_new_arena(void) {
     fw_arena *arena = fw_heap_allocate(sizeof *arena);

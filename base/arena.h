@@ -46,6 +46,10 @@ void *fw_hand_over(const void *bytes, size_t size);
 
 /* For when another library's allocation fails. */
 _Noreturn void fw_unwind_out_of_memory(void);
+/* Ends the innermost guarded call with that error, for code that has no other way to fail. */
+_Noreturn void fw_unwind(fw_status error);
+/* The error of the unwinding that has just arrived. */
+fw_status fw_unwound_error(void);
 
 typedef struct fw_guard {
     jmp_buf escape;
@@ -60,7 +64,7 @@ typedef struct fw_guard {
         fw_guard fw_guard_;                                                                                            \
         fw_arena *const scratch = fw_guard_enter(&fw_guard_);                                                          \
         if (!(scratch)) return fw_out_of_memory();                                                                     \
-        if (setjmp(fw_guard_.escape)) return fw_guard_leave(&fw_guard_, fw_out_of_memory());                           \
+        if (setjmp(fw_guard_.escape)) return fw_guard_leave(&fw_guard_, fw_unwound_error());                           \
         return fw_guard_leave(&fw_guard_, (call));                                                                     \
     } while (0)
 

@@ -1,8 +1,8 @@
 # Finds the files of NVIDIA's that the build needs: in $CUDA_HOME if that is set, else in the usual places, and then
 # among those that scripts/install-dependencies fetches. Releases that are too old are passed over.
 #
-# Sets FW_CUDA_INCLUDE, FW_PTXAS, FW_LIBDEVICE and FW_CUDNN_INCLUDE, unless they are set, and lists what is lacking in
-# FW_MISSING_NVIDIA_PARTS. Run as a script, it prints that list.
+# Sets FW_CUDA_INCLUDE, FW_PTXAS, FW_LIBDEVICE, FW_CUDNN_INCLUDE, FW_NVRTC and FW_NVRTC_INCLUDE, unless they are set,
+# and lists what is lacking in FW_MISSING_NVIDIA_PARTS. Run as a script, it prints that list.
 cmake_minimum_required(VERSION 3.25)
 
 function(fw_read_macro header macro out)
@@ -26,7 +26,8 @@ function(fw_accept_cudnn accepted folder)
   endif()
 endfunction()
 
-block(PROPAGATE FW_CUDA_INCLUDE FW_PTXAS FW_LIBDEVICE FW_CUDNN_INCLUDE FW_MISSING_NVIDIA_PARTS)
+block(PROPAGATE FW_CUDA_INCLUDE FW_PTXAS FW_LIBDEVICE FW_CUDNN_INCLUDE FW_NVRTC FW_NVRTC_INCLUDE
+    FW_MISSING_NVIDIA_PARTS)
   cmake_path(SET fetched NORMALIZE ${CMAKE_CURRENT_LIST_DIR}/../.deps/nvidia)
   set(roots /usr/local/cuda /opt/cuda /usr)
   if(NOT "$ENV{CUDA_HOME}" STREQUAL "")
@@ -42,6 +43,9 @@ block(PROPAGATE FW_CUDA_INCLUDE FW_PTXAS FW_LIBDEVICE FW_CUDNN_INCLUDE FW_MISSIN
   find_file(FW_LIBDEVICE libdevice.10.bc PATHS ${toolkit} ${fetched}/cu13 PATH_SUFFIXES nvvm/libdevice ${only_there})
   find_path(FW_CUDNN_INCLUDE cudnn_version.h PATHS ${roots} ${fetched}/cudnn_jit PATH_SUFFIXES include
     VALIDATOR fw_accept_cudnn ${only_there})
+  find_file(FW_NVRTC libnvrtc.so.13 PATHS ${toolkit} ${fetched}/cu13 PATH_SUFFIXES lib64 lib lib/x86_64-linux-gnu
+    ${only_there})
+  find_path(FW_NVRTC_INCLUDE nvrtc.h PATHS ${toolkit} ${fetched}/cu13 PATH_SUFFIXES include ${only_there})
 
   set(FW_MISSING_NVIDIA_PARTS "")
   if(NOT FW_CUDA_INCLUDE OR NOT FW_PTXAS OR NOT FW_LIBDEVICE)
@@ -49,6 +53,9 @@ block(PROPAGATE FW_CUDA_INCLUDE FW_PTXAS FW_LIBDEVICE FW_CUDNN_INCLUDE FW_MISSIN
   endif()
   if(NOT FW_CUDNN_INCLUDE)
     list(APPEND FW_MISSING_NVIDIA_PARTS cudnn)
+  endif()
+  if(NOT FW_NVRTC OR NOT FW_NVRTC_INCLUDE)
+    list(APPEND FW_MISSING_NVIDIA_PARTS nvrtc)
   endif()
 endblock()
 

@@ -1,5 +1,6 @@
 #include "base/target.h"
 #include "frontend/writeup.h"
+#include "lower/ptx/custom/nvrtc.h"
 #include "lower/ptx/toolkit.h"
 #include "runtime/cudnn/properties.h"
 #include "runtime/driver.h"
@@ -86,6 +87,9 @@ static void examine_code_generator(examination *e) {
                     "cubins in plans, so the driver compiles their PTX when they are loaded");
     write_file_part(e, "libdevice", fw_find_libdevice(e->arena), "FUSEWRIGHT_LIBDEVICE",
                     "compiling kernels that need exact math functions");
+    finding nvrtc = {0};
+    fw_status status = fw_describe_nvrtc(e->arena, &nvrtc.version, &nvrtc.detail);
+    write_part(e, "NVRTC", status, nvrtc, "custom ops");
     write_part(e, "LLVM", FW_OK, (finding){fw_llvm_version(), "built in"}, NULL);
 }
 

@@ -1,8 +1,10 @@
-/* Reading graph files with the safetensors files that they name, and telling cudnn-frontend's dumps from them. */
+/* Reading graph files with the safetensors and CUDA files that they name, and telling cudnn-frontend's dumps from them.
+ */
 #include "base/file.h"
 #include "base/map.h"
 #include "frontend/cudnn_json/import.h"
 #include "frontend/safetensors.h"
+#include "ir/custom.h"
 #include "ir/text/text.h"
 
 #include <string.h>
@@ -12,22 +14,43 @@ typedef struct {
     fw_arena *arena;
     const char *graph_path; /* may be NULL */
     fw_map files;           /* by path, so that each is read once */
-} constant_files;
+} named_files;
 
 static const char *path_beside(fw_arena *arena, const char *anchor, const char *path) {
     const char *slash = anchor && *path != '/' ? strrchr(anchor, '/') : NULL;
     return slash ? fw_format(arena, "%.*s/%s", (int)(slash - anchor), anchor, path) : path;
 }
 
+/* A pipe or a device could keep the reader waiting, or never end. */
+static fw_status expect_regular_file(const char *path) {
+    struct stat facts;
+    if (stat(path, &facts) != 0 || S_ISREG(facts.st_mode)) return FW_OK;
+    return FW_FAIL_AT(FW_INVALID, (fw_location){path}, "it is not a regular file");
+}
+
+static fw_status load_code(void *self, const char *name, const char **code) {
+    static const char byte_order_mark[] = "\xEF\xBB\xBF";
+    const named_files *files = self;
+    const char *path = path_beside(files->arena, files->graph_path, name);
+    fw_bytes contents;
+    FW_TRY(expect_regular_file(path));
+    FW_TRY(fw_read_file(files->arena, path, FW_MAX_CUSTOM_CODE_BYTES, &contents));
+    const char *text = contents.data;
+    if (strlen(text) != contents.size)
+        return FW_FAIL_AT(FW_INVALID, (fw_location){path}, "it has a zero byte; save it as UTF-8");
+    if (!strncmp(text, byte_order_mark, strlen(byte_order_mark))) text += strlen(byte_order_mark);
+    char *label = fw_copy_string(files->arena, name);
+    for (char *c = label; (c = strpbrk(c, "\"\\\r\n"));) *c = '?';
+    *code = fw_format(files->arena, "#line 1 \"%s\"\n%s", label, text);
+    return FW_OK;
+}
+
 static fw_status load_constant(void *self, const char *name, const char *key, fw_type *type, const void **elements) {
-    constant_files *constants = self;
+    named_files *constants = self;
     fw_arena *arena = constants->arena;
     const char *path = path_beside(arena, constants->graph_path, name);
     fw_safetensors *file = fw_map_insert(arena, &constants->files, path, strlen(path), sizeof *file);
-    /* A pipe or a device could keep the reader waiting, or never end. */
-    struct stat facts;
-    if (!file->header && stat(path, &facts) == 0 && !S_ISREG(facts.st_mode))
-        return FW_FAIL_AT(FW_INVALID, (fw_location){path}, "it is not a regular file");
+    if (!file->header) FW_TRY(expect_regular_file(path));
     if (!file->header) FW_TRY(fw_safetensors_read(arena, path, file));
 
     fw_stored_tensor tensor;
@@ -44,8 +67,8 @@ static fw_status parse_graph(fw_arena *scratch, fw_bytes source, const char *pat
     if (choice)
         return FW_FAIL_AT(FW_INVALID, (fw_location){name},
                           "only a log of cudnn-frontend's offers a choice of graphs; a graph file's is its last");
-    constant_files constants = {scratch, path};
-    return fw_parse_text(scratch, source, name, (fw_constant_loader){load_constant, &constants}, out);
+    named_files constants = {scratch, path};
+    return fw_parse_text(scratch, source, name, (fw_file_loader){load_constant, load_code, &constants}, out);
 }
 
 fw_status fw_graph_parse_choice(const char *text, size_t size, const char *path, const char *choice, fw_graph **out) {

@@ -67,10 +67,7 @@ fw_dtype fw_sum_type(fw_dtype type);
 /* The same for a product node. */
 fw_dtype fw_product_type(const fw_graph *graph, fw_node product);
 
-/* The type in which a pointwise op, reduction, scan, scatter-add or product does its arithmetic: f64, f32 or i64.
- * Operands are converted to it, and its result is then converted to the result's type. */
-fw_dtype fw_compute_type(const fw_graph *graph, fw_node node);
-/* A literal input of such a node, in the compute type. A comparison first rounds it to the other operand's type. */
+/* A literal input of a node, in its compute type. A comparison first rounds it to the other operand's type. */
 fw_scalar fw_literal_operand(const fw_graph *graph, fw_node node, size_t position);
 
 #endif

@@ -84,6 +84,16 @@ fw_dtype fw_tensor_type(const fw_graph *graph, fw_tensor tensor) { return tensor
 fw_node fw_tensor_producer(const fw_graph *graph, fw_tensor tensor) { return tensor_or_none(graph, tensor)->producer; }
 bool fw_tensor_is_output(const fw_graph *graph, fw_tensor tensor) { return tensor_or_none(graph, tensor)->is_output; }
 
+bool fw_tensor_is_by_value(const fw_graph *graph, fw_tensor tensor) {
+    const fw_tensor_data *data = fw_find_tensor(graph, tensor);
+    return data && data->kind == FW_TENSOR_SCALAR;
+}
+
+size_t fw_tensor_alignment(const fw_graph *graph, fw_tensor tensor) {
+    const fw_tensor_data *data = fw_find_tensor(graph, tensor);
+    return data ? data->alignment : 0;
+}
+
 fw_tensor fw_tensor_overwrites(const fw_graph *graph, fw_tensor tensor) {
     return tensor_or_none(graph, tensor)->overwrites;
 }

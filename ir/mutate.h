@@ -13,7 +13,7 @@
         if (!(scratch))                                                                                                \
             fw_graph_fail((graph), fw_out_of_memory());                                                                \
         else if (setjmp(fw_guard_.escape))                                                                             \
-            fw_graph_fail((graph), fw_guard_leave(&fw_guard_, fw_out_of_memory()));                                    \
+            fw_graph_fail((graph), fw_guard_leave(&fw_guard_, fw_unwound_error()));                                    \
         else                                                                                                           \
             fw_graph_fail((graph), fw_guard_leave(&fw_guard_, (call)));                                                \
     } while (0)

@@ -75,6 +75,7 @@ fw_dtype fw_promote_values(const fw_graph *graph, fw_node node) {
 }
 
 fw_dtype fw_compute_type(const fw_graph *graph, fw_node node) {
+    if (!fw_node_op(graph, node)) return FW_NO_TYPE;
     fw_dtype promoted = fw_promote_values(graph, node);
     if (!fw_is_float(promoted) && !fw_needs_reals(graph, node)) return FW_I64;
     return promoted == FW_F64 || fw_tensor_type(graph, fw_node_result(graph, node, 0)) == FW_F64 ? FW_F64 : FW_F32;
@@ -87,4 +88,12 @@ fw_scalar fw_literal_operand(const fw_graph *graph, fw_node node, size_t positio
     fw_dtype through = rounds_first ? promoted : literal->type.dtype;
     return fw_convert(fw_convert(literal->literal, literal->type.dtype, through), through,
                       fw_compute_type(graph, node));
+}
+
+bool fw_node_literal(const fw_graph *graph, fw_node node, size_t position, double *real, int64_t *integer) {
+    if (!fw_tensor_is_literal(graph, fw_node_input(graph, node, position), NULL)) return false;
+    const fw_scalar value = fw_literal_operand(graph, node, position);
+    if (real) *real = fw_convert(value, fw_compute_type(graph, node), FW_F64).real;
+    if (integer) *integer = fw_convert(value, fw_compute_type(graph, node), FW_I64).integer;
+    return true;
 }

@@ -67,10 +67,12 @@ static fw_status check_nodes(const fw_graph *graph, fw_nodes nodes, const char *
 
 static fw_status estimate(fw_arena *scratch, fw_pass_context *context, fw_graph *graph, fw_nodes nodes,
                           fw_tensors outputs, double *microseconds) {
+    if (!nodes.count) return FW_FAIL(FW_INVALID, "fw_estimate_fusion: no nodes are given");
     if (!context || !microseconds || (outputs.count && !outputs.items))
         return FW_FAIL(FW_INVALID, "fw_estimate_fusion: an argument is NULL");
     FW_TRY(check_nodes(graph, nodes, "fw_estimate_fusion"));
     if (!outputs.count) outputs = fw_outputs_of(scratch, graph, nodes);
+    if (!outputs.count && nodes.count) outputs = fw_node_results(graph, FW_LAST(nodes)); /* nothing reads them */
     FW_EACH (output, outputs) FW_TRY(fw_expect_tensor(graph, *output, "fw_estimate_fusion"));
     if (!context->estimate) return FW_FAIL(FW_UNSUPPORTED, "the backend does not fuse");
     fw_graph *body = fw_graph_extract(scratch, graph, nodes, outputs, NULL);

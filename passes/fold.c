@@ -34,7 +34,7 @@ static bool fold_splats(fw_pass_context *context, fw_graph *graph, fw_node node)
         replace_by_splat(graph, result, fw_moved_value(value, from, fw_tensor_type(graph, result)));
         return true;
     }
-    if (!fw_op_has(op, FW_POINTWISE)) return false;
+    if (!fw_op_has(op, FW_POINTWISE) || op == FW_OP_CUSTOM) return false;
     fw_scalar *values = FW_NEW(context->scratch, fw_scalar, inputs.count);
     for (size_t i = 0; i < inputs.count; i++)
         if (!fw_tensor_is_literal(graph, inputs.items[i], NULL) && !fw_is_splat(graph, inputs.items[i], &values[i]))
@@ -126,7 +126,7 @@ static void replace_by_array(fw_arena *arena, fw_graph *graph, fw_tensor tensor,
 
 static bool fold_tables(fw_pass_context *context, fw_graph *graph, fw_node node) {
     fw_op op = fw_node_op(graph, node);
-    if (op == FW_OP_CONSTANT || op == FW_OP_IOTA || !can_evaluate(graph, node)) return false;
+    if (op == FW_OP_CONSTANT || op == FW_OP_IOTA || op == FW_OP_CUSTOM || !can_evaluate(graph, node)) return false;
     balance sum = weigh(graph, node);
     const char *reason = reason_to_keep(op, sum);
     if (reason && sum.reads_table) fw_remark(context, graph, node, "not folded: %s", reason);

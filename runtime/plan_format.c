@@ -301,8 +301,10 @@ static void transfer_call(coder *c, const fw_variant *variant, fw_library_call *
     transfer_dims(c, call->sizes.items, call->sizes.count);
 }
 
-/* A plan is one backend's work: the PTX backend's has kernels, and any other's has calls of that backend's library. */
-static bool has_kernels(const fw_plan_data *plan) { return !strcmp(plan->backend, "ptx"); }
+/* A plan is one backend's work: two make calls of a library, and the PTX backend and plug-ins launch kernels. */
+static bool has_kernels(const fw_plan_data *plan) {
+    return strcmp(plan->backend, "cudnn") != 0 && strcmp(plan->backend, "reference") != 0;
+}
 
 static void transfer_step(coder *c, const fw_variant *variant, fw_step *step) {
     TRANSFER(c, step->kind, FW_STEP_LAUNCH, FW_STEP_CALL);

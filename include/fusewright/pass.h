@@ -57,6 +57,12 @@ FW_API fw_dims fw_node_ints(const fw_graph *graph, fw_node node, const char *nam
 /* A bit for each axis in the node's "axes" attribute. */
 FW_API unsigned fw_axes_mask(const fw_graph *graph, fw_node node);
 FW_API bool fw_node_chose(const fw_graph *graph, fw_node node, const char *name, const char *choice);
+/* The type in which a pointwise op, reduction, scan, scatter-add or product does its arithmetic: f64, f32 or i64.
+ * Operands are converted to it, and its result is then converted to the result's type. */
+FW_API fw_dtype fw_compute_type(const fw_graph *graph, fw_node node);
+/* Whether that operand of a pointwise op is a literal. If so, gives its value in the compute type, as a real and as an
+ * integer. Either pointer may be NULL. */
+FW_API bool fw_node_literal(const fw_graph *graph, fw_node node, size_t position, double *real, int64_t *integer);
 
 /* Tensors */
 
@@ -65,6 +71,10 @@ FW_API fw_node fw_tensor_producer(const fw_graph *graph, fw_tensor tensor);
 /* One entry for each use, in no fixed order. */
 FW_API fw_nodes fw_tensor_users(const fw_graph *graph, fw_tensor tensor);
 FW_API bool fw_tensor_is_output(const fw_graph *graph, fw_tensor tensor);
+/* Whether it is an input that is passed by value. */
+FW_API bool fw_tensor_is_by_value(const fw_graph *graph, fw_tensor tensor);
+/* In bytes, of its first element. */
+FW_API size_t fw_tensor_alignment(const fw_graph *graph, fw_tensor tensor);
 /* The input that this output is written over, if any. */
 FW_API fw_tensor fw_tensor_overwrites(const fw_graph *graph, fw_tensor tensor);
 /* Whether it is a literal; if so, and `value` is not NULL, gives its value. */

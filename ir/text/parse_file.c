@@ -82,8 +82,7 @@ static fw_status parse_graph(fw_parser *parser, fw_graph ***owner) {
     return fw_define(parser, &parser->graphs, (fw_definition){name, .as.graph = graph});
 }
 
-fw_status fw_parse_text(fw_arena *scratch, fw_bytes source, const char *name, fw_constant_loader loader,
-                        fw_graph **out) {
+fw_status fw_parse_text(fw_arena *scratch, fw_bytes source, const char *name, fw_file_loader loader, fw_graph **out) {
     if (source.size > FW_MAX_TEXT_BYTES)
         return FW_PARSE_ERROR((fw_location){name}, "the text is larger than the limit of %d bytes", FW_MAX_TEXT_BYTES);
     fw_parser parser = {scratch, fw_cursor_start(source, name), .loader = loader};

@@ -66,12 +66,25 @@ static const fw_attr *find_argument(const statement *node, const char *name) {
     return NULL;
 }
 
+/* In a custom op, `file=` stands for `code=` with that file's text. */
+static fw_status parse_code_file(fw_parser *parser, statement *node, fw_name name) {
+    if (find_argument(node, "code")) return FW_PARSE_ERROR(name.location, "custom: give 'code' or 'file', once");
+    const fw_op_info *info = fw_op_info_of(node->op);
+    fw_attr code;
+    FW_TRY(fw_parse_attr(parser, &info->attrs[fw_find_attr(info, "code")], &code));
+    FW_TRY(fw_status_within(parser->loader.load_code(parser->loader.self, code.as.text, &code.as.text), name.location,
+                            "custom"));
+    FW_PUSH(parser->scratch, node->attrs, code);
+    return FW_OK;
+}
+
 static fw_status parse_named_argument(fw_parser *parser, statement *node) {
     fw_name name;
     FW_TRY(fw_parse_name(parser, "an attribute", &name));
     FW_TRY(fw_expect(parser, "="));
     if (node->callee) return FW_PARSE_ERROR(name.location, "a graph takes its operands by position");
     if (find_argument(node, name.text)) return FW_PARSE_ERROR(name.location, "'%s' is given twice", name.text);
+    if (node->op == FW_OP_CUSTOM && !strcmp(name.text, "file")) return parse_code_file(parser, node, name);
 
     const fw_op_info *info = fw_op_info_of(node->op);
     int position = fw_find_attr(info, name.text);

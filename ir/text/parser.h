@@ -39,7 +39,7 @@ typedef struct {
     fw_arena *scratch;
     fw_lexer lexer;
     fw_token token; /* the next to be consumed */
-    fw_constant_loader loader;
+    fw_file_loader loader;
     fw_namespace sizes, graphs;
     fw_scope *scope;
     fw_graph_usage usage; /* of the earlier graphs: those of a file share the limits */

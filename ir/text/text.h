@@ -7,15 +7,18 @@
 enum { FW_TEXT_VERSION = 1, FW_MAX_TEXT_BYTES = 1 << 28, FW_MAX_GRAPHS_IN_FILE = 1024 };
 #define FW_MAX_LOADED_BYTES (INT64_C(1) << 34) /* of all the constants that a file names */
 
-/* Finds the values of `constant(file=..., key=...)`: packed, row-major and alive until parsing ends. `type` comes in
- * with the element type that is written, if any, and goes out as the stored one. */
+/* Reads the files that a graph file names. What it gives is alive until parsing ends. */
 typedef struct {
+    /* The values of `constant(file=..., key=...)`, packed and row-major. `type` comes in with the element type that is
+     * written, if any, and goes out as the stored one. */
     fw_status (*load)(void *self, const char *file, const char *key, fw_type *type, const void **elements);
+    /* The text of `custom(file=...)`, after a line that tells a compiler where it is from. */
+    fw_status (*load_code)(void *self, const char *file, const char **code);
     void *self;
-} fw_constant_loader;
+} fw_file_loader;
 
 /* Gives the last graph of `source`, checked, for fw_graph_free. Errors call the source `name`. */
-FW_MUST_USE fw_status fw_parse_text(fw_arena *scratch, fw_bytes source, const char *name, fw_constant_loader loader,
+FW_MUST_USE fw_status fw_parse_text(fw_arena *scratch, fw_bytes source, const char *name, fw_file_loader loader,
                                     fw_graph **out);
 
 /* Appends the graph as a whole file. It need not pass fw_graph_check. */

@@ -40,7 +40,12 @@ const char *fw_find_ptxas(fw_arena *arena) {
     return found;
 }
 
+const char *fw_find_nvrtc(fw_arena *arena) {
+    return find_part(arena, "FUSEWRIGHT_NVRTC", "lib64/" FW_NVRTC_NAME, FW_BUILD_NVRTC, R_OK);
+}
+
 void fw_describe_toolkit(fw_text *text) {
+    fw_text_printf(text, "NVRTC %s\n", fw_file_stamp(text->arena, fw_find_nvrtc(text->arena)));
     fw_text_printf(text, "ptxas %s\n", fw_file_stamp(text->arena, fw_find_ptxas(text->arena)));
     fw_text_printf(text, "libdevice %s\n", fw_file_stamp(text->arena, fw_find_libdevice(text->arena)));
 }

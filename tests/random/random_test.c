@@ -47,7 +47,7 @@ START_TEST(the_generator_reaches_every_op_type_and_rank) {
         fw_arena_free(arena);
     }
     for (int op = FW_OP_CALL; op < FW_OP_COUNT; op++)
-        ck_assert_msg(seen.ops[op], "no random graph has %s", fw_op_name((fw_op)op));
+        ck_assert_msg(seen.ops[op] || op == FW_OP_CUSTOM, "no random graph has %s", fw_op_name((fw_op)op));
     for (int type = FW_F64; type < FW_DTYPE_COUNT; type++) ck_assert(seen.types[type]);
     for (int rank = 0; rank <= FW_MAX_RANK; rank++) ck_assert(seen.ranks[rank]);
     ck_assert(seen.by_value && seen.in_place && seen.empty && seen.named);

@@ -51,7 +51,7 @@ static void *shared_memory(size_t size) {
 
 static recipe make_recipe(fw_arena *arena, const batch *all, uint64_t seed) {
     recipe generated = generate_recipe(arena, seed, all->focus);
-    return all->subject ? all->subject->adapt(arena, generated) : generated;
+    return all->subject && all->subject->adapt ? all->subject->adapt(arena, generated) : generated;
 }
 
 static fw_status check_subject(fw_arena *arena, const random_subject *subject, const recipe *test) {

@@ -14,7 +14,7 @@ void assert_random_graphs_agree(recipe_focus focus, uint64_t default_count);
 /* What graphs are checked for in the place of checks.h. */
 typedef struct {
     const char *name;
-    recipe (*adapt)(fw_arena *arena, recipe generated);
+    recipe (*adapt)(fw_arena *arena, recipe generated); /* may be NULL */
     fw_status (*check)(fw_arena *arena, const recipe *test, const fw_graph *graph);
 } random_subject;
 

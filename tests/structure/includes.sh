@@ -20,7 +20,7 @@ lower/reference/    $BELOW_LOWER lower/. lower/reference/
 lower/ptx/          $BELOW_LOWER lower/. lower/ptx/ cuda
 lower/ptx/tile/     $BELOW_LOWER lower/ptx/builder/ lower/ptx/tile/
 lower/ptx/builder/  base/ lower/ptx/toolkit.h lower/ptx/builder/ llvm
-frontend/           $BELOW_LOWER lower/. lower/cache/ lower/ptx/toolkit.h lower/verify/ frontend/ cuda
+frontend/           $BELOW_LOWER lower/. lower/cache/ lower/ptx/toolkit.h lower/ptx/custom/nvrtc.h lower/verify/ frontend/ cuda
 "
 
 # shellcheck disable=SC2016 # the dollars are awk's

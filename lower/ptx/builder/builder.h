@@ -106,6 +106,10 @@ kb_value kb_bit_cast(kb *k, kb_value value, kb_type type);
 kb_value kb_math(kb *k, const char *name, const kb_value *operands, size_t count);
 /* A function of libdevice, by its name for doubles, such as "erf". */
 kb_value kb_libdevice(kb *k, const char *name, const kb_value *operands, size_t count);
+/* PTX from another compiler. A block has no effects; in it $0 is the result, $1.. are the operands, and $$ is a $. */
+kb_value kb_foreign_block(kb *k, const char *text, kb_type type, const kb_value *operands, size_t count);
+/* The functions and tables that such a block uses. They are written once, however often they are given. */
+void kb_foreign_declarations(kb *k, const char *text);
 
 kb_variable kb_variable_new(kb *k, kb_value initial);
 /* How many times this thread has passed here before. */

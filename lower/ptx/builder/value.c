@@ -221,6 +221,16 @@ kb_value kb_asm_value(kb *k, kb_statement statement, const char *format, ...) {
     return result;
 }
 
+kb_value kb_foreign_block(kb *k, const char *text, kb_type type, const kb_value *operands, size_t count) {
+    return kb_asm_value(k, (kb_statement){KB_PURE, type, .operands = operands, .operand_count = count}, "%s", text);
+}
+
+void kb_foreign_declarations(kb *k, const char *text) {
+    size_t length = 0;
+    const char *known = LLVMGetModuleInlineAsm(k->module, &length);
+    if (*text && !memmem(known, length, text, strlen(text))) LLVMAppendModuleInlineAsm(k->module, text, strlen(text));
+}
+
 const char *kb_register_list(kb *k, size_t first, size_t count) {
     fw_text text = {.arena = k->arena};
     for (size_t i = 0; i < count; i++) fw_text_printf(&text, "%s$%zu", i ? ", " : "{", first + i);

@@ -1,5 +1,6 @@
 #include "lower/ptx/expression/batch.h"
 
+#include "lower/ptx/custom/splice.h"
 #include "lower/ptx/expression/pointwise.h"
 
 #include <assert.h>
@@ -104,6 +105,8 @@ static kb_value value_at(fw_batch *batch, const fw_expr *expr, const kb_value *o
     case FW_EXPR_INDEX: return fw_index(kernel, fw_batch_index(batch, expr->index, point), type);
     case FW_EXPR_SCALAR: return scalar_value(kernel, expr->source);
     case FW_EXPR_POINTWISE:
+        if (fw_node_op(batch->set->body, expr->node) == FW_OP_CUSTOM)
+            return fw_emit_custom(kernel, batch->set->body, expr->node, operands);
         return kb_convert(k, fw_emit_pointwise(k, batch->set->body, expr, operands[0], operands[1]), type);
     case FW_EXPR_CHOOSE: return kb_select(k, kb_convert(k, operands[0], KB_PRED), operands[1], operands[2]);
     case FW_EXPR_RANDOM:

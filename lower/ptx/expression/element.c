@@ -93,7 +93,8 @@ static fw_expr *pointwise(fw_expressions *set, const fw_node_data *node, const f
     fw_dtype compute = fw_compute_type(set->body, node->self);
     bool is_boolean = fw_op_info_of(node->op)->infer == fw_infer_boolean;
     /* Integers wrap, so 32 bits give the same low bits as 64. */
-    bool is_narrow = compute == FW_I64 && (is_boolean || (fw_is_integer(type->dtype) && type->dtype != FW_I64));
+    bool is_narrow = compute == FW_I64 && node->op != FW_OP_CUSTOM &&
+                     (is_boolean || (fw_is_integer(type->dtype) && type->dtype != FW_I64));
     fw_expr expr = {node->op == FW_OP_SELECT ? FW_EXPR_CHOOSE : FW_EXPR_POINTWISE, .node = node->self};
     size_t first_value = node->op == FW_OP_SELECT;
     for (size_t i = 0; i < node->operand_count; i++) {

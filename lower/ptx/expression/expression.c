@@ -117,19 +117,15 @@ bool fw_is_affine(const fw_expressions *set, fw_dim index, fw_dim *base, fw_dim 
 fw_expr *fw_intern_expr(fw_expressions *set, fw_expr expr) {
     if (expr.index == FW_NO_SIZE || expr.guard == FW_NO_SIZE) fw_refuse(set, "its index arithmetic would be too long");
     if (set->exprs.count == MAX_EXPRESSIONS) fw_refuse(set, "it would compute too many values for each element");
-    int64_t key[] = {expr.kind,
-                     expr.type,
-                     expr.node.id,
-                     (int64_t)(intptr_t)expr.source,
-                     expr.constant.integer,
-                     expr.index,
-                     expr.guard,
-                     0,
-                     0,
-                     0};
+    enum { FIELDS = 7 };
+    int64_t key[FIELDS + FW_COUNT(expr.operands)] = {
+        expr.kind,  expr.type, expr.node.id, (int64_t)(intptr_t)expr.source, expr.constant.integer,
+        expr.index, expr.guard};
+    size_t length = FIELDS;
     for (size_t i = 0; i < FW_COUNT(expr.operands) && expr.operands[i]; i++)
-        key[FW_COUNT(key) - 1 - i] = (int64_t)expr.operands[i]->id + 1;
-    fw_expr **known = (fw_expr **)fw_map_insert(set->arena, &set->interned, key, sizeof key, sizeof(fw_expr *));
+        key[length++] = (int64_t)expr.operands[i]->id;
+    fw_expr **known =
+        (fw_expr **)fw_map_insert(set->arena, &set->interned, key, length * sizeof *key, sizeof(fw_expr *));
     if (*known) return *known;
 
     expr.id = set->exprs.count;
@@ -235,6 +231,7 @@ fw_store *fw_add_store(fw_expressions *set, fw_tensor output, const fw_subscript
 /* A step in such an op's value turns a small error in its operand into a large one. */
 static bool has_steps(fw_op op) {
     switch (op) {
+    case FW_OP_CUSTOM: /* for all that is known */
     case FW_OP_SIGN:
     case FW_OP_CEIL:
     case FW_OP_FLOOR:

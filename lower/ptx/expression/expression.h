@@ -8,7 +8,7 @@
 #ifndef FW_LOWER_PTX_EXPRESSION_EXPRESSION_H
 #define FW_LOWER_PTX_EXPRESSION_EXPRESSION_H
 
-#include "ir/graph.h"
+#include "ir/custom.h"
 #include "lower/ptx/tile/global.h"
 #include "lower/ptx/tile/layout.h"
 #include "lower/ptx/tile/reducer.h"
@@ -44,7 +44,7 @@ typedef struct {
 typedef struct fw_expr {
     fw_expr_kind kind;
     fw_dtype type;
-    struct fw_expr *operands[3];
+    struct fw_expr *operands[FW_MAX_CUSTOM_OPERANDS];
     fw_node node;
     fw_source *source;
     fw_scalar constant;

@@ -323,7 +323,7 @@ static int weight_of_op(const fw_expr *expr, fw_op op) {
     case FW_OP_SIGMOID:
     case FW_OP_SILU:
     case FW_OP_GELU_TANH: return expr->leeway ? 7 : 20;
-    default: return op > FW_OP_RELU_BACKWARD ? 24 : 1;
+    default: return op > FW_OP_RELU_BACKWARD ? 24 : 1; /* the other gradients, and custom ops */
     }
 }
 

@@ -23,6 +23,7 @@ typedef struct {
     kb_value cluster_barriers;
     int cluster_exchanges;
     fw_map values, pointers, chunks, fields;
+    fw_map custom_code; /* from the address of a custom op's node to its instructions */
 } fw_kernel;
 
 /* `sizes` extends the plan's pool. `blocks` is the most that the grid can hold. */

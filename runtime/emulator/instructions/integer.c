@@ -55,6 +55,19 @@ EMU_LANEWISE(dot_bytes, x) {
     return x.c;
 }
 
+/* Two halves of a times two of b's bytes, from that bit on. */
+static uint64_t dot_halves(emu_lane x, unsigned first_bit) {
+    bool b_is_signed = x.form->types[1] == EMU_S32;
+    for (unsigned i = 0; i < 2; i++)
+        x.c +=
+            emu_extend(x.a >> 16 * i, 16, x.form->is_signed) * emu_extend(x.b >> (first_bit + 8 * i), 8, b_is_signed);
+    return x.c;
+}
+
+EMU_LANEWISE(dot_low_bytes, x) { return dot_halves(x, 0); }
+EMU_LANEWISE(dot_high_bytes, x) { return dot_halves(x, 16); }
+EMU_LANEWISE(add_distance, x) { return x.c + (is_less(x.form, x.a, x.b) ? x.b - x.a : x.a - x.b); }
+
 /* Carry chains. After a subtraction the flag is the borrow. */
 
 typedef enum { SUM, DIFFERENCE, LOW_PRODUCT, HIGH_PRODUCT } chain_step;
@@ -198,6 +211,9 @@ const emu_definition emu_integer_instructions[] = {
     {"div", "dss", EMU_INTEGERS, divide},
     {"rem", "dss", EMU_INTEGERS, take_remainder},
     {"dp4a", "dsss", "u32 s32", dot_bytes},
+    {"dp2a.lo", "dsss", "u32 s32", dot_low_bytes},
+    {"dp2a.hi", "dsss", "u32 s32", dot_high_bytes},
+    {"sad", "dsss", EMU_INTEGERS, add_distance},
     {"add", "dss", "cc" WORDS, chain_sum},
     {"addc", "dss", "cc" WORDS, chain_sum},
     {"sub", "dss", "cc" WORDS, chain_difference},

@@ -1,0 +1,30 @@
+#include "lower/ptx/custom/function.h"
+
+#include "base/text.h"
+#include "ir/infer.h"
+#include "lower/ptx/custom/nvrtc.h"
+
+fw_status fw_compile_custom(fw_arena *arena, const fw_graph *graph, fw_node node, fw_custom_caller caller,
+                            const fw_target *target, const char **ptx) {
+    const fw_dtype type = fw_compute_type(graph, node);
+    const char *type_name = type == FW_F32 ? "float" : type == FW_F64 ? "double" : "long long";
+    const size_t count = fw_node_inputs(graph, node).count;
+    fw_text source = {.arena = arena};
+    /* The empty lines end a comment, or a macro, that the user's last line leaves open with a backslash. */
+    fw_text_printf(&source, "%s\n\n#line 1 \"the call on %zu %s\"\n", fw_node_attr(graph, node, "code").as.text, count,
+                   type_name);
+    fw_text_printf(&source, "typedef %s fw_value;\nextern \"C\" __global__ void " FW_CUSTOM_ENTRY "(%s) {\n", type_name,
+                   caller.parameters);
+    fw_text_printf(&source, "fw_value fw_x[%zu]; %s\nconst fw_value fw_y = %s(", count, caller.before,
+                   fw_node_attr(graph, node, "function").as.text);
+    for (size_t i = 0; i < count; i++) fw_text_printf(&source, "%s+fw_x[%zu]", i ? ", " : "", i);
+    fw_text_printf(&source, ");\n%s }\n", caller.after);
+    return fw_compile_cuda(arena, fw_text_string(&source), target, ptx);
+}
+
+fw_status fw_within_custom(fw_status status, fw_arena *scratch, const fw_graph *graph, fw_node node) {
+    if (!status) return FW_OK;
+    fw_code code = fw_status_code(status);
+    const char *message = fw_keep_message(scratch, status);
+    return FW_FAIL_AT(code, fw_node_at(graph, node)->location, "%s: %s", fw_node_label(scratch, graph, node), message);
+}
