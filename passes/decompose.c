@@ -24,14 +24,19 @@ static fw_tensor round_result(fw_decomposition *work, fw_tensor value, fw_dtype 
     return fw_as(graph, value, type);
 }
 
-bool fw_decompose_node(fw_pass_context *context, fw_graph *graph, fw_node node) {
+fw_decomposition fw_build_decomposition(fw_graph *graph, fw_node node, bool is_strict) {
     fw_op op = fw_node_op(graph, node);
-    if (!fw_op_has(op, FW_COMPOSITE)) return false;
-    size_t first_new_tensor = fw_tensor_id_limit(graph);
     fw_decomposition work = {
-        .graph = graph, .node = node, .working = fw_working_type(graph, node), .is_strict = context->is_strict};
+        .graph = graph, .node = node, .working = fw_working_type(graph, node), .is_strict = is_strict};
     assert(decompositions[op]);
     decompositions[op](&work);
+    return work;
+}
+
+bool fw_decompose_node(fw_pass_context *context, fw_graph *graph, fw_node node) {
+    if (!fw_op_has(fw_node_op(graph, node), FW_COMPOSITE)) return false;
+    size_t first_new_tensor = fw_tensor_id_limit(graph);
+    fw_decomposition work = fw_build_decomposition(graph, node, context->is_strict);
 
     for (size_t i = 0; i < fw_node_results(graph, node).count; i++) {
         fw_tensor result = fw_node_result(graph, node, i);

@@ -20,6 +20,9 @@ typedef struct {
 #include "passes/decompose/decompositions.def"
 /* NOLINTEND(readability-redundant-declaration) */
 
+/* Adds the nodes of a composite's decomposition, whose results are as fw_give left them. The node itself stays. */
+fw_decomposition fw_build_decomposition(fw_graph *graph, fw_node node, bool is_strict);
+
 /* The node being decomposed */
 
 static inline fw_tensor operand(const fw_decomposition *work, const char *name) {
