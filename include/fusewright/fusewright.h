@@ -6,6 +6,7 @@
 #include <fusewright/cache.h>
 #include <fusewright/compile.h>
 #include <fusewright/explain.h>
+#include <fusewright/gradient.h>
 #include <fusewright/graph.h>
 #include <fusewright/measure.h>
 #include <fusewright/pass.h>

@@ -164,6 +164,23 @@ START_TEST(building_a_graph) {
 }
 END_TEST
 
+static fw_status differentiate(const void *forward, uint64_t *digest) {
+    fw_graph *graph = NULL;
+    FW_TRY(fw_graph_copy(forward, &graph));
+    fw_tensors results = fw_graph_outputs(graph);
+    fw_output(graph, fw_gradients(graph, results, results, fw_graph_inputs(graph)).items[0], "dq");
+    return digest_graph(fw_graph_status(graph), graph, digest);
+}
+
+START_TEST(differentiating_a_graph) {
+    fail_in_turn(differentiate,
+                 test_graph("graph g(a: f16[1,1,4,8]) { b = rms_norm(a) return b }"
+                            "graph f(q: f16[1,1,4,8], c: f32[]) { k = g(q)"
+                            "  o = attention(q, k, k) score(s, b, h, i, j) { t = mul(s, c) yield t } return o }"),
+                 MANY_TURNS);
+}
+END_TEST
+
 /* Compiling */
 
 typedef struct {
@@ -304,6 +321,7 @@ TEST_SUITE(out_of_memory, tests) {
     tcase_add_test(tests, reading_and_querying_a_plan);
     tcase_add_loop_test(tests, composing_an_error, 0, FW_COUNT(bad_texts));
     tcase_add_test(tests, building_a_graph);
+    tcase_add_test(tests, differentiating_a_graph);
     tcase_add_loop_test(tests, compiling_and_explaining, 0, FW_COUNT(compilations));
     tcase_add_test(tests, compiling_through_the_disk_cache);
     tcase_add_test(tests, reading_a_tuning_file);
