@@ -73,8 +73,8 @@ fw_status fw_guard_leave(fw_guard *guard, fw_status status) {
 void fw_guard_take_all(void) { innermost_guard->takes_all = true; }
 
 bool fw_guard_swap_taking(bool takes_all) {
-    bool took_all = innermost_guard->takes_all;
-    innermost_guard->takes_all = takes_all;
+    bool took_all = innermost_guard && innermost_guard->takes_all;
+    if (innermost_guard) innermost_guard->takes_all = takes_all;
     return took_all;
 }
 

@@ -149,14 +149,18 @@ static fw_status search_window(const searcher *s, fw_groups window) {
 
 static bool is_open(const fw_group *group) { return group->nodes.count && !group->is_closed; }
 
+/* A group that has taken in a reader is a new group, with new readers. */
 static fw_status search_with_readers(const searcher *s, fw_group *group) {
     fw_fuser *f = s->f;
+    const fw_node member = group->nodes.items[0];
+    const size_t id = group->id;
     const fw_groups readers = fw_consumers_of(&f->partition, f->context->scratch, group);
     FW_EACH (reader, readers) {
         fw_groups pair = {(fw_group *[]){group, *reader}, 2};
         fw_renew_scratch(f);
-        if (is_open(group) && is_open(*reader) && fw_can_merge(&f->partition, f->scratch, pair))
-            FW_TRY(search_window(s, pair));
+        if (is_open(*reader) && fw_can_merge(&f->partition, f->scratch, pair)) FW_TRY(search_window(s, pair));
+        fw_group *now = fw_group_of(&f->partition, member);
+        if (now->id != id) return is_open(now) ? search_with_readers(s, now) : FW_OK;
     }
     return FW_OK;
 }

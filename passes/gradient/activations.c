@@ -91,11 +91,11 @@ static const activation *activation_of(const fw_decomposition *work) {
     return found;
 }
 
-fw_tensor fw_partial_activation(fw_decomposition *work, fw_request at) {
+fw_tensor fw_partial_activation(fw_decomposition *work, fw_partial_query at) {
     return applied_alike(work, activation_of(work)->backward, FW_TENSORS(at.dy, at.x));
 }
 
-fw_tensor fw_partial_activation_backward(fw_decomposition *work, fw_request at) {
+fw_tensor fw_partial_activation_backward(fw_decomposition *work, fw_partial_query at) {
     const activation *own = activation_of(work);
     if (!at.position) return applied_alike(work, own->backward, FW_TENSORS(at.dy, operand(work, "x")));
     return own->curvature ? own->curvature(work, times(work, at.dy, operand(work, "dy")), at.x) : FW_NO_TENSOR;

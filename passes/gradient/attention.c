@@ -70,7 +70,7 @@ static size_t backward_port(const char *name) {
     return (size_t)fw_find_port(fw_op_info_of(FW_OP_ATTENTION_BACKWARD)->operands, name);
 }
 
-static fw_tensors backward_operands(fw_decomposition *work, fw_step step) {
+static fw_tensors backward_operands(fw_decomposition *work, fw_joint_query step) {
     fw_graph *graph = work->graph;
     const fw_node_data *forward = fw_node_at(graph, work->node);
     size_t count = fw_arity_of(fw_op_info_of(FW_OP_ATTENTION_BACKWARD)->operands).named;
@@ -91,7 +91,7 @@ static fw_tensors backward_operands(fw_decomposition *work, fw_step step) {
     return (fw_tensors){operands, count};
 }
 
-static void through_backward_op(fw_decomposition *work, fw_step step) {
+static void through_backward_op(fw_decomposition *work, fw_joint_query step) {
     fw_graph *graph = work->graph;
     fw_tensor targets[SINK + 1];
     size_t given = 0;
@@ -114,7 +114,7 @@ static void through_backward_op(fw_decomposition *work, fw_step step) {
 }
 
 /* The scale, the dropout and what the score region captures get their gradients from the decomposition. */
-void fw_joint_attention(fw_decomposition *work, fw_step step) {
+void fw_joint_attention(fw_decomposition *work, fw_joint_query step) {
     through_backward_op(work, step);
     fw_tensor gradients[] = {step.gradients[0], step.gradients[1]};
     /* A row without weights passes nothing back, as in attention_backward. */
@@ -122,5 +122,5 @@ void fw_joint_attention(fw_decomposition *work, fw_step step) {
         fw_tensor is_empty = fw_eq(work->graph, fw_saved_result(work, "lse"), number(work, -INFINITY));
         gradients[1] = zero_where(work, is_empty, gradients[1]);
     }
-    fw_through_decomposition(work, (fw_step){step.tape, gradients}, served);
+    fw_through_decomposition(work, (fw_joint_query){step.tape, gradients}, served);
 }

@@ -3,7 +3,7 @@
 #include "passes/gradient/rule.h"
 
 /* A fusion keeps its inner values to itself, so they are computed again. */
-void fw_joint_body(fw_decomposition *work, fw_step step) {
+void fw_joint_body(fw_decomposition *work, fw_joint_query step) {
     fw_node start = fw_last_node(work->graph);
     fw_walk_back(step.tape, start, fw_inline_region(work->graph, work->node, "body", FW_NO_TENSORS), step.gradients);
 }
@@ -25,7 +25,7 @@ static fw_node without_served(fw_decomposition *work, fw_tape *tape, const char 
     return (fw_node){0};
 }
 
-void fw_through_decomposition(fw_decomposition *work, fw_step step, const char *const *served) {
+void fw_through_decomposition(fw_decomposition *work, fw_joint_query step, const char *const *served) {
     fw_graph *graph = work->graph;
     fw_node node = served ? without_served(work, step.tape, served) : work->node;
     if (!node.id || graph->root->error) return;
@@ -41,14 +41,14 @@ void fw_through_decomposition(fw_decomposition *work, fw_step step, const char *
     step.tape->hides_values = hid_values;
 }
 
-void fw_joint_composite(fw_decomposition *work, fw_step step) { fw_through_decomposition(work, step, NULL); }
+void fw_joint_composite(fw_decomposition *work, fw_joint_query step) { fw_through_decomposition(work, step, NULL); }
 
-fw_tensor fw_partial_softmax(fw_decomposition *work, fw_request at) {
+fw_tensor fw_partial_softmax(fw_decomposition *work, fw_partial_query at) {
     fw_op backward = is_op(work, FW_OP_SOFTMAX) ? FW_OP_SOFTMAX_BACKWARD : FW_OP_LOG_SOFTMAX_BACKWARD;
     return applied_alike(work, backward, FW_TENSORS(at.dy, fw_saved_result(work, "y")));
 }
 
-void fw_joint_rope(fw_decomposition *work, fw_step step) {
+void fw_joint_rope(fw_decomposition *work, fw_joint_query step) {
     fw_op opposite = is_op(work, FW_OP_ROPE) ? FW_OP_ROPE_BACKWARD : FW_OP_ROPE;
     fw_tensors operands = FW_TENSORS(step.gradients[0], operand(work, "cos"), operand(work, "sin"));
     fw_add_term_to(step.tape, input_at(work, 0), applied_alike(work, opposite, operands));
@@ -114,11 +114,12 @@ static void through_backward_norm(fw_decomposition *work, fw_tape *tape, fw_tens
 }
 
 /* The backward op carries y's gradient to x, the scale and the bias. The decomposition carries the rest. */
-void fw_joint_norm(fw_decomposition *work, fw_step step) {
+void fw_joint_norm(fw_decomposition *work, fw_joint_query step) {
     const fw_tensor of_y[FW_MAX_COMPOSITE_RESULTS] = {step.gradients[0]};
     if (of_y[0].id) {
         through_backward_norm(work, step.tape, of_y[0]);
-        fw_through_decomposition(work, (fw_step){step.tape, of_y}, (const char *const[]){"x", "scale", "bias", NULL});
+        fw_through_decomposition(work, (fw_joint_query){step.tape, of_y},
+                                 (const char *const[]){"x", "scale", "bias", NULL});
     }
     fw_tensor of_statistics[FW_MAX_COMPOSITE_RESULTS] = {0};
     bool has_any = false;
@@ -126,5 +127,5 @@ void fw_joint_norm(fw_decomposition *work, fw_step step) {
         of_statistics[i] = step.gradients[i];
         has_any |= of_statistics[i].id != 0;
     }
-    if (has_any) fw_through_decomposition(work, (fw_step){step.tape, of_statistics}, NULL);
+    if (has_any) fw_through_decomposition(work, (fw_joint_query){step.tape, of_statistics}, NULL);
 }

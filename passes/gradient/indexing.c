@@ -2,7 +2,7 @@
 #include "passes/gradient/rule.h"
 
 /* The axes along which x is broadcast join the indexed one, so that no copy of x's gradient is made for each. */
-fw_tensor fw_partial_gather(fw_decomposition *work, fw_request at) {
+fw_tensor fw_partial_gather(fw_decomposition *work, fw_partial_query at) {
     const fw_type x = type_of(work, at.x);
     int axis = (int)int_attr(work, "axis");
     unsigned repeated = fw_repeated_axes(x, result_type(work, 0)) & ~(1U << axis);
@@ -27,7 +27,7 @@ static fw_tensor is_last_update(fw_decomposition *work, int axis) {
     return fw_eq(graph, fw_gathered(graph, writers, operand(work, "indices"), axis), positions);
 }
 
-fw_tensor fw_partial_scatter(fw_decomposition *work, fw_request at) {
+fw_tensor fw_partial_scatter(fw_decomposition *work, fw_partial_query at) {
     fw_graph *graph = work->graph;
     fw_tensor indices = operand(work, "indices");
     int axis = (int)int_attr(work, "axis");
@@ -42,13 +42,13 @@ fw_tensor fw_partial_scatter(fw_decomposition *work, fw_request at) {
 }
 
 /* No index repeats, so this needs no atomic additions. */
-fw_tensor fw_partial_top_k(fw_decomposition *work, fw_request at) {
+fw_tensor fw_partial_top_k(fw_decomposition *work, fw_partial_query at) {
     fw_tensor indices = fw_saved_result(work, "indices");
     fw_tensor zeros = fw_filled(work->graph, fw_tensor_type(work->graph, at.dy), type_of(work, at.x), 0);
     return set_at(work, zeros, indices, at.dy);
 }
 
-fw_tensor fw_partial_max_pool(fw_decomposition *work, fw_request at) {
+fw_tensor fw_partial_max_pool(fw_decomposition *work, fw_partial_query at) {
     fw_graph *graph = work->graph;
     const fw_type x = type_of(work, at.x);
     int count = (int)fw_node_ints(graph, work->node, "window").count;

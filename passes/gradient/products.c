@@ -27,7 +27,7 @@ static fw_tensor product(fw_decomposition *work, fw_tensor a, fw_tensor b) {
 
 /* Makes the batch axes that the operand is broadcast on part of the sum, so that one product gives its gradient. The
  * sum runs along the rows of the factors for b, and along their columns for a. */
-static fw_tensor stacked(fw_decomposition *work, fw_request at, fw_tensor factor) {
+static fw_tensor stacked(fw_decomposition *work, fw_partial_query at, fw_tensor factor) {
     fw_graph *graph = work->graph;
     const fw_type y = result_type(work, 0);
     const fw_type x = type_of(work, at.x);
@@ -38,13 +38,13 @@ static fw_tensor stacked(fw_decomposition *work, fw_request at, fw_tensor factor
     return fw_folded(work, factor, repeated, y.rank - 1 - (int)at.position, x.rank);
 }
 
-static fw_tensor plain_partial(fw_decomposition *work, fw_request at) {
+static fw_tensor plain_partial(fw_decomposition *work, fw_partial_query at) {
     fw_tensor dy = stacked(work, at, at.dy);
     fw_tensor other = transposed(work, stacked(work, at, input_at(work, 1 - at.position)));
     return at.position ? product(work, other, dy) : product(work, dy, other);
 }
 
-static fw_tensor grouped_partial(fw_decomposition *work, fw_request at) {
+static fw_tensor grouped_partial(fw_decomposition *work, fw_partial_query at) {
     if (at.position) return product(work, transposed(work, operand(work, "a")), at.dy);
     if (!fw_groups_depth(work->graph, work->node)) return product(work, at.dy, transposed(work, operand(work, "b")));
     return transposed(work, product(work, operand(work, "b"), transposed(work, at.dy)));
@@ -67,7 +67,7 @@ static fw_tensor dequantized(fw_decomposition *work, size_t side, fw_dtype type)
 }
 
 /* Scales along K cannot be scales of the backward products, so this differentiates a product of scaled operands. */
-static void through_scaled_operands(fw_decomposition *work, fw_step step) {
+static void through_scaled_operands(fw_decomposition *work, fw_joint_query step) {
     fw_node start = fw_last_node(work->graph);
     /* Scales are there to leave the range of f16. */
     fw_dtype type = factor_type(work) == FW_BF16 && work->working != FW_F64 ? FW_BF16 : work->working;
@@ -79,19 +79,20 @@ static void through_scaled_operands(fw_decomposition *work, fw_step step) {
     step.tape->hides_values = hid_values;
 }
 
-void fw_joint_matmul(fw_decomposition *work, fw_step step) {
+void fw_joint_matmul(fw_decomposition *work, fw_joint_query step) {
     if (fw_has_scales(work->graph, work->node)) {
         through_scaled_operands(work, step);
         return;
     }
     fw_tensor dy = fw_converted(work->graph, step.gradients[0], factor_type(work));
-    fw_apply_partial(work, (fw_step){step.tape, &dy}, is_op(work, FW_OP_MATMUL) ? plain_partial : grouped_partial);
+    fw_apply_partial(work, (fw_joint_query){step.tape, &dy},
+                     is_op(work, FW_OP_MATMUL) ? plain_partial : grouped_partial);
 }
 
 /* Convolution */
 
 /* The three ops are the gradients of one sum over x, w and y: each takes two of them and gives the third's. */
-fw_tensor fw_partial_convolution(fw_decomposition *work, fw_request at) {
+fw_tensor fw_partial_convolution(fw_decomposition *work, fw_partial_query at) {
     enum { X, W, Y, ROLES };
     static const struct {
         fw_op op;

@@ -20,49 +20,49 @@ static fw_tensor one_where(const fw_decomposition *work, fw_tensor condition, fw
     return fw_select(work->graph, condition, number(work, 1), x);
 }
 
-fw_tensor fw_partial_reduce_sum(fw_decomposition *work, fw_request at) { return lined_up(work, at.dy); }
+fw_tensor fw_partial_reduce_sum(fw_decomposition *work, fw_partial_query at) { return lined_up(work, at.dy); }
 
-fw_tensor fw_partial_reduce_mean(fw_decomposition *work, fw_request at) {
+fw_tensor fw_partial_reduce_mean(fw_decomposition *work, fw_partial_query at) {
     fw_tensor count = fw_size_tensor(work->graph, fw_count_along(work->graph, type_of(work, at.x), axes_of(work)));
     return over(work, lined_up(work, at.dy), count);
 }
 
-fw_tensor fw_partial_reduce_variance(fw_decomposition *work, fw_request at) {
+fw_tensor fw_partial_reduce_variance(fw_decomposition *work, fw_partial_query at) {
     fw_tensor share = scaled(work, fw_partial_reduce_mean(work, at), 2);
     return times(work, minus(work, at.x, reduced(work, FW_OP_REDUCE_MEAN, at.x)), share);
 }
 
-fw_tensor fw_partial_reduce_norm1(fw_decomposition *work, fw_request at) {
+fw_tensor fw_partial_reduce_norm1(fw_decomposition *work, fw_partial_query at) {
     fw_tensor dy = lined_up(work, at.dy);
     return times(work, applied(work, FW_OP_SIGN, at.x), dy);
 }
 
-fw_tensor fw_partial_reduce_norm2(fw_decomposition *work, fw_request at) {
+fw_tensor fw_partial_reduce_norm2(fw_decomposition *work, fw_partial_query at) {
     fw_tensor dy = lined_up(work, at.dy);
     fw_tensor norm = lined_up(work, fw_saved_result(work, "y"));
     return times(work, over(work, at.x, one_where(work, is_zero(work, norm), norm)), dy);
 }
 
 /* dy times the product of the other elements that are not zero. */
-static fw_tensor times_the_others(fw_decomposition *work, fw_request at, fw_tensor zeros) {
+static fw_tensor times_the_others(fw_decomposition *work, fw_partial_query at, fw_tensor zeros) {
     fw_tensor product = reduced(work, FW_OP_REDUCE_PROD_NONZERO, at.x);
     fw_tensor others = over(work, product, one_where(work, zeros, at.x));
     return times(work, others, lined_up(work, at.dy));
 }
 
-fw_tensor fw_partial_reduce_prod_nonzero(fw_decomposition *work, fw_request at) {
+fw_tensor fw_partial_reduce_prod_nonzero(fw_decomposition *work, fw_partial_query at) {
     fw_tensor zeros = is_zero(work, at.x);
     return zero_where(work, zeros, times_the_others(work, at, zeros));
 }
 
-fw_tensor fw_partial_reduce_prod(fw_decomposition *work, fw_request at) {
+fw_tensor fw_partial_reduce_prod(fw_decomposition *work, fw_partial_query at) {
     fw_tensor zeros = is_zero(work, at.x);
     fw_tensor has_other_zeros = fw_gt(work->graph, reduced(work, FW_OP_REDUCE_SUM, zeros), zeros);
     return zero_where(work, has_other_zeros, times_the_others(work, at, zeros));
 }
 
 /* Ties share the gradient evenly. */
-fw_tensor fw_partial_reduce_extreme(fw_decomposition *work, fw_request at) {
+fw_tensor fw_partial_reduce_extreme(fw_decomposition *work, fw_partial_query at) {
     fw_graph *graph = work->graph;
     bool takes_magnitude = is_op(work, FW_OP_REDUCE_AMAX);
     fw_tensor x = takes_magnitude ? applied(work, FW_OP_ABS, at.x) : at.x;
@@ -87,7 +87,7 @@ static fw_tensor summed_back(fw_decomposition *work, fw_tensor terms) {
 }
 
 /* Dividing the products by an element leaves the others, but for the first zero, which needs products of its own. */
-static fw_tensor running_product_gradient(fw_decomposition *work, fw_request at) {
+static fw_tensor running_product_gradient(fw_decomposition *work, fw_partial_query at) {
     fw_graph *graph = work->graph;
     fw_tensor zeros = is_zero(work, at.x);
     fw_tensor earlier = scanned(work, zeros, "sum", true, flag_attr(work, "reverse"));
@@ -99,7 +99,7 @@ static fw_tensor running_product_gradient(fw_decomposition *work, fw_request at)
 }
 
 /* Each result comes from the latest element that equalled the extreme so far. */
-static fw_tensor running_extreme_gradient(fw_decomposition *work, fw_request at) {
+static fw_tensor running_extreme_gradient(fw_decomposition *work, fw_partial_query at) {
     fw_graph *graph = work->graph;
     const fw_type x = type_of(work, at.x);
     int axis = (int)int_attr(work, "axis");
@@ -113,7 +113,7 @@ static fw_tensor running_extreme_gradient(fw_decomposition *work, fw_request at)
     return fw_added_at(work, x, leaders, at.dy, axis);
 }
 
-fw_tensor fw_partial_scan(fw_decomposition *work, fw_request at) {
+fw_tensor fw_partial_scan(fw_decomposition *work, fw_partial_query at) {
     if (chose(work, "mode", "sum")) return summed_back(work, at.dy);
     return chose(work, "mode", "prod") ? running_product_gradient(work, at) : running_extreme_gradient(work, at);
 }
@@ -128,7 +128,7 @@ static fw_tensor segment_sums(fw_decomposition *work, fw_tensor x, fw_tensor off
     return working(work, fw_apply(work->graph, FW_OP_SEGMENT_REDUCE, FW_TENSORS(x, offsets), FW_NO_ATTRS));
 }
 
-fw_tensor fw_partial_segment_broadcast(fw_decomposition *work, fw_request at) {
+fw_tensor fw_partial_segment_broadcast(fw_decomposition *work, fw_partial_query at) {
     return segment_sums(work, at.dy, raised(work->graph, operand(work, "offsets")));
 }
 
@@ -141,7 +141,7 @@ static fw_tensor shared_among(fw_decomposition *work, fw_tensor dy, fw_tensor co
     return spread_over_rows(work, over(work, dy, fw_max(work->graph, counts, fw_integer(work->graph, 1))));
 }
 
-static fw_tensor disjoint_segments_gradient(fw_decomposition *work, fw_request at, fw_tensor lengths) {
+static fw_tensor disjoint_segments_gradient(fw_decomposition *work, fw_partial_query at, fw_tensor lengths) {
     fw_graph *graph = work->graph;
     if (chose(work, "mode", "sum")) return spread_over_rows(work, at.dy);
     if (chose(work, "mode", "mean"))
@@ -154,7 +154,7 @@ static fw_tensor disjoint_segments_gradient(fw_decomposition *work, fw_request a
 
 /* segment_broadcast gives a row one segment. So where a segment holds rows but starts before an earlier offset, the
  * gradient is NaN rather than quietly wrong. */
-fw_tensor fw_partial_segment_reduce(fw_decomposition *work, fw_request at) {
+fw_tensor fw_partial_segment_reduce(fw_decomposition *work, fw_partial_query at) {
     fw_graph *graph = work->graph;
     fw_dim count = result_type(work, 0).dims[0];
     fw_tensor offsets = fw_max(graph, fw_converted(graph, operand(work, "offsets"), FW_I64), fw_integer(graph, 0));

@@ -11,17 +11,17 @@ typedef struct {
     fw_tensor dy; /* the first result's gradient: in its dims, and in its type or a narrower one */
     fw_tensor x;  /* the operand */
     size_t position;
-} fw_request;
+} fw_partial_query;
 
-typedef fw_tensor fw_partial_rule(fw_decomposition *work, fw_request at);
+typedef fw_tensor fw_partial_rule(fw_decomposition *work, fw_partial_query at);
 
 /* A joint rule is asked once, and adds the terms itself. */
 typedef struct {
     fw_tape *tape;
     const fw_tensor *gradients; /* for each result; some may be empty */
-} fw_step;
+} fw_joint_query;
 
-typedef void fw_joint_rule(fw_decomposition *work, fw_step step);
+typedef void fw_joint_rule(fw_decomposition *work, fw_joint_query step);
 
 /* NOLINTBEGIN(readability-redundant-declaration) */
 #define FW_PARTIAL(ID, name) fw_partial_rule fw_partial_##name;
@@ -30,10 +30,10 @@ typedef void fw_joint_rule(fw_decomposition *work, fw_step step);
 #include "passes/gradient/rules.def"
 /* NOLINTEND(readability-redundant-declaration) */
 
-void fw_apply_partial(fw_decomposition *work, fw_step step, fw_partial_rule *rule);
+void fw_apply_partial(fw_decomposition *work, fw_joint_query step, fw_partial_rule *rule);
 /* Carries the step's gradients back through the node's decomposition. `served` names the operands that get theirs some
  * other way, and ends with NULL. */
-void fw_through_decomposition(fw_decomposition *work, fw_step step, const char *const *served);
+void fw_through_decomposition(fw_decomposition *work, fw_joint_query step, const char *const *served);
 
 /* The forward pass */
 

@@ -93,7 +93,7 @@ static fw_tensor settled_gradient(fw_tape *tape, fw_tensor tensor) {
 
 /* One node */
 
-void fw_apply_partial(fw_decomposition *work, fw_step step, fw_partial_rule *rule) {
+void fw_apply_partial(fw_decomposition *work, fw_joint_query step, fw_partial_rule *rule) {
     fw_graph *graph = work->graph;
     const fw_tensor dy = step.gradients[0];
     bool guards =
@@ -101,7 +101,7 @@ void fw_apply_partial(fw_decomposition *work, fw_step step, fw_partial_rule *rul
     for (size_t i = 0; dy.id && i < fw_node_inputs(graph, work->node).count && !has_failed(step.tape); i++) {
         fw_tensor x = input_at(work, i);
         if (!fw_varies(step.tape, x)) continue;
-        fw_tensor term = rule(work, (fw_request){dy, x, i});
+        fw_tensor term = rule(work, (fw_partial_query){dy, x, i});
         if (guards && term.id && term.id != dy.id) {
             fw_tensor is_nan = fw_ne(graph, term, term);
             term = zero_where(work, fw_logical_and(graph, is_zero(work, dy), is_nan), term);
@@ -131,7 +131,7 @@ static void step_back(fw_tape *tape, fw_node node) {
     }
     if (!has_gradient) return;
     fw_decomposition work = {.graph = graph, .node = node, .working = working_type(graph, node)};
-    const fw_step step = {tape, gradients};
+    const fw_joint_query step = {tape, gradients};
     if (rules[data->op].partial)
         fw_apply_partial(&work, step, rules[data->op].partial);
     else if (rules[data->op].joint)

@@ -1,11 +1,11 @@
 /* The views. Their gradients are views too, or sums where an element is repeated. */
 #include "passes/gradient/rule.h"
 
-fw_tensor fw_partial_reshape(fw_decomposition *work, fw_request at) {
+fw_tensor fw_partial_reshape(fw_decomposition *work, fw_partial_query at) {
     return fw_reshaped(work->graph, at.dy, type_of(work, at.x));
 }
 
-fw_tensor fw_partial_transpose(fw_decomposition *work, fw_request at) {
+fw_tensor fw_partial_transpose(fw_decomposition *work, fw_partial_query at) {
     fw_dims order = fw_node_ints(work->graph, work->node, "order");
     fw_dim inverse[FW_MAX_RANK];
     for (size_t i = 0; i < order.count; i++) inverse[order.items[i]] = (fw_dim)i;
@@ -13,7 +13,7 @@ fw_tensor fw_partial_transpose(fw_decomposition *work, fw_request at) {
                     FW_ATTRS(fw_ints_attr("order", (fw_dims){inverse, order.count})));
 }
 
-fw_tensor fw_partial_reverse(fw_decomposition *work, fw_request at) {
+fw_tensor fw_partial_reverse(fw_decomposition *work, fw_partial_query at) {
     return fw_apply(work->graph, FW_OP_REVERSE, FW_TENSORS(at.dy), fw_node_attrs(work->graph, work->node));
 }
 
@@ -27,7 +27,7 @@ static fw_tensor padded(fw_decomposition *work, fw_tensor x, int axis, fw_dim be
         FW_ATTRS(fw_ints_attr("before", (fw_dims){befores, count}), fw_ints_attr("after", (fw_dims){afters, count})));
 }
 
-fw_tensor fw_partial_slice(fw_decomposition *work, fw_request at) {
+fw_tensor fw_partial_slice(fw_decomposition *work, fw_partial_query at) {
     fw_graph *graph = work->graph;
     const fw_type x = type_of(work, at.x);
     int axis = (int)int_attr(work, "axis");
@@ -56,7 +56,7 @@ static fw_tensor in_padding(fw_decomposition *work, fw_tensor dy) {
     return zero_where(work, fw_apply(graph, FW_OP_PAD, FW_TENSORS(inside), fw_node_attrs(graph, work->node)), dy);
 }
 
-fw_tensor fw_partial_pad(fw_decomposition *work, fw_request at) {
+fw_tensor fw_partial_pad(fw_decomposition *work, fw_partial_query at) {
     fw_graph *graph = work->graph;
     bool repeats_edge = chose(work, "mode", "edge");
     if (at.position) return repeats_edge ? FW_NO_TENSOR : in_padding(work, at.dy);
@@ -76,7 +76,7 @@ fw_tensor fw_partial_pad(fw_decomposition *work, fw_request at) {
     return dx;
 }
 
-void fw_joint_concat(fw_decomposition *work, fw_step step) {
+void fw_joint_concat(fw_decomposition *work, fw_joint_query step) {
     fw_graph *graph = work->graph;
     int axis = (int)int_attr(work, "axis");
     fw_dim start = 0;

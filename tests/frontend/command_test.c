@@ -106,6 +106,14 @@ static const struct {
     {2, "run f.fwg --inputs in.st", "needs --outputs"},
     {2, RUN, "needs --inputs"},
     {2, "tune f.fwg -o a --tuning b", "give one"},
+    {2, "verify f.fwg f.fwg f.fwg", "verify takes at most two files"},
+    {2, "compare f.fwg --fusion none --fusion best", "there is no pass \"best\""},
+    {2, "opt f.fwg --cost-model guess", "--cost-model is one of backend, roofline"},
+    {2, "opt f.fwg --print-after fusion", "there is no pass \"fusion\""},
+    {2, "conform", "give --backend"},
+    {1, "opt f.fwg --plugin absent.so", "cannot load the plug-in ./absent.so"},
+    {1, "opt linear_gelu.fwg --fusion search", "timing fusions needs a GPU"},
+    {1, "verify f.fwg sort.fwg", "differ"},
     {1, "compile absent.fwg --target sm_90 -o out.st", "absent.fwg: cannot open"},
     {1, "compile broken.fwg --target sm_90 -o out.st", "broken.fwg:3:"},
     {1, "compile f.fwg -o out.st", "--target sm_90"},
@@ -206,6 +214,42 @@ START_TEST(verify_tries_several_sizes_within_their_ranges) {
     const char *text = expect(0, "verify g.fwg --backend reference --size A=1,B=1008 --size C=3").out;
     ASSERT_HAS(text, "at A=1, B=1008, C=3\n  x: agrees");
     ck_assert_ptr_null(strstr(strstr(text, "\nat ") + 1, "\nat "));
+}
+END_TEST
+
+START_TEST(verify_compares_two_graphs_and_finds_where_they_part) {
+    for (int is_same = 0; is_same < 2; is_same++)
+        test_write(
+            is_same ? "same.fwg" : "other.fwg",
+            fw_format(test_arena(),
+                      "fusewright 1\nsize M in 1..4096\ngraph g(x: f32[M,2] strides[1,M], b: f32[2], scale: f32[]) {\n"
+                      "  s = %s(b, x)\n  y = mul(scale, s)\n  return y\n}\n",
+                      is_same ? "add" : "sub"));
+    const char *device = _i ? "--device emulator" : "";
+    ASSERT_HAS(expect(0, fw_format(test_arena(), "verify f.fwg same.fwg %s", device)).out,
+               "against f.fwg\nat M=1\n  y: agrees");
+    ASSERT_HAS(expect(1, fw_format(test_arena(), "verify f.fwg other.fwg %s", device)).err,
+               "the first tensor to differ is s, which sub gives at other.fwg:4:7");
+}
+END_TEST
+
+START_TEST(the_passes_can_be_watched) {
+    test_outcome outcome =
+        expect(0, "opt f.fwg --passes dce,gradient,fuse --print-after dce --trace --time-passes --verify-passes");
+    ASSERT_HAS(outcome.err, "# After dce, for the ptx backend\nfusewright 1\n");
+    ASSERT_HAS(outcome.err, "fuse: merge on f.fwg:5:7: s = add\n");
+    ASSERT_HAS(outcome.err, "(as written)                       3\n");
+    ck_assert_ptr_null(strstr(outcome.err, "# After fuse"));
+    ASSERT_HAS(expect(0, "opt --cost-model list").out, "roofline");
+}
+END_TEST
+
+START_TEST(compare_sets_the_policies_side_by_side) {
+    json_t *report = test_json(expect(0, "compare linear_gelu.fwg --size M=100 --json").out);
+    ck_assert_uint_eq(count_at(report, "policies"), 2);
+    ck_assert_int_eq(number_at(report, "policies.0.kernels"), 3);
+    ck_assert_int_eq(number_at(report, "policies.1.bytes"), 2 * (100 * 768 + 768 * 3072 + 3072 + 100 * 3072));
+    ASSERT_HAS(expect(1, "compare linear_gelu.fwg --size M=0").err, "1..65536");
 }
 END_TEST
 
@@ -328,6 +372,9 @@ TEST_SUITE(command, tests) {
     tcase_add_test(tests, compile_fixes_sizes);
     tcase_add_test(tests, opt_prints_a_graph_that_it_can_read_again);
     tcase_add_test(tests, verify_tries_several_sizes_within_their_ranges);
+    tcase_add_loop_test(tests, verify_compares_two_graphs_and_finds_where_they_part, 0, 2);
+    tcase_add_test(tests, the_passes_can_be_watched);
+    tcase_add_test(tests, compare_sets_the_policies_side_by_side);
     tcase_add_test(tests, a_plan_for_another_target_runs_on_the_emulator);
     tcase_add_test(tests, describes_a_plan);
     tcase_add_test(tests, compiles_through_the_cache);

@@ -93,6 +93,34 @@ START_TEST(in_an_epilogue_it_leaves_wgmma_in_full_flow) {
 }
 END_TEST
 
+static fw_status differentiate(const char *gradients, const char **text) {
+    fw_graph *graph =
+        test_graph(fw_format(test_arena(),
+                             "graph g(a: f32[2,2], b: f32[2], c: f32[2]) {\n y = custom(a, b, c, %s " CODE(
+                                 "float f(float a, float b, float c) { return a * a * b + floorf(c); }"
+                                 "float da(float dy, float a, float b, float) { return 2 * dy * a * b; }"
+                                 "float db(float dy, float a, float, float) { return dy * a * a; }") ") return y }",
+                             gradients));
+    FW_TRY(fw_run_passes(graph, &(fw_compile_options){sizeof(fw_compile_options), "reference", .passes = "gradient"}));
+    char *printed = NULL;
+    FW_TRY(fw_graph_print(graph, &printed));
+    fw_arena_defer(test_arena(), fw_free, printed);
+    *text = printed;
+    return FW_OK;
+}
+
+START_TEST(its_gradients_are_the_functions_that_it_names) {
+    const char *graph = NULL;
+    ASSERT_FAILS(differentiate("", &graph), FW_INVALID, "the gradient of y = custom: name the functions");
+    ASSERT_OK(differentiate("gradients=\"da, db, _\",", &graph));
+    if (!has_nvrtc()) return;
+    ASSERT_COMPUTES(.graph = graph,
+                    .inputs = TENSORS({"a", VALUES(1, 2, 3, 4)}, {"b", VALUES(10, 20)}, {"c", VALUES(1)},
+                                      {"d_y", VALUES(0.5)}),
+                    .outputs = TENSORS({"d_a", VALUES(10, 40, 30, 80)}, {"d_b", VALUES(5, 10)}, {"d_c", VALUES(0)}));
+}
+END_TEST
+
 static const fw_graph *graph_with_file(const char *code) {
     test_write("ops.cu", code);
     fw_graph *graph = NULL;
@@ -170,6 +198,7 @@ TEST_SUITE(custom, tests) {
     tcase_add_loop_test(tests, it_fuses_like_any_pointwise_op, 0, FW_COUNT(fused));
     tcase_add_test(tests, in_an_epilogue_it_leaves_wgmma_in_full_flow);
     tcase_add_loop_test(tests, an_error_points_at_the_node_and_at_the_line_of_its_code, 0, FW_COUNT(faults));
+    tcase_add_test(tests, its_gradients_are_the_functions_that_it_names);
     tcase_add_test(tests, the_reference_reports_a_stray_read);
     tcase_add_loop_test(tests, a_badly_written_node_is_refused, 0, FW_COUNT(mistakes));
     tcase_add_test(tests, without_nvrtc_the_error_says_what_is_missing);

@@ -197,7 +197,8 @@ static fw_status check_graph(fw_arena *arena, const recipe *test, size_t check, 
     FW_TRY(recipe_graph(arena, test, &graph));
     if (!check) return check_sampling(arena, test, graph);
     const fw_pass *pass = fw_pass_at(check - 1);
-    if (pass && !strcmp(pass->name, "gradient")) return FW_OK; /* it changes the outputs; see tests/gradient */
+    /* One changes the outputs and the other needs a clock, so each has tests of its own. */
+    if (pass && (!strcmp(pass->name, "gradient") || !strcmp(pass->name, "fuse-search"))) return FW_OK;
     return pass ? check_pass(arena, test, graph, pass->name) : check_backend(arena, test, graph, device, pinned);
 }
 

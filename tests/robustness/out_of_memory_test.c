@@ -181,6 +181,48 @@ START_TEST(differentiating_a_graph) {
 }
 END_TEST
 
+/* Plug-ins. The library must return to their code, and never jump over it. */
+
+static int open_callbacks;
+
+static fw_status copying_cost_model(const fw_unit_facts *unit, double *microseconds) {
+    open_callbacks++;
+    char *text = NULL;
+    fw_status status = fw_graph_print(unit->body, &text);
+    fw_free(text);
+    *microseconds = 1;
+    open_callbacks--;
+    return status;
+}
+
+static fw_status verify_each_pass(void *original, const fw_pass_report *report) {
+    open_callbacks++;
+    fw_status status = fw_verify_rewrite(original, report->graph, NULL, NULL);
+    open_callbacks--;
+    return status;
+}
+
+static fw_status compare_with_callbacks(const void *graph, uint64_t *digest) {
+    const fw_compile_options options = {sizeof options,
+                                        "cudnn",
+                                        "sm_90",
+                                        .cost_model = "copying",
+                                        .after_pass = verify_each_pass,
+                                        .after_pass_context = (void *)graph};
+    char *text = NULL;
+    fw_status status =
+        fw_compare_policies(graph, &options, (const char *[]){"none", "default"}, 2, NULL, NULL, FW_AS_TEXT, &text);
+    ck_assert_int_eq(open_callbacks, 0);
+    return digest_text(status, &text, digest);
+}
+
+START_TEST(comparing_policies_with_a_plug_in) {
+    ASSERT_OK(fw_register_cost_model(&(fw_cost_model){"copying", "", copying_cost_model}));
+    fail_in_turn(compare_with_callbacks, test_graph("graph f(x: f32[8]) { a = exp(x) y = neg(a) return y }"),
+                 MANY_TURNS);
+}
+END_TEST
+
 /* Compiling */
 
 typedef struct {
@@ -322,6 +364,7 @@ TEST_SUITE(out_of_memory, tests) {
     tcase_add_loop_test(tests, composing_an_error, 0, FW_COUNT(bad_texts));
     tcase_add_test(tests, building_a_graph);
     tcase_add_test(tests, differentiating_a_graph);
+    tcase_add_test(tests, comparing_policies_with_a_plug_in);
     tcase_add_loop_test(tests, compiling_and_explaining, 0, FW_COUNT(compilations));
     tcase_add_test(tests, compiling_through_the_disk_cache);
     tcase_add_test(tests, reading_a_tuning_file);
