@@ -22,8 +22,8 @@ static fw_status add_remark(fw_arena *scratch, fw_pass_context *context, const f
                             const char *format, va_list arguments) {
     if (!fw_node_op(graph, node)) return FW_OK;
     fw_remark_data remark = {context->running_pass, fw_node_at(graph, node)->location,
-                             fw_node_label(context->arena, graph, node),
-                             fw_format_v(context->arena, format, arguments)};
+                             fw_node_label(context->arena, graph, node), fw_format_v(context->arena, format, arguments),
+                             context->pass_number};
     /* A rule may be tried on one node many times. */
     const char *key =
         fw_format(scratch, "%u:%u:%s:%s", remark.location.line, remark.location.column, remark.node, remark.text);

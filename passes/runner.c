@@ -48,6 +48,7 @@ fw_status fw_run_pipeline(fw_pass_context *context, fw_graph *graph, const char 
     FW_EACH (stage, stages) {
         context->stage = stage;
         context->running_pass = stage->pass->name;
+        context->pass_number++;
         context->scratch = fw_arena_new(context->arena);
         fw_status status = run_stage(context, graph);
         fw_arena_free(context->scratch);

@@ -11,7 +11,16 @@ typedef struct {
     fw_location location;
     const char *node; /* as fw_node_label gives it */
     const char *text;
+    size_t pass_number; /* from 1, in the order of running */
+    bool is_of_edge;    /* an fw_unfused_edge says the same */
 } fw_remark_data;
+
+/* Why a fusion policy left two nodes of the graph apart. Either may be a fusion that the policy made. */
+typedef struct {
+    fw_node producer, reader;
+    const char *reason;
+    size_t pass_number;
+} fw_unfused_edge;
 
 typedef FW_VEC(fw_rule_use) fw_rule_uses;
 
@@ -30,7 +39,9 @@ struct fw_pass_context {
 
     fw_pipeline_stage *stage; /* that is running */
     const char *running_pass; /* what remarks are laid to */
+    size_t pass_number;       /* how many passes have begun */
     FW_VEC(fw_remark_data) remarks;
+    FW_VEC(fw_unfused_edge) unfused_edges;
     fw_map known_remarks;
     fw_status (*after_pass)(void *context, const fw_pass_report *report);
     void *after_pass_context;

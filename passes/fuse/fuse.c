@@ -277,16 +277,27 @@ static fw_status start(fuser *f) {
     return FW_OK;
 }
 
+static void note_unfused(fw_pass_context *context, fw_node producer, fw_node reader, const char *reason) {
+    FW_PUSH(context->arena, context->unfused_edges,
+            (fw_unfused_edge){producer, reader, fw_copy_string(context->arena, reason), context->pass_number});
+}
+
 static void remark_on_refusals(fuser *f, const fw_group *group) {
     FW_EACH (node, group->nodes) {
         fw_tensors inputs = fw_node_inputs(f->graph, *node);
         FW_EACH (input, inputs) {
             fw_node source = fw_tensor_producer(f->graph, *input);
             const fw_group *producer = fw_group_of(&f->partition, source);
+            if (producer == group && group->cut)
+                note_unfused(f->context, source, *node, "the search timed them, and they were faster apart");
             if (!producer || producer == group || is_table(f->graph, source)) continue;
             const char *refusal = *fw_reason_apart(f, producer, group);
+            if (!refusal) refusal = "the search ended before this pair was tried";
+            size_t known = f->context->remarks.count;
             fw_remark(f->context, f->graph, *node, "not fused with %s: %s", fw_node_label(f->scratch, f->graph, source),
-                      refusal ? refusal : "the search ended before this pair was tried");
+                      refusal);
+            if (f->context->remarks.count > known) FW_LAST(f->context->remarks).is_of_edge = true;
+            note_unfused(f->context, source, *node, refusal);
         }
     }
 }
@@ -301,21 +312,34 @@ fw_status fw_group_by_cost(fuser *f) {
     return f->has_put_off ? settle(f) : FW_OK;
 }
 
-static void propose(fw_graph *graph, const fw_node *nodes, size_t count) {
+/* `holders` gets the fusion by the id of each of the nodes. */
+static void propose(fw_graph *graph, const fw_node *nodes, size_t count, fw_node *holders) {
     fw_node fusion = count > 1 ? fw_fuse(graph, (fw_nodes){nodes, count}) : (fw_node){0};
     if (fusion.id) fw_node_at(graph, fusion)->is_proposed = true;
+    for (size_t i = 0; i < count; i++) holders[nodes[i].id] = fusion;
+}
+
+static void move_to_holders(fw_pass_context *context, size_t first_edge, const fw_node *holders) {
+    for (size_t i = first_edge; i < context->unfused_edges.count; i++) {
+        fw_unfused_edge *edge = &context->unfused_edges.items[i];
+        if (holders[edge->producer.id].id) edge->producer = holders[edge->producer.id];
+        if (holders[edge->reader.id].id) edge->reader = holders[edge->reader.id];
+    }
 }
 
 fw_status fw_fuse_groups(fuser *f) {
     fw_graph *graph = f->graph;
     fw_renew_scratch(f);
+    size_t first_edge = f->context->unfused_edges.count;
+    fw_node *holders = FW_NEW(f->scratch, fw_node, fw_node_id_limit(graph));
     FW_EACH (group, f->partition.all) remark_on_refusals(f, *group);
     FW_EACH (entry, f->partition.all) {
         const fw_group *group = *entry;
         if (!group->nodes.count) continue;
-        propose(graph, group->nodes.items, group->cut);
-        propose(graph, group->nodes.items + group->cut, group->nodes.count - group->cut);
+        propose(graph, group->nodes.items, group->cut, holders);
+        propose(graph, group->nodes.items + group->cut, group->nodes.count - group->cut, holders);
     }
+    move_to_holders(f->context, first_edge, holders);
     bool is_sorted = fw_sort_nodes(graph);
     FW_TRY(fw_graph_status(graph));
     if (!is_sorted) return FW_FAIL(FW_INTERNAL, "fusion made a cycle");
