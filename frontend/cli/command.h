@@ -35,7 +35,7 @@ typedef struct {
 } cli_command;
 
 extern const cli_command cli_compile, cli_run, cli_verify, cli_bench, cli_opt, cli_explain, cli_describe, cli_tune,
-    cli_compare, cli_conform, cli_cache, cli_doctor;
+    cli_compare, cli_conform, cli_cache, cli_doctor, cli_draw;
 
 /* One command line. */
 struct cli_call {

@@ -5,6 +5,7 @@
 #include <fusewright/backend.h>
 #include <fusewright/cache.h>
 #include <fusewright/compile.h>
+#include <fusewright/draw.h>
 #include <fusewright/explain.h>
 #include <fusewright/graph.h>
 #include <fusewright/measure.h>
