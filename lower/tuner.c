@@ -5,6 +5,7 @@
 #include "lower/verify/verify.h"
 
 #include <assert.h>
+#include <stdlib.h>
 #include <string.h>
 
 typedef struct {
@@ -87,17 +88,65 @@ static unit_batch *start_batch(fw_arena *arena, const tuner *t, const fw_job *jo
 }
 
 /* Suggestions that came to the same setting, as pins can make them, are timed once. */
-static fw_rivals list_trials(fw_arena *arena, const unit_batch *batch) {
-    fw_rivals trials = {0};
-    fw_map seen = {0};
-    FW_EACH (c, batch->candidates) {
-        const char *setting = c->setting ? c->setting : c->suggestion;
-        if (fw_map_find(&seen, setting, strlen(setting))) continue;
-        fw_map_insert(arena, &seen, setting, strlen(setting), 1);
-        FW_PUSH(arena, trials, (fw_rival){fw_copy_string(arena, setting), c->plan});
-        fw_rival_record(arena, &FW_LAST(trials), fw_status_copy(c->status));
-    }
-    return trials;
+static void add_trial(fw_arena *arena, const candidate *c, fw_rivals *trials) {
+    const char *setting = c->setting ? c->setting : c->suggestion;
+    FW_EACH (trial, *trials)
+        if (strcmp(trial->name, setting) == 0) return;
+    FW_PUSH(arena, *trials, (fw_rival){fw_copy_string(arena, setting), c->plan});
+    fw_rival_record(arena, &FW_LAST(*trials), fw_status_copy(c->status));
+}
+
+/* Joining the suggestions that gained */
+
+/* One that was dropped for trailing the leader counts too. */
+static bool has_gained(const fw_rival *trial, double heuristic_microseconds) {
+    return !trial->failure && trial->standing.microseconds < 0.99 * heuristic_microseconds;
+}
+
+static int fastest_first(const void *a, const void *b) {
+    double difference = ((const fw_rival *)a)->standing.microseconds - ((const fw_rival *)b)->standing.microseconds;
+    return (difference > 0) - (difference < 0);
+}
+
+static const char *suggestion_behind(const unit_batch *batch, const fw_rival *trial) {
+    const candidate *c = batch->candidates.items;
+    while (c->plan != trial->plan) c++;
+    return c->suggestion;
+}
+
+/* Adds the suggestion's knobs to `taken`, unless one of them is there already. */
+static bool take_knobs(fw_arena *arena, const char *suggestion, fw_map *taken) {
+    fw_pins pins = {0};
+    fw_status_free(fw_parse_pins(arena, suggestion, &pins)); /* it has been compiled, so it parses */
+    FW_EACH (pin, pins)
+        if (fw_map_find(taken, pin->name, strlen(pin->name))) return false;
+    FW_EACH (pin, pins) fw_map_insert(arena, taken, pin->name, strlen(pin->name), 1);
+    return true;
+}
+
+/* Gains from different knobs often add up. NULL unless there are at least two such. */
+static const char *join_gains(fw_arena *arena, const unit_batch *batch, fw_rivals trials) {
+    fw_text joined = {.arena = arena};
+    fw_map taken = {0};
+    int count = 0;
+    double heuristic_microseconds = trials.items->standing.microseconds;
+    trials.items = FW_COPY(arena, fw_rival, trials.items, trials.count);
+    qsort(trials.items, trials.count, sizeof *trials.items, fastest_first);
+    FW_EACH (trial, trials)
+        if (has_gained(trial, heuristic_microseconds) && take_knobs(arena, suggestion_behind(batch, trial), &taken))
+            fw_text_printf(&joined, "%s%s", count++ ? "," : "", suggestion_behind(batch, trial));
+    return count > 1 ? fw_text_string(&joined) : NULL;
+}
+
+/* Whether that adds a trial which can be timed. */
+static bool try_joined_gains(const tuner *t, fw_arena *scratch, unit_batch *batch, fw_rivals *trials) {
+    const char *joined = join_gains(scratch, batch, *trials);
+    size_t known = trials->count;
+    if (!joined) return false;
+    FW_PUSH(scratch, batch->candidates, (candidate){joined});
+    compile_candidate(batch, batch->candidates.count - 1);
+    add_trial(t->request.arena, &FW_LAST(batch->candidates), trials);
+    return trials->count > known && !FW_LAST(*trials).failure;
 }
 
 /* Picking the winner */
@@ -115,21 +164,23 @@ static size_t fastest_challenger(const fw_rivals *trials) {
 
 /* The heuristic stays unless a challenger is both faster and right. A wrong one is put out and the contest is held
  * again, since its speed may have had better ones dropped. */
-static fw_status pick_winner(const tuner *t, fw_arena *scratch, const fw_graph *graph, fw_tuned_unit *tuned) {
+static fw_status pick_winner(const tuner *t, fw_arena *scratch, unit_batch *batch, fw_tuned_unit *tuned) {
+    const fw_graph *graph = batch->request.graph;
     assert(tuned->trials.items && "the heuristic's setting is always tried");
     fw_contest contest = {graph, tuned->sizes, FW_DROP_LOSERS};
     fw_verify_options options = {sizeof options, tuned->sizes, t->testbed->options.seed};
-    for (;;) {
+    for (bool is_first = true;; is_first = false) {
         fw_arena *buffers = fw_arena_new(scratch);
         FW_TRY(fw_hold_contest(t->request.arena, buffers, t->testbed, contest, tuned->trials));
         fw_arena_free(buffers);
-        const fw_rival *heuristic = &tuned->trials.items[0];
-        if (heuristic->failure) return FW_FAIL(heuristic->failure, "%s", heuristic->reason);
+        const fw_rival heuristic = tuned->trials.items[0];
+        if (heuristic.failure) return FW_FAIL(heuristic.failure, "%s", heuristic.reason);
+        if (is_first && try_joined_gains(t, scratch, batch, &tuned->trials)) continue;
 
         tuned->winner = fastest_challenger(&tuned->trials);
         if (!tuned->winner) return FW_OK;
         fw_rival *trial = &tuned->trials.items[tuned->winner];
-        fw_status status = fw_verify_beside(graph, trial->plan, heuristic->plan, t->testbed->device, &options);
+        fw_status status = fw_verify_beside(graph, trial->plan, heuristic.plan, t->testbed->device, &options);
         if (fw_status_code(status) != FW_MISMATCH)
             return fw_status_within(status, (fw_location){0}, "while checking %s", trial->name);
         fw_rival_record(t->request.arena, trial, status);
@@ -158,9 +209,10 @@ static fw_status tune_unit(tuner *t, fw_arena *scratch, const fw_job *job, const
     fw_run_in_parallel(t->testbed->options.threads, batch->candidates.count, compile_candidate, batch);
     FW_TRY(fw_status_copy(batch->candidates.items[0].status));
 
-    fw_tuned_unit tuned = {unit->name, job->backend->name, list_trials(arena, batch)};
+    fw_tuned_unit tuned = {unit->name, job->backend->name};
+    FW_EACH (c, batch->candidates) add_trial(arena, c, &tuned.trials);
     FW_TRY(choose_sizes(t, job, unit, &tuned.sizes));
-    FW_TRY(pick_winner(t, scratch, alone, &tuned));
+    FW_TRY(pick_winner(t, scratch, batch, &tuned));
 
     const fw_rival *winner = &tuned.trials.items[tuned.winner];
     fw_tuning_set_unit(t->results->tuning, unit->key, label(t, unit->name, tuned.sizes), winner->name,

@@ -146,6 +146,9 @@ typedef struct {
     FW_VEC(fw_step) steps;
 } fw_variant;
 
+/* Part of the note of a plan whose attention reads the padding that it should ignore. Plan files hold it. */
+#define FW_NOTE_OF_READ_PADDING "from padding, or from a key that no row sees"
+
 typedef struct {
     const char *name, *backend;
     bool is_repeatable;

@@ -108,6 +108,11 @@ static fw_status verify(cli_call *call) {
     fw_json_put_text(json, "backend", fw_plan_backend(plan));
     fw_json_put_text(json, "target", fw_plan_target(plan, 0));
     fw_json_put_text(json, "device", device);
+    json_t *notes = fw_json_put_array(json, "notes");
+    for (size_t i = 0; fw_plan_note(plan, i); i++) {
+        fw_text_printf(&v.text, "note: %s\n", fw_printable(call->arena, fw_plan_note(plan, i)));
+        fw_json_put_text(notes, NULL, fw_plan_note(plan, i));
+    }
     v.runs = fw_json_put_array(json, "runs");
 
     fw_status status = FW_OK;

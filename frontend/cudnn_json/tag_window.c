@@ -156,10 +156,10 @@ static void import_upsampling(fw_dumped_node *node, resample_mode mode, padding_
         fw_complain(&node->keys, "resample_mode",
                     "the dump lacks the denominators of its window, stride and padding, and what is left is not %s",
                     is_linear ? "a doubling with EDGE_VAL_PAD" : "an enlargement by whole factors");
-    fw_write_results(
-        node, FW_OP_RESAMPLE, FW_TENSORS(x),
-        FW_ATTRS(fw_ints_attr("size", spatial_dims(&to)), fw_text_attr("mode", is_linear ? "linear" : "nearest")),
-        FW_PORTS("Y"));
+    fw_write_results(node, FW_OP_RESAMPLE, FW_TENSORS(x),
+                     FW_ATTRS(fw_ints_attr("size", spatial_dims(&to)),
+                              fw_text_attr("mode", is_linear ? "linear_asymmetric" : "nearest")),
+                     FW_PORTS("Y"));
 }
 
 void fw_import_resample(fw_dumped_node *node) {

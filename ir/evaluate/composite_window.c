@@ -118,7 +118,8 @@ static void resample_nearest(const fw_evaluation *evaluation, const fw_array *x,
 }
 
 /* Where element `i` of `to` lies among `from`. */
-static double source_position(int64_t i, int64_t from, int64_t to, bool aligns_corners) {
+static double source_position(int64_t i, int64_t from, int64_t to, bool aligns_corners, bool is_asymmetric) {
+    if (is_asymmetric) return (double)(i * from) / (double)to;
     if (aligns_corners) return to == 1 ? 0 : (double)(i * (from - 1)) / (double)(to - 1);
     return fmax((double)((2 * i + 1) * from - to) / (double)(2 * to), 0);
 }
@@ -126,12 +127,14 @@ static double source_position(int64_t i, int64_t from, int64_t to, bool aligns_c
 static void resample_linear(const fw_evaluation *evaluation, const fw_array *x, fw_array *y) {
     int first = first_axis(evaluation, "size");
     bool aligns_corners = fw_flag_value(evaluation, "align_corners");
+    bool is_asymmetric = fw_chose(evaluation, "mode", "linear_asymmetric");
     FW_EACH_INDEX (at, y) {
         for (unsigned corner = 0; corner < 1U << x->rank; corner += 1U << first) {
             fw_array_cursor source = at;
             double weight = 1;
             for (int axis = first; axis < x->rank; axis++) {
-                double position = source_position(at.index[axis], x->dims[axis], y->dims[axis], aligns_corners);
+                double position =
+                    source_position(at.index[axis], x->dims[axis], y->dims[axis], aligns_corners, is_asymmetric);
                 double fraction = position - floor(position);
                 bool is_upper = corner >> axis & 1;
                 source.index[axis] = fw_lesser((int64_t)position + is_upper, x->dims[axis] - 1);
@@ -143,7 +146,7 @@ static void resample_linear(const fw_evaluation *evaluation, const fw_array *x, 
 }
 
 void fw_evaluate_resample(fw_evaluation *evaluation) {
-    if (fw_chose(evaluation, "mode", "linear"))
+    if (fw_chose(evaluation, "mode", "linear") || fw_chose(evaluation, "mode", "linear_asymmetric"))
         resample_linear(evaluation, operand(evaluation, "x"), result(evaluation, "y"));
     else
         resample_nearest(evaluation, operand(evaluation, "x"), result(evaluation, "y"));

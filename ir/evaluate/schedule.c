@@ -70,7 +70,9 @@ static bool only_moves(const fw_scheduled_node *task) {
     case FW_OP_SEGMENT_BROADCAST:
     case FW_OP_TOP_K: return true;
     case FW_OP_SCATTER: return fw_node_chose(task->graph, task->node, "mode", "set");
-    case FW_OP_RESAMPLE: return !fw_node_chose(task->graph, task->node, "mode", "linear");
+    case FW_OP_RESAMPLE:
+        return fw_node_chose(task->graph, task->node, "mode", "nearest") ||
+               fw_node_chose(task->graph, task->node, "mode", "nearest_exact");
     default: return fw_op_has(task->op, FW_VIEW);
     }
 }

@@ -137,7 +137,6 @@ static void weigh_fp8_values(const fw_cudnn_attention *self, fw_cudnn_operation 
     fw_cudnn_expect(fusion,
                     !fw_cudnn_named(fusion, "bias").id && !fw_band_of(fusion->body, fusion->anchor).ends_together,
                     "in FP8, cuDNN takes neither a bias nor causal=bottom_right");
-    fw_cudnn_deviate(fusion, "cuDNN may give NaN where %s should saturate", fw_cudnn_label(fusion, ending.result));
     fw_cudnn_note(fusion, "cuDNN may round the weights of %s after it has normalized them",
                   fw_cudnn_label(fusion, ending.result));
 }
@@ -174,6 +173,7 @@ fw_status fw_cudnn_lower_attention(fw_cudnn_fusion *fusion) {
     fw_dtype type = fw_tensor_type(fusion->body, ending.result);
     fw_cudnn_expect(fusion, is_fp8 ? fw_cudnn_is_fp8(type) : type == self.type || type == FW_F32,
                     "from %s, cuDNN does not give it as %s", fw_dtype_name(self.type), fw_dtype_name(type));
+    if (!is_fp8 && type == FW_F32) FW_TRY(fw_cudnn_meet_fault(fusion, FW_CUDNN_FAULT_ATTENTION_INTO_F32));
     value o = fw_cudnn_rows(&self.queries, ending.result, FW_CUDNN_BY_ROWS);
     FW_TRY(fw_cudnn_check_expectations(fusion));
     if (self.keys.lengths.id) fw_cudnn_fill(fusion, ending.result, 0);

@@ -172,6 +172,10 @@ static void expect_fusion_engine(const norm *n) {
     FW_EACH (access, accesses)
         fits &= fw_cudnn_stored_type(fusion, access->tensor) == n->type &&
                 fw_cudnn_same_dims(graph, access->view->layout.dims, graph->dims);
+    FW_EACH (access, accesses)
+        fw_cudnn_expect(fusion, fw_tensor_users(fusion->body, access->tensor).count <= 1,
+                        "cuDNN fails to compile a norm's fusion that reads %s twice",
+                        fw_cudnn_label(fusion, access->tensor));
     fw_cudnn_expect(fusion, fits,
                     "cuDNN fuses only a stored op before a layer or RMS norm and one after it, on whole tensors of one "
                     "type whose rows are a multiple of %d",

@@ -2,10 +2,33 @@
 
 #include "base/integer.h"
 #include "lower/cudnn/arithmetic.h"
+#include "lower/cudnn/resample.h"
 
 enum { MOST_OFFSETS = 8192, OFFSET_BYTES = 4 };
 
-/* The maxima of the rows of a triangle. */
+static fw_cudnn_place as_reals(const fw_cudnn_fusion *fusion, fw_cudnn_place given, fw_dim count) {
+    fw_cudnn_graph *side = fw_cudnn_side_call(fusion, 1, count);
+    fw_cudnn_layout layout = fw_cudnn_packed(side, side->dims);
+    fw_cudnn_place reals = fw_cudnn_scratch(fusion, FW_F32, count, "offsets in f32");
+    fw_cudnn_pointwise(side, fw_cudnn_copy(fw_cudnn_in_memory(side, given, layout)), FW_F32,
+                       fw_cudnn_in_memory(side, reals, layout));
+    return reals;
+}
+
+/* By pooling, with a window that reaches back to the first. A reduction over the rows of a triangle would save a call,
+ * but cuDNN 9.19 lets stray values into it. */
+static fw_cudnn_place running_maxima(const fw_cudnn_fusion *fusion, fw_cudnn_place reals, fw_dim count) {
+    fw_cudnn_graph *side = fw_cudnn_side_call(fusion, count, 1);
+    fw_cudnn_make_image(side);
+    int64_t window = fw_dim_most(fusion->body, count);
+    fw_dim pooled = fw_size_add(side->sizes, count, window - 1);
+    fw_cudnn_place maxima = fw_cudnn_scratch(fusion, FW_F32, pooled, "rising offsets");
+    fw_cudnn_value x = fw_cudnn_in_memory(side, reals, fw_cudnn_packed(side, side->dims));
+    fw_cudnn_value y = fw_cudnn_in_memory(side, maxima, fw_cudnn_packed(side, (const fw_dim[]){1, 1, pooled, 1}));
+    fw_cudnn_slide_maximum(side, x, window, y);
+    return maxima;
+}
+
 fw_cudnn_place fw_cudnn_rising(const fw_cudnn_fusion *fusion, fw_tensor offsets, fw_dim count) {
     const fw_cudnn_view *view = fw_cudnn_expect_view(fusion, offsets);
     if (!view) return (fw_cudnn_place){FW_I32, .label = ""};
@@ -16,17 +39,7 @@ fw_cudnn_place fw_cudnn_rising(const fw_cudnn_fusion *fusion, fw_tensor offsets,
     if (count == 1) return given;
     fw_cudnn_expect(fusion, fw_dim_least(fusion->body, count) > 1 && fw_dim_most(fusion->body, count) <= MOST_OFFSETS,
                     "cuDNN is given one offset, or always from 2 to %d", MOST_OFFSETS);
-    fw_cudnn_graph *side = fw_cudnn_side_call(fusion, count, count);
-    fw_cudnn_make_image(side);
-    fw_cudnn_value row = fw_cudnn_count_along(side, FW_CUDNN_IMAGE_ROWS);
-    fw_cudnn_value is_earlier =
-        fw_cudnn_compute(side, FW_CUDNN_OPERATION(CMP_GE, row, fw_cudnn_count_along(side, FW_CUDNN_IMAGE_COLUMNS)));
-    fw_cudnn_value each = fw_cudnn_in_memory(side, given, fw_cudnn_packed(side, (const fw_dim[]){1, count, 1, 1}));
-    fw_cudnn_value triangle = fw_cudnn_compute(side, FW_CUDNN_OPERATION(MUL, is_earlier, each));
-    fw_cudnn_place maxima = fw_cudnn_scratch(fusion, FW_F32, count, "rising offsets");
-    fw_cudnn_reduce(side, FW_CUDNN(REDUCE_TENSOR, MAX), triangle,
-                    fw_cudnn_in_memory(side, maxima, fw_cudnn_packed(side, (const fw_dim[]){1, 1, count, 1})));
-    return maxima;
+    return running_maxima(fusion, as_reals(fusion, given, count), count);
 }
 
 fw_cudnn_value fw_cudnn_offsets_from(fw_cudnn_graph *graph, fw_cudnn_place offsets, fw_dim first,

@@ -1,4 +1,6 @@
 /* Pooling and resampling, which are one operation of cuDNN. */
+#include "lower/cudnn/resample.h"
+
 #include "ir/product.h"
 #include "lower/cudnn/packed.h"
 
@@ -26,6 +28,14 @@ static fw_cudnn_id write_settings(fw_cudnn_graph *graph, const resampling *r) {
     return settings;
 }
 
+static void add_resampling(fw_cudnn_graph *graph, const resampling *r, fw_cudnn_value x, fw_cudnn_value y) {
+    const fw_cudnn_port ports[] = {FW_CUDNN_PORT(RESAMPLE_FWD_DESC, write_settings(graph, r)),
+                                   FW_CUDNN_PORT(RESAMPLE_FWD_XDESC, x.id), FW_CUDNN_PORT(RESAMPLE_FWD_YDESC, y.id)};
+    fw_cudnn_add_operation(graph, FW_CUDNN_KIND(OPERATION_RESAMPLE_FWD), ports, FW_COUNT(ports));
+    fw_cudnn_set_real(&graph->writer, FW_CUDNN(ATTR, OPERATION_RESAMPLE_FWD_ALPHA), FW_F64, 1);
+    fw_cudnn_set_real(&graph->writer, FW_CUDNN(ATTR, OPERATION_RESAMPLE_FWD_BETA), FW_F64, 0);
+}
+
 static void write_resampling(const fw_cudnn_fusion *fusion, const resampling *r, int axes) {
     fw_cudnn_graph *graph = fusion->graph;
     const fw_tensor tensors[] = {fw_cudnn_named(fusion, "x"), fw_cudnn_named(fusion, "y"), {0}};
@@ -37,14 +47,16 @@ static void write_resampling(const fw_cudnn_fusion *fusion, const resampling *r,
     fw_cudnn_value y = fw_cudnn_packed_tensor(fusion, folding, tensors[1]);
     fw_cudnn_expect(fusion, x.type == y.type && fw_cudnn_is_real(x.type),
                     "cuDNN takes it only from f32, f16 or bf16 into the same type");
-    const fw_cudnn_port ports[] = {FW_CUDNN_PORT(RESAMPLE_FWD_DESC, write_settings(graph, r)),
-                                   FW_CUDNN_PORT(RESAMPLE_FWD_XDESC, x.id), FW_CUDNN_PORT(RESAMPLE_FWD_YDESC, y.id)};
-    fw_cudnn_add_operation(graph, FW_CUDNN_KIND(OPERATION_RESAMPLE_FWD), ports, FW_COUNT(ports));
-    fw_cudnn_set_real(&graph->writer, FW_CUDNN(ATTR, OPERATION_RESAMPLE_FWD_ALPHA), FW_F64, 1);
-    fw_cudnn_set_real(&graph->writer, FW_CUDNN(ATTR, OPERATION_RESAMPLE_FWD_BETA), FW_F64, 0);
+    add_resampling(graph, r, x, y);
 }
 
 static cudnnFraction_t whole(int64_t number) { return (cudnnFraction_t){number, 1}; }
+
+void fw_cudnn_slide_maximum(fw_cudnn_graph *graph, fw_cudnn_value x, int64_t window, fw_cudnn_value y) {
+    const resampling r = {FW_CUDNN(RESAMPLE, MAXPOOL), FW_CUDNN_BARE(NEG_INF_PAD),    {whole(window), whole(1)},
+                          {whole(1), whole(1)},        {whole(window - 1), whole(0)}, {whole(window - 1), whole(0)}};
+    add_resampling(graph, &r, x, y);
+}
 
 fw_status fw_cudnn_lower_pool(fw_cudnn_fusion *fusion) {
     const fw_graph *body = fusion->body;
@@ -80,13 +92,11 @@ fw_status fw_cudnn_lower_resample(fw_cudnn_fusion *fusion) {
     const fw_graph *body = fusion->body;
     const fw_type *from = fw_type_of(body, fw_cudnn_named(fusion, "x"));
     fw_dims size = fw_node_ints(body, fusion->anchor, "size");
-    bool doubles = size.count == 2 && fw_node_chose(body, fusion->anchor, "mode", "linear") &&
-                   !fw_node_attr(body, fusion->anchor, "align_corners").as.flag;
+    bool doubles = size.count == 2 && fw_node_chose(body, fusion->anchor, "mode", "linear_asymmetric");
     for (int i = 0; doubles && i < 2; i++)
         doubles = size.items[i] == fw_size_mul(body->sizes, from->dims[from->rank - 2 + i], 2);
     if (!doubles)
-        return fw_cudnn_refuse(fusion, fusion->anchor,
-                               "cuDNN only doubles two axes, linearly and without aligning corners");
+        return fw_cudnn_refuse(fusion, fusion->anchor, "cuDNN only doubles two axes, with mode=linear_asymmetric");
     const cudnnFraction_t half = {1, 2};
     const resampling r = {
         FW_CUDNN(RESAMPLE, BILINEAR), FW_CUDNN_BARE(EDGE_VAL_PAD), {whole(2), whole(2)}, {half, half}, {half, half},
@@ -94,7 +104,5 @@ fw_status fw_cudnn_lower_resample(fw_cudnn_fusion *fusion) {
     write_resampling(fusion, &r, 2);
     fw_cudnn_expect(fusion, fusion->graph->is_channels_last,
                     "cuDNN resamples only tensors that are packed with their channels last");
-    fw_cudnn_deviate(fusion, "cuDNN does not say where it samples for %s",
-                     fw_cudnn_label(fusion, fw_cudnn_named(fusion, "y")));
     return fw_cudnn_end_call(fusion, "resampling");
 }

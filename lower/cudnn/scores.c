@@ -93,7 +93,7 @@ static void note_deviations(const fw_cudnn_attention *self) {
     if (self->keys.lengths.id)
         fw_cudnn_deviate(fusion, "cuDNN does not promise to leave the padding of %s as it was filled", result);
     if (hides_freely || (leaves_keys_unseen(self) && !self->keys.is_trimmed))
-        fw_cudnn_deviate(fusion, "cuDNN may let NaN reach %s from padding, or from a key that no row sees", result);
+        fw_cudnn_deviate(fusion, "cuDNN may let NaN reach %s " FW_NOTE_OF_READ_PADDING, result);
     if (hides_freely || named(self, "bias").id || region_of(self, "score"))
         fw_cudnn_deviate(fusion, "cuDNN does not define %s for a row that sees no key", result);
     if (self->kept < 1)
@@ -116,6 +116,11 @@ static fw_status read_scale(fw_cudnn_attention *self) {
                     "cuDNN needs a `scale` where the head size is named");
     fw_tensor scale = named(self, "scale");
     fw_cudnn_origin origin = fw_cudnn_traced(self->fusion, scale)->origin;
+    if (scale.id && origin == FW_CUDNN_LITERAL && !(fw_cudnn_traced(self->fusion, scale)->number > 0))
+        FW_TRY(fw_cudnn_meet_fault(self->fusion, FW_CUDNN_FAULT_ATTENTION_SCALE_NOT_POSITIVE));
+    if (scale.id && origin != FW_CUDNN_LITERAL)
+        fw_cudnn_deviate(self->fusion, "cuDNN may give NaN unless the scale %s is positive",
+                         fw_cudnn_label(self->fusion, scale));
     if (scale.id && origin == FW_CUDNN_COMPUTED) FW_TRY(fw_cudnn_check_numerics(self->fusion));
     if (scale.id && (origin == FW_CUDNN_MEMORY || origin == FW_CUDNN_COMPUTED))
         self->scale = fw_cudnn_factor_in_memory(self->fusion, scale);

@@ -11,7 +11,7 @@ typedef struct {
 
 static source_line source_line_of(const fw_decomposition *work, fw_dim from, fw_dim to) {
     fw_graph *graph = work->graph;
-    if (chose(work, "mode", "nearest")) return (source_line){from, 0, to};
+    if (chose(work, "mode", "nearest") || chose(work, "mode", "linear_asymmetric")) return (source_line){from, 0, to};
     if (flag_attr(work, "align_corners")) {
         fw_dim step = fw_dim_sub(graph, from, 1);
         return (source_line){step, 0, fw_dim_sub(graph, to, 1)};
@@ -35,7 +35,7 @@ static fw_tensor resample_axis(fw_decomposition *work, fw_tensor x, int rank, in
 
     fw_tensor lower = fw_trunc_div(graph, numerator, denominator);
     fw_tensor below = fw_gathered(graph, x, lower, axis);
-    if (!chose(work, "mode", "linear")) return below;
+    if (chose(work, "mode", "nearest") || chose(work, "mode", "nearest_exact")) return below;
 
     fw_tensor upper = fw_add(graph, lower, fw_integer(graph, 1));
     upper = fw_min(graph, upper, fw_size_tensor(graph, fw_dim_sub(graph, from, 1)));

@@ -36,9 +36,10 @@ static fw_status estimate(fuser *f, fw_nodes nodes, fw_tensors outputs, double b
     if (f->is_reluctant && out->gain < refused_microseconds / (2 * MAX_READERS)) {
         out->gain = -INFINITY;
         out->refusal = "the policy fuses only what cannot run alone";
-    } else if (out->gain <= 0)
+    } else if (out->gain <= 0) {
         out->refusal =
             fw_format(f->scratch, "together they would take about %.0f us, and apart %.0f", out->microseconds, before);
+    }
     return status;
 }
 

@@ -68,6 +68,7 @@ static const node_case cases[] = {
     {"x: i64[N,7]", "y", "resample(x, size=[M], mode=nearest_exact)"},
     {"x: @[2,N,M]", "y", "resample(x, size=[M,N], mode=linear)"},
     {"x: @[3,N,M]", "y", "resample(x, size=[1,M,9], mode=linear, align_corners=true)"},
+    {"x: @[3,N,M]", "y", "resample(x, size=[2,M,9], mode=linear_asymmetric)"},
 
     {"x: @[N,3,2*M], c: @[N,1,M], s: @[N,1,M]", "y", "rope(x, c, s)"},
     {"x: @[N,M+8], c: f32[N,4], s: f32[N,4]", "y", "rope(x, c, s, pairs=adjacent, start=-8)"},

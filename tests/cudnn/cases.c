@@ -132,9 +132,9 @@ const cudnn_lowering_case cudnn_cases[] = {
     {"graph gapped(x: f16[8,8] strides[32,2]) { y = matmul(x, x)\n return y }", 2},
     {"graph misaligned(a: f16[40,32] align 8, b: f16[32,24]) { y: f16 align 2 = matmul(a, b)\n return y }", 3},
     {"graph experts(a: bf16[64,32], w: bf16[4,32,48]) {\n o: i32 = constant(shape=[5], values=[0,9,9,40,64])\n"
-     "y = grouped_matmul(a, w, o)\n return y }", 6},
+     "y = grouped_matmul(a, w, o)\n return y }", 7},
     {"graph first_tokens(a: f16[64,32], w: f16[4,32,48] strides[1536,1,32], first: i32[4]) {\n"
-     "o = pad(first, 64, before=[0], after=[1])\n y = grouped_matmul(a, w, o)\n return y }", 4},
+     "o = pad(first, 64, before=[0], after=[1])\n y = grouped_matmul(a, w, o)\n return y }", 5},
 
     /* Reductions */
     {"graph sums(x: f16[33,24]) { y: f32 = reduce_sum(x, axes=[0])\n return y }", 1},
@@ -173,7 +173,7 @@ const cudnn_lowering_case cudnn_cases[] = {
     {"graph averaged(x: f32[6,19]) { y = avg_pool(x, window=[3], padding=[1], include_padding=false)\n return y }", 1},
     {"graph averaged_bf16(x: bf16[2,8,8,8]) { y = avg_pool(x, window=[2,2])\n return y }", 3},
     {"graph doubled(x: f32[2,8,5,7]" NHWC(8,5,7) ") {\n"
-     "y: f32" NHWC(8,10,14) " = resample(x, size=[10,14], mode=linear)\n return y }", 1},
+     "y: f32" NHWC(8,10,14) " = resample(x, size=[10,14], mode=linear_asymmetric)\n return y }", 1},
 
     /* Norms */
     {"size M in 0..4096\n graph layer(x: bf16[M,3,40], g: bf16[40], b: bf16[40]) {\n"
@@ -182,8 +182,11 @@ const cudnn_lowering_case cudnn_cases[] = {
     {"graph adaptive(x: bf16[2,5,64], g: bf16[2,1,64], b: bf16[2,1,64]) { y = layer_norm(x, g, b)\n return y }", 1},
     {"graph add_rmsnorm(x: bf16[9,512], r: bf16[9,512], g: bf16[512]) {\n"
      "t = add(x, r)\n y = rms_norm(t, g, epsilon=1e-5)\n return t, y }", 1},
-    {"graph norm_then_add(x: f16[4,256], r: f16[4,256], g: f16[256], b: f16[256]) {\n"
-     "t = mul(x, r)\n n = layer_norm(t, g, b)\n y = add(n, r)\n return t, y }", 1},
+    {"graph norm_then_add(x: f16[4,256], r: f16[4,256], u: f16[4,256], g: f16[256], b: f16[256]) {\n"
+     "t = mul(x, r)\n n = layer_norm(t, g, b)\n y = add(n, u)\n return t, y }", 1},
+    {"graph norm_reading_twice(x: f16[4,256], r: f16[4,256], g: f16[256], b: f16[256]) {\n"
+     "t = mul(x, r)\n n = layer_norm(t, g, b)\n y = add(n, r)\n return t, y }", 2},
+    {"graph norm_beside_its_input(x: f16[4,256], g: f16[256]) { n = rms_norm(x, g)\n y = add(n, x)\n return y }", 2},
     {"graph unstored_sum(x: f16[4,256], r: f16[4,256], g: f16[256]) { t = add(x, r)\n y = rms_norm(t, g)\n return y }", 2},
     {"graph norm_with_branch(x: f16[4,256], g: f16[256]) {\n"
      "n = rms_norm(x, g)\n s = sigmoid(n)\n y = mul(n, s)\n z = sub(1, n)\n return y, z }", 2},
@@ -213,7 +216,7 @@ const cudnn_lowering_case cudnn_cases[] = {
      "dq, dk, dv = attention_backward(q, k, v, do, o, l, causal=bottom_right, keys_before=9)\n"
      "return early, o, dq, dk, dv }", 5},
     {"graph biased(" QKV ", b: f16[1,4,24,24], s: f32[4,1,1], c: f32 by_value) {\n"
-     "o: f32 = attention(q, k, v, scale=c, bias=b, sink=s)\n return o }", 1},
+     "o = attention(q, k, v, scale=c, bias=b, sink=s)\n return o }", 1},
     {"graph capped(" QKV ") { o = attention(q, k, v, causal=top_left, keys_before=9)\n" SOFTCAP "return o }", 1},
     {"graph sloped(" QKV ", m: f32[4,1,1]) { o = attention(q, k, v)\n score(s, batch, head, row, col) {\n"
      "d = sub(col, row)\n b = mul(m, d)\n t = add(s, b)\n yield t }\n"
@@ -221,7 +224,7 @@ const cudnn_lowering_case cudnn_cases[] = {
     {"graph padded_keys(" QKV ", m: i32[2], n: i32[2]) {\n"
      "o, l = attention(q, k, v, q_lengths=m, kv_lengths=n, causal=bottom_right, keys_before=9)\n return o, l }", 5},
     {"graph packed(q: bf16[1,4,50,32] strides[6400,32,128,1], k: bf16[1,2,50,32], v: bf16[1,2,50,32], at: i32[4]) {\n"
-     "o = attention(q, k, v, q_offsets=at, kv_offsets=at, causal=top_left)\n return o }", 8},
+     "o = attention(q, k, v, q_offsets=at, kv_offsets=at, causal=top_left)\n return o }", 9},
     {"graph paged(q: bf16[2,4,1,64], k: bf16[7,2,16,64], v: bf16[7,2,16,64], n: i32[2], t: i32[2,3]) {\n"
      "o = attention(q, k, v, kv_lengths=n, pages=t)\n return o }", 6},
     {"graph attend_fp8(q: f8e4m3[2,4,24,64], k: f8e4m3[2,2,40,64], v: f8e4m3[2,2,40,64]) {\n"
@@ -250,7 +253,7 @@ const cudnn_lowering_case cudnn_cases[] = {
      "return is_unbiased, is_alike, drops_a_quarter }", 8},
     {"graph train_packed(q: bf16[1,2,50,32], k: bf16[1,2,50,32], v: bf16[1,2,50,32], do: bf16[1,2,50,32], at: i32[4]) {\n"
      "o, l = attention(q, k, v, q_offsets=at, kv_offsets=at)\n"
-     "dq, dk, dv = attention_backward(q, k, v, do, o, l, q_offsets=at, kv_offsets=at)\n return dq, dk, dv }", 19},
+     "dq, dk, dv = attention_backward(q, k, v, do, o, l, q_offsets=at, kv_offsets=at)\n return dq, dk, dv }", 21},
 };
 
 const char *const cudnn_ops[] = {

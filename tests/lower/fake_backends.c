@@ -25,6 +25,17 @@ static fw_status lower_tiled(fw_job *job, fw_unit *unit) {
     return lower_taking(job, unit, microseconds[tile]);
 }
 
+static fw_status lower_with_two_knobs(fw_job *job, fw_unit *unit) {
+    static const fw_knob knobs[] = {{"left", "saves 5 us for each step", 0, 2, 1}, {"right", "saves 3 us", 0, 1, 1}};
+    int values[2] = {0};
+    for (int i = 0; i < 2; i++) {
+        FW_TRY(fw_choose_knob(unit->knobs, &knobs[i], &values[i]));
+        for (int other = 1; other <= knobs[i].most; other++)
+            fw_suggest_knobs(unit->knobs, "%s=%d", knobs[i].name, other);
+    }
+    return lower_taking(job, unit, 25 - 5 * values[0] - 3 * values[1]);
+}
+
 static fw_status lower_in_variants(fw_job *job, fw_unit *unit) {
     fw_sizes *sizes = job->plan.sizes;
     fw_dim m = fw_size_variable_at(sizes, 0)->value;
@@ -41,6 +52,7 @@ static fw_status lower_first(fw_job *job, fw_unit *unit) {
     switch (only_node(unit)->op) {
     case FW_OP_EXP:
     case FW_OP_SQRT: return lower_tiled(job, unit);
+    case FW_OP_ERF: return lower_with_two_knobs(job, unit);
     case FW_OP_TANH: return lower_in_variants(job, unit);
     case FW_OP_SIN:
     case FW_OP_COS: return FW_FAIL(FW_UNSUPPORTED, "no trigonometry");

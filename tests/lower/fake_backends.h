@@ -9,6 +9,7 @@
  *   log    fails                                              30 us
  *   abs    unrepeatable, and with a note                      30 us
  *   tanh   as exp, but two steps of 3 us where M <= 8         30 us
+ *   erf    gains by the knobs `left` and `right`, each alone   30 us
  *   sqrt   as exp, but the tiles above 3 are suggested too    30 us */
 #ifndef FW_TESTS_LOWER_FAKE_BACKENDS_H
 #define FW_TESTS_LOWER_FAKE_BACKENDS_H

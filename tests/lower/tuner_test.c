@@ -85,6 +85,13 @@ START_TEST(knobs_are_timed_where_their_variant_runs) {
 }
 END_TEST
 
+START_TEST(gains_from_different_knobs_are_joined) {
+    json_t *report = tune("y = erf(x)", NO_OPTIONS);
+    ck_assert_uint_eq(count_at(report, "units.0.candidates"), 5);
+    ck_assert_str_eq(compiled("y = erf(x)", NULL), "first left=2,right=1");
+}
+END_TEST
+
 START_TEST(a_pinned_knob_is_not_searched) {
     json_t *report = tune("y = exp(x)", (fw_compile_options){.knobs = "exp_0.tile=1"});
     ck_assert_uint_eq(count_at(report, "units.0.candidates"), 1);
@@ -189,6 +196,7 @@ TEST_SUITE(tuner, tests) {
     tcase_add_test(tests, the_winner_serves_equal_units_in_any_graph_and_yields_to_pins);
     tcase_add_test(tests, auto_follows_the_measured_times_and_results_accumulate);
     tcase_add_loop_test(tests, knobs_are_timed_where_their_variant_runs, 0, 2);
+    tcase_add_test(tests, gains_from_different_knobs_are_joined);
     tcase_add_test(tests, a_pinned_knob_is_not_searched);
     tcase_add_test(tests, faulty_candidates_never_win_and_are_not_hushed_up);
     tcase_add_test(tests, refusals_are_reported_and_failures_stop_it);

@@ -128,7 +128,7 @@ static void propose_resample(generator *g) {
     value size = {.rank = operand_and_last_axes(g, some_value(g, 1))};
     for (int axis = 0; axis < size.rank; axis++) size.dims[axis] = some_extent(g, 24);
     argument(g, "size=%s", dims_text(g, &size));
-    maybe_attribute(g, "mode", "nearest_exact|linear|linear, align_corners=true");
+    maybe_attribute(g, "mode", "nearest_exact|linear|linear_asymmetric|linear, align_corners=true");
 }
 
 static void propose_rope(generator *g) {

@@ -22,6 +22,16 @@ static void clear_dead_keys(const fw_consumer *c, const fw_flash_work *work, con
     }
 }
 
+/* NULL if the kernel has no such product. A walked tile that no sum reads is then done with. */
+static kb_value *await_product(const fw_consumer *c, int index) {
+    const fw_attention *a = c->a;
+    int later = a->product_count - 1 - index;
+    kb_value *values = later < 0 ? NULL : fw_mma_result_ahead_of(c->kernel, &c->products[index], later);
+    for (int i = 0; i < 2 && later == 0; i++)
+        if (!is_summed(a, a->walked[i])) fw_release_source(c, a->walked[i]);
+    return values;
+}
+
 static void take_step(const fw_gradients *g, const fw_mma_operand own[2], fw_dim number) {
     const fw_consumer *c = g->rows.c;
     const fw_attention *a = c->a;
@@ -38,13 +48,9 @@ static void take_step(const fw_gradients *g, const fw_mma_operand own[2], fw_dim
     }
     fw_pass_turn(c);
     fw_batch *batch = fw_open_scores(&g->rows, &step);
-    kb_value *products[2] = {0};
     kb_value *words[2] = {0};
-    for (int i = 0; i < a->product_count; i++)
-        products[i] = fw_mma_result_ahead_of(kernel, &c->products[i], a->product_count - 1 - i);
-    for (int i = 0; i < 2; i++)
-        if (!is_summed(a, a->walked[i])) fw_release_source(c, a->walked[i]);
-    fw_weigh_gradients(g, &step, batch, products, words);
+    const fw_probabilities p = fw_find_probabilities(g, &step, batch, await_product(c, 0));
+    fw_weigh_gradients(g, &step, batch, p, await_product(c, 1), words);
     fw_take_turn(c);
     for (int i = 0; i < a->result_count; i++) {
         int source = a->results[i].source;

@@ -214,7 +214,7 @@ static fw_status choose_pipeline(const chooser *c, fw_flash_shape *shape) {
 /* As many of the heads as keep what they walk in L2. Where all tiles are equally long, one at a time shares the most.
  */
 static int default_section(const fw_task *task, const fw_attention *a, int64_t heads) {
-    if (a->band.limits_after == a->band.limits_before) return 1;
+    if (!a->band.limits_after && !a->band.limits_before) return 1;
     double bytes = 0;
     for (const int *source = a->walked; source < a->walked + 2; source++)
         bytes += (double)fw_planned(task, a->scores.dims[FW_KEY_AXIS]) * fw_padded_features(a, *source) *
@@ -241,6 +241,13 @@ static void suggest(const chooser *c, knob_number knob, int64_t value) {
     if (applies(c->a, knob)) fw_suggest_knobs(c->task->unit->knobs, "%s=%d", c->knobs[knob].name, (int)value);
 }
 
+/* The longest of them is then a large share of a block's work, and leaves others idle at the end. */
+static bool has_few_uneven_pieces(const chooser *c, const fw_flash_shape *shape) {
+    enum { FEW_WAVES = 8 };
+    int64_t pieces = fw_planned(c->task, fw_flash_grid_of(c->task, c->a, shape).items);
+    return shape->queue && pieces * shape->cluster < (int64_t)FEW_WAVES * c->task->target->multiprocessors;
+}
+
 static void suggest_settings(const chooser *c, const fw_flash_shape *chosen) {
     const fw_attention *a = c->a;
     for (size_t i = 0; i < c->shapes.count && i < TUNED_TILES; i++) {
@@ -261,7 +268,7 @@ static void suggest_settings(const chooser *c, const fw_flash_shape *chosen) {
     if (varies_in_length(a)) suggest(c, QUEUE, !chosen->queue);
     int64_t splits = fw_planned(c->task, fw_flash_grid_of(c->task, a, chosen).splits);
     if (splits > 1) suggest(c, SPLITS, splits / 2);
-    if (splits > 1 || chosen->consumers == 1) suggest(c, SPLITS, splits * 2);
+    if (splits > 1 || chosen->consumers == 1 || has_few_uneven_pieces(c, chosen)) suggest(c, SPLITS, splits * 2);
 }
 
 /* Packing heads fills the tiles of short sequences, and has those heads read K and V once. */

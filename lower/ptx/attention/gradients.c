@@ -72,20 +72,16 @@ static kb_value *differentiate(const fw_gradients *g, fw_batch *batch, const kb_
 }
 
 /* Whatever a hidden score has led to, NaN included, gives way to zero. Most tiles hide nothing, and pass this by. */
-static void hide(const fw_gradients *g, const fw_flash_step *step, const fw_batch *batch, kb_value *weights[2]) {
+static kb_value *hide(const fw_gradients *g, const fw_flash_step *step, const fw_batch *batch, kb_value *weights) {
     fw_kernel *kernel = batch->kernel;
     kb *k = kernel->k;
-    int results = g->rows.c->a->result_count;
-    kb_variable *held[2] = {0};
-    if (step->hides_scores == 0) return;
-    for (int i = 0; i < results; i++) held[i] = fw_hold_scores(&g->rows, weights[i]);
+    if (step->hides_scores == 0) return weights;
+    kb_variable *held = fw_hold_scores(&g->rows, weights);
     KB_IF (k, fw_index(kernel, step->hides_scores, KB_PRED)) {
         const kb_value *is_seen = fw_find_seen_scores(&g->rows, batch);
-        for (int r = 0; r < batch->count; r++)
-            for (int i = 0; i < results; i++)
-                kb_set(k, held[i][r], kb_select(k, is_seen[r], weights[i][r], kb_f32(k, 0)));
+        for (int r = 0; r < batch->count; r++) kb_set(k, held[r], kb_select(k, is_seen[r], weights[r], kb_f32(k, 0)));
     }
-    for (int i = 0; i < results; i++) weights[i] = fw_get_variables(kernel, held[i], batch->count);
+    return fw_get_variables(kernel, held, batch->count);
 }
 
 static void add_to_bias_gradient(const fw_gradients *g, const fw_batch *batch, const kb_value *gradients) {
@@ -107,19 +103,27 @@ static void add_to_bias_gradient(const fw_gradients *g, const fw_batch *batch, c
     }
 }
 
-void fw_weigh_gradients(const fw_gradients *g, const fw_flash_step *step, fw_batch *batch, kb_value *const products[2],
-                        kb_value *words[2]) {
+fw_probabilities fw_find_probabilities(const fw_gradients *g, const fw_flash_step *step, fw_batch *batch,
+                                       kb_value *products) {
     const fw_consumer *c = g->rows.c;
     const fw_attention *a = c->a;
-    const fw_row_statistics *statistics = statistics_of_scores(g);
-    fw_batch_bind(batch, a->product, products[0]);
-    kb_value *probabilities = FW_COPY(c->kernel->arena, kb_value, fw_batch_values(batch, a->score), batch->count);
+    fw_probabilities p = {.statistics = statistics_of_scores(g)};
+    fw_batch_bind(batch, a->product, products);
+    p.values = FW_COPY(c->kernel->arena, kb_value, fw_batch_values(batch, a->score), batch->count);
     for (int r = 0; r < batch->count && a->has_softmax; r++)
-        probabilities[r] = probability(g, probabilities[r], statistics[r].lse);
-    kb_value *weights[2] = {probabilities, probabilities};
-    if (a->results->takes_gradients) weights[0] = differentiate(g, batch, probabilities, products[1], statistics);
-    if (a->gradients & FW_DV) fw_drop_out(&g->rows, batch, probabilities);
-    hide(g, step, batch, weights);
+        p.values[r] = probability(g, p.values[r], p.statistics[r].lse);
+    p.values = hide(g, step, batch, p.values);
+    return p;
+}
+
+void fw_weigh_gradients(const fw_gradients *g, const fw_flash_step *step, fw_batch *batch, fw_probabilities p,
+                        kb_value *products, kb_value *words[2]) {
+    const fw_consumer *c = g->rows.c;
+    const fw_attention *a = c->a;
+    kb_value *weights[2] = {p.values, p.values};
+    if (a->results->takes_gradients)
+        weights[0] = hide(g, step, batch, differentiate(g, batch, p.values, products, p.statistics));
+    if (a->gradients & FW_DV) fw_drop_out(&g->rows, batch, p.values);
     if (c->m->f->bias_gradient.type) add_to_bias_gradient(g, batch, weights[0]);
     for (int i = 0; i < a->result_count; i++) words[i] = fw_pack_weights(c, weights[i]);
     if (fw_streams_statistics(a)) fw_release_stage(c->m, &c->statistics, 1, true);

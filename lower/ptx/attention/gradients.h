@@ -21,9 +21,19 @@ typedef struct {
 } fw_gradients;
 
 fw_gradients fw_start_gradients(const fw_consumer *c, const fw_flash_work *work);
-/* Gives the packed weights of each result, and adds to the gradient for the bias. It takes a stage of the statistics.
- */
-void fw_weigh_gradients(const fw_gradients *g, const fw_flash_step *step, fw_batch *batch, kb_value *const products[2],
-                        kb_value *words[2]);
+
+typedef struct {
+    kb_value *values;
+    const fw_row_statistics *statistics;
+} fw_probabilities;
+
+/* From the products of q k^T. It takes a stage of the statistics. Its branch for hidden scores also keeps ptxas from
+ * moving a later wait for do v^T ahead of the exponentials. */
+fw_probabilities fw_find_probabilities(const fw_gradients *g, const fw_flash_step *step, fw_batch *batch,
+                                       kb_value *products);
+/* From the products of do v^T, if a result needs them. Gives the packed weights of each result, adds to the gradient
+ * for the bias, and releases that stage. */
+void fw_weigh_gradients(const fw_gradients *g, const fw_flash_step *step, fw_batch *batch, fw_probabilities p,
+                        kb_value *products, kb_value *words[2]);
 
 #endif

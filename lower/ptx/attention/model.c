@@ -140,5 +140,7 @@ double fw_model_attention(const fw_task *task, const fw_attention *a, const fw_f
     double computing = waves * (steps * clocks_of_step(task, a, shape) + ends) / clocks_per_microsecond;
     double moving = fw_transfer_microseconds(task);
     int launches = 1 + (splits > 1) + 2 * (a->mask != NULL);
+    /* Memory rests while a block works through its last step. */
+    moving += clocks_of_step(task, a, shape) / clocks_per_microsecond;
     return fmax(computing, moving) + 0.05 * fmin(computing, moving) + launches * FW_LAUNCH_MICROSECONDS;
 }

@@ -139,7 +139,7 @@ static void weigh_step(void *context, const fw_flash_work *member, const fw_flas
     fw_batch *batch = fw_open_scores(&g.rows, step);
     fw_weights weights = {0};
     if (c->a->gradients) {
-        fw_weigh_gradients(&g, step, batch, products, words);
+        fw_weigh_gradients(&g, step, batch, fw_find_probabilities(&g, step, batch, products[0]), products[1], words);
     } else {
         weights = fw_weigh(&self->softmax, step, batch, products[0]);
         words[0] = fw_pack_weights(c, weights.values);

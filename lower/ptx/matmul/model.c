@@ -146,9 +146,8 @@ static double count_waves(const model *m) {
     double clusters = (double)fw_planned(m->task, fw_count_batches(m->product)) * shape->splits * m->groups;
     for (int side = 0; side < 2; side++) {
         double tiles = m->extents[side] / (shape->tile[side] * shape->cluster[side]);
-        /* On average, half of each group's last tile is padding. A block with no rows at all only passes stages on. */
-        clusters *= side == fw_grouped_side(m->product) ? fmax(tiles + (shape->cluster[side] > 1 ? 0.35 : 0.5), 1)
-                                                        : ceil(tiles);
+        /* On average, half of each group's last tile is padding. A block with no rows at all waits for its peers. */
+        clusters *= side == fw_grouped_side(m->product) ? fmax(tiles + 0.5, 1) : ceil(tiles);
     }
     int blocks = fw_cluster_size(shape);
     /* A cluster lies within one group of multiprocessors, so large ones leave some idle. */

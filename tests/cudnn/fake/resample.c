@@ -84,8 +84,9 @@ static double pool(const resampling *r, line x, int64_t index) {
 
 /* cuDNN does not document where it samples. This takes the centre of the result's element, so that the one form with an
  * engine (a stride and a padding before of 1/2) doubles an image without aligning its corners. */
+/* As seen on an H100: the padding does not move the positions. */
 static double interpolate(const resampling *r, line x, int64_t index) {
-    double centre = ((double)index + 0.5) * r->stride - r->pre_padding, weight = centre - floor(centre);
+    double centre = (double)index * r->stride, weight = centre - floor(centre);
     int64_t before = (int64_t)floor(centre);
     return (1 - weight) * padded_value(r, x, before) + weight * padded_value(r, x, before + 1);
 }
