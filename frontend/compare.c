@@ -33,6 +33,7 @@ static fw_status compile_under(fw_request *request, const char *policy, fw_rival
     fw_choice choice;
     fw_plan *plan = NULL;
     request->options.fusion = policy;
+    FW_TRY(fw_check_pipeline(request->options.passes, policy));
     FW_TRY(fw_request_choose(request, &choice));
     request->backends = (fw_backends){&choice.job->backend, 1};
     FW_TRY(fw_job_plan(choice.job, &plan));

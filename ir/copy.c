@@ -342,19 +342,31 @@ fw_tensors fw_outputs_of(fw_arena *arena, const fw_graph *graph, fw_nodes nodes)
     return (fw_tensors){outputs.items, outputs.count};
 }
 
-static fw_status fuse(fw_arena *scratch, fw_graph *graph, fw_nodes nodes, fw_node *out) {
-    if (!nodes.count || !nodes.items) return FW_BUILD_FAIL(graph, "fw_fuse: no nodes are given");
+fw_status fw_check_members(fw_arena *scratch, fw_graph *graph, fw_nodes nodes, const char *function) {
     fw_map members = {0};
     FW_EACH (node, nodes) {
-        FW_TRY(fw_expect_node(graph, *node, "fw_fuse"));
+        FW_TRY(fw_expect_node(graph, *node, function));
         bool *is_member = fw_map_insert(scratch, &members, node, sizeof *node, sizeof(bool));
-        if (*is_member) return FW_BUILD_FAIL(graph, "fw_fuse: node %u is given twice", node->id);
+        if (*is_member)
+            return FW_FAIL_AT(FW_INVALID, fw_node_at(graph, *node)->location, "%s: %s is given twice", function,
+                              fw_node_label(scratch, graph, *node));
         *is_member = true;
     }
+    const fw_tensors inputs = outside_inputs(scratch, graph, nodes);
+    FW_EACH (input, inputs) {
+        fw_node producer = fw_tensor_at(graph, *input)->producer;
+        if (fw_map_find(&members, &producer, sizeof producer))
+            return FW_FAIL_AT(FW_INVALID, fw_node_at(graph, producer)->location,
+                              "%s: the nodes are not given producers first: %s follows a reader", function,
+                              fw_node_label(scratch, graph, producer));
+    }
+    return FW_OK;
+}
+
+static fw_status fuse(fw_arena *scratch, fw_graph *graph, fw_nodes nodes, fw_node *out) {
+    if (!nodes.count || !nodes.items) return FW_BUILD_FAIL(graph, "fw_fuse: no nodes are given");
+    FW_TRY(fw_check_members(scratch, graph, nodes, "fw_fuse"));
     fw_tensors inputs = outside_inputs(scratch, graph, nodes);
-    FW_EACH (input, inputs)
-        if (fw_map_find(&members, &fw_tensor_at(graph, *input)->producer, sizeof(fw_node)))
-            return FW_BUILD_FAIL(graph, "fw_fuse: the nodes are not given producers first");
     fw_tensors outputs = fw_outputs_of(scratch, graph, nodes);
     fw_node saved = graph->insertion_point;
     fw_insert_before(graph, nodes.items[nodes.count - 1]);

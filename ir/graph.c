@@ -136,6 +136,16 @@ fw_tensor fw_make_literal(fw_graph *graph, fw_dtype type, fw_scalar value) {
     return tensor->self;
 }
 
+void fw_drop_output(fw_graph *graph, size_t position) {
+    fw_tensor_data *output = fw_tensor_at(graph, graph->outputs.items[position]);
+    output->is_output = output->has_uid = false;
+    output->overwrites = FW_NO_TENSOR;
+    output->alignment = FW_DEFAULT_ALIGNMENT;
+    fw_row_major_strides(graph->sizes, &output->type, output->strides);
+    graph->outputs.count--;
+    for (size_t i = position; i < graph->outputs.count; i++) graph->outputs.items[i] = graph->outputs.items[i + 1];
+}
+
 void fw_append_output(fw_graph *graph, fw_tensor tensor) {
     FW_PUSH(graph->arena, graph->outputs, tensor);
     fw_tensor_at(graph, tensor)->is_output = true;

@@ -110,6 +110,8 @@ FW_MUST_USE fw_status fw_graph_clone_into(fw_arena *arena, const fw_graph *sourc
 /* A graph of copies of `nodes` that computes `outputs`, as fw_fuse's body would be, and that shares `source`'s sizes.
  * Its inputs and outputs keep the names, strides and alignment of the tensors they stand for; `inputs` lists those. */
 fw_graph *fw_graph_extract(fw_arena *arena, fw_graph *source, fw_nodes nodes, fw_tensors outputs, fw_tensors *inputs);
+/* That each is a node of the graph, is given once, and follows the members that it reads. */
+FW_MUST_USE fw_status fw_check_members(fw_arena *scratch, fw_graph *graph, fw_nodes nodes, const char *function);
 /* The results of those nodes that are outputs, or that other nodes read. */
 fw_tensors fw_outputs_of(fw_arena *arena, const fw_graph *graph, fw_nodes nodes);
 

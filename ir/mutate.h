@@ -32,6 +32,8 @@ fw_tensor_data *fw_make_tensor(fw_graph *graph, fw_tensor_kind kind, const fw_ty
 fw_tensor_data *fw_make_input(fw_graph *graph, fw_tensor_kind kind, const fw_type *type, const char *name);
 fw_tensor fw_make_literal(fw_graph *graph, fw_dtype type, fw_scalar value);
 void fw_append_output(fw_graph *graph, fw_tensor tensor);
+/* The tensor stays, as an ordinary one. */
+void fw_drop_output(fw_graph *graph, size_t position);
 /* Strides, alignment and UID. */
 void fw_copy_interface(fw_tensor_data *to, const fw_tensor_data *from);
 /* The same place, with its file name in the graph's own memory. */

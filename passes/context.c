@@ -65,12 +65,45 @@ static fw_status check_nodes(const fw_graph *graph, fw_nodes nodes, const char *
     return FW_OK;
 }
 
+bool fw_runs_plug_in(const fw_pass_context *context) {
+    return context->stage && !fw_is_built_in_pass(context->stage->pass);
+}
+
+/* Refuses a set that a path leaves and enters again. This walks all that follows the set, so the built-in passes keep
+ * their own account of it. */
+static fw_status check_convex(fw_arena *scratch, const fw_graph *graph, fw_nodes nodes) {
+    enum { UNSEEN, MEMBER, FOLLOWS };
+    char *states = FW_NEW(scratch, char, fw_node_id_limit(graph));
+    FW_VEC(fw_node) reached = {0};
+    FW_EACH (node, nodes) {
+        states[node->id] = MEMBER;
+        FW_PUSH(scratch, reached, *node);
+    }
+    for (size_t i = 0; i < reached.count; i++) {
+        const fw_node_data *node = fw_node_at(graph, reached.items[i]);
+        FW_EACH (result, node->results)
+            FW_EACH (user, fw_tensor_at(graph, *result)->users) {
+                if (states[user->id] == MEMBER && i >= nodes.count)
+                    return FW_FAIL(FW_UNSUPPORTED, "%s must run between them",
+                                   fw_node_label(scratch, graph, node->self));
+                if (states[user->id] != UNSEEN) continue;
+                states[user->id] = FOLLOWS;
+                FW_PUSH(scratch, reached, *user);
+            }
+    }
+    return FW_OK;
+}
+
 static fw_status estimate(fw_arena *scratch, fw_pass_context *context, fw_graph *graph, fw_nodes nodes,
                           fw_tensors outputs, double *microseconds) {
     if (!nodes.count) return FW_FAIL(FW_INVALID, "fw_estimate_fusion: no nodes are given");
     if (!context || !microseconds || (outputs.count && !outputs.items))
         return FW_FAIL(FW_INVALID, "fw_estimate_fusion: an argument is NULL");
     FW_TRY(check_nodes(graph, nodes, "fw_estimate_fusion"));
+    if (fw_runs_plug_in(context) && nodes.count > 1) {
+        FW_TRY(fw_check_members(scratch, graph, nodes, "fw_estimate_fusion"));
+        FW_TRY(check_convex(scratch, graph, nodes));
+    }
     if (!outputs.count) outputs = fw_outputs_of(scratch, graph, nodes);
     if (!outputs.count && nodes.count) outputs = fw_node_results(graph, FW_LAST(nodes)); /* nothing reads them */
     FW_EACH (output, outputs) FW_TRY(fw_expect_tensor(graph, *output, "fw_estimate_fusion"));

@@ -83,7 +83,17 @@ fw_status fw_parse_pipeline(fw_arena *arena, const char *text, fw_pipeline_words
     return append_stages((reader){arena, text}, words, false, out);
 }
 
+static fw_status check_pipeline(fw_arena *scratch, const char *passes, const char *fusion) {
+    fw_pipeline pipeline;
+    FW_TRY(fw_parse_pipeline(scratch, passes ? passes : "", (fw_pipeline_words){NULL, fusion}, &pipeline));
+    if (!passes || !fusion) return FW_OK;
+    FW_TRY(fw_parse_pipeline(scratch, passes, (fw_pipeline_words){"fuse"}, &pipeline));
+    FW_EACH (stage, pipeline)
+        if (!strcmp(stage->pass->name, "fuse")) return FW_OK;
+    return FW_FAIL(FW_INVALID, "the policy %s would not run, since the passes include neither `fuse` nor `default`",
+                   fw_printable(scratch, fusion));
+}
+
 fw_status fw_check_pipeline(const char *passes, const char *fusion) {
-    FW_RETURN_GUARDED(scratch, fw_parse_pipeline(scratch, passes ? passes : "", (fw_pipeline_words){NULL, fusion},
-                                                 &(fw_pipeline){0}));
+    FW_RETURN_GUARDED(scratch, check_pipeline(scratch, passes, fusion));
 }

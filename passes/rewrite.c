@@ -82,7 +82,8 @@ static fw_status rewrite_graph(rewriter rw) {
         if (!applied) continue;
         FW_TRY(fw_status_within(fw_graph_status(rw.graph), (fw_location){0}, "in the rule %s", applied->name));
         if (!--steps_left)
-            return FW_FAIL(FW_INTERNAL, "the rules do not settle; the last to apply was %s", applied->name);
+            return FW_FAIL(fw_runs_plug_in(rw.context) ? FW_INVALID : FW_INTERNAL,
+                           "the rules do not settle; the last to apply was %s", applied->name);
     }
     fw_insert_before(rw.graph, (fw_node){0});
     return fw_graph_status(rw.graph);

@@ -70,4 +70,7 @@ void fw_put_channels_last(fw_graph *graph, fw_tensor tensor);
 /* The same for a node's first result, if an operand lies so. */
 void fw_inherit_channels_last(fw_graph *graph, fw_node node);
 
+/* Whether the running pass is a registered one, whose mistakes are not ours. */
+bool fw_runs_plug_in(const fw_pass_context *context);
+
 #endif

@@ -147,7 +147,7 @@ static fw_status check_passes(cli_call *call) {
     if (!status && !cli_is(call, OPTION_PRINT_AFTER, "all"))
         status = fw_check_pipeline(call->values[OPTION_PRINT_AFTER], NULL);
     for (size_t i = 0; i < call->policies.count && !status; i++)
-        status = fw_check_pipeline(NULL, call->policies.items[i]);
+        status = fw_check_pipeline(call->values[OPTION_PASSES], call->policies.items[i]);
     call->is_misused = fw_status_code(status) == FW_INVALID;
     return status;
 }

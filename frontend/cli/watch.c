@@ -2,6 +2,7 @@
 #include "frontend/cli/command.h"
 
 #include <stdio.h>
+#include <string.h>
 
 static size_t count_nodes(const fw_graph *graph) {
     size_t count = 0;
@@ -45,13 +46,16 @@ static fw_status watch(fw_arena *scratch, cli_call *call, const fw_pass_report *
         (void)fprintf(stderr, "%-16s %10.2f %8zu\n", report->pass, report->microseconds / 1e3,
                       count_nodes(report->graph));
     const char *printed = call->values[OPTION_PRINT_AFTER];
-    if (cli_lists(printed, "all") || cli_lists(printed, report->pass)) FW_TRY(print_graph(report));
+    bool is_policy = !strncmp(report->pass, "fuse-", strlen("fuse-"));
+    if (cli_lists(printed, "all") || cli_lists(printed, report->pass) || (is_policy && cli_lists(printed, "fuse")))
+        FW_TRY(print_graph(report));
     if (!call->before_passes) return FW_OK;
     bool has_new_interface = fw_graph_outputs(call->before_passes).count != fw_graph_outputs(report->graph).count ||
                              fw_graph_inputs(call->before_passes).count != fw_graph_inputs(report->graph).count;
-    if (has_new_interface) return keep_as_original(call, report->graph); /* as after `gradient` */
-    fw_verify_options options = {sizeof options, cli_sizes(call), call->seed, FW_VERIFY_FIND_CAUSE};
-    return fw_verify_rewrite(call->before_passes, report->graph, &options, NULL);
+    fw_verify_options options = {sizeof options, cli_sizes(call), call->seed,
+                                 FW_VERIFY_FIND_CAUSE | FW_VERIFY_SHARED_OUTPUTS};
+    FW_TRY(fw_verify_rewrite(call->before_passes, report->graph, &options, NULL));
+    return has_new_interface ? keep_as_original(call, report->graph) : FW_OK; /* so its new outputs are watched too */
 }
 
 fw_status cli_watch_pass(void *call, const fw_pass_report *report) {

@@ -135,8 +135,8 @@ FW_API bool fw_sort_nodes(fw_graph *graph);
 /* Asking the backend */
 
 /* The time in microseconds of a fusion of `nodes`, given producers first, that writes `outputs`. FW_UNSUPPORTED, with
- * the reason, if the backend cannot run it as one unit. FW_NO_TENSORS stands for the results that the rest of the graph
- * needs. The time is the cost model's. */
+ * the reason, if other work must run between them, or if the backend cannot run them as one unit. FW_NO_TENSORS stands
+ * for the results that the rest of the graph needs. The time is the cost model's. */
 FW_API FW_MUST_USE fw_status fw_estimate_fusion(fw_pass_context *context, fw_graph *graph, fw_nodes nodes,
                                                 fw_tensors outputs, double *microseconds);
 

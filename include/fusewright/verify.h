@@ -32,6 +32,7 @@ typedef enum {
     FW_VERIFY_SPECIAL_VALUES = 1 << 0, /* sprinkle NaN, infinities, zeros and extreme integers over the inputs */
     FW_VERIFY_EVERY_ELEMENT = 1 << 1,  /* never sample, however long it takes */
     FW_VERIFY_FIND_CAUSE = 1 << 2,     /* between two graphs: name the first tensor of one name in both that differs */
+    FW_VERIFY_SHARED_OUTPUTS = 1 << 3, /* between two graphs: leave out the inputs and outputs that only one names */
 } fw_verify_flag;
 
 /* Fields are only appended, and zero always means the default. */

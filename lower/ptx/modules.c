@@ -1,6 +1,7 @@
 #include "lower/ptx/modules.h"
 
 #include "lower/parallel.h"
+#include "lower/ptx/custom/function.h"
 #include "lower/ptx/state.h"
 #include "lower/ptx/toolkit.h"
 
@@ -94,7 +95,7 @@ fw_status fw_compile_kernels(fw_job *job) {
     batch->ptxas = job->options.flags & FW_NO_ASSEMBLY ? NULL : fw_find_ptxas(job->arena);
     batch->caller = pthread_self();
     fw_run_in_parallel(job->options.threads, batch->kernels.count, compile_kernel, batch);
-    FW_TRY(first_error(batch));
+    FW_TRY(fw_blame_inline_assembly(first_error(batch), job->arena, job->graph));
     FW_EACH (kernel, batch->kernels) {
         FW_PUSH(job->arena, job->plan.modules, kernel->module);
         if (kernel->llvm || fw_job_wants(job, "ptx"))

@@ -32,6 +32,7 @@ static fw_status load_call(fw_arena *arena, fw_device *device, const fw_library_
     (void)device;
     fw_graph *graph = NULL;
     FW_TRY(fw_graph_parse(call->code.data, call->code.size, NULL, &graph));
+    FW_EACH_NODE (node, graph) fw_node_at(graph, node)->location = (fw_location){0}; /* no user has seen that text */
     fw_arena_defer(arena, free_graph, graph);
     *state = graph;
     if (call->sizes.count == fw_size_variable_count(graph->sizes) &&

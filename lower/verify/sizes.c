@@ -68,8 +68,10 @@ fw_status fw_schedule_for_plan(fw_arena *arena, const fw_graph *graph, const fw_
     FW_TRY(fw_schedule_at(arena, graph, sizes, out));
     size_t count = graph->inputs.count + graph->outputs.count;
     if (fw_plan_tensor_count(plan) != count)
-        return FW_FAIL(FW_INVALID, "the plan is not of %s: it has %zu inputs and outputs, not %zu", graph->name,
-                       fw_plan_tensor_count(plan), count);
+        return FW_FAIL(FW_INVALID,
+                       "the plan is not of %s: it has %zu inputs and outputs, not %zu; if a pass such as gradient "
+                       "changes them, write its graph out with `opt` and take that",
+                       graph->name, fw_plan_tensor_count(plan), count);
     for (size_t i = 0; i < count; i++) {
         fw_tensor_info info = {.struct_size = sizeof info};
         FW_TRY(fw_plan_tensor(plan, i, sizes, &info));

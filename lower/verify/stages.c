@@ -37,7 +37,7 @@ static fw_status verify_stages(fw_arena *scratch, const fw_graph *graph, const f
     if (!device) return FW_FAIL(FW_INVALID, "fw_verify_stages: the device is NULL");
     pass_checker checker = {graph};
     FW_TRY(fw_copy_sized(&checker.options, sizeof checker.options, options, "fw_verify_options"));
-    checker.options.flags |= FW_VERIFY_FIND_CAUSE;
+    checker.options.flags |= FW_VERIFY_FIND_CAUSE | FW_VERIFY_SHARED_OUTPUTS;
     fw_compile_options given;
     FW_TRY(fw_read_compile_options(graph, compile, &given));
     if (!given.device) given.device = device;

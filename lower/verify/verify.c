@@ -6,6 +6,7 @@
 #include "lower/verify/compare.h"
 #include "lower/verify/sample.h"
 #include "lower/verify/seed.h"
+#include "lower/verify/shared.h"
 #include "lower/verify/sizes.h"
 #include "runtime/plan.h"
 
@@ -54,7 +55,8 @@ static fw_status begin(fw_arena *arena, const fw_graph *graph, const fw_sizes *p
     *self = (verification){.arena = arena, .graph = graph};
     fw_arena_defer(arena, free_mismatch, self);
     FW_TRY(fw_copy_sized(&self->options, sizeof self->options, options, "fw_verify_options"));
-    if (self->options.flags & ~(uint64_t)(FW_VERIFY_SPECIAL_VALUES | FW_VERIFY_EVERY_ELEMENT | FW_VERIFY_FIND_CAUSE))
+    if (self->options.flags & ~(uint64_t)(FW_VERIFY_SPECIAL_VALUES | FW_VERIFY_EVERY_ELEMENT | FW_VERIFY_FIND_CAUSE |
+                                          FW_VERIFY_SHARED_OUTPUTS))
         return FW_FAIL(FW_INVALID, "fw_verify_options has a flag that this version does not know");
     FW_TRY(fw_graph_check(graph));
     fw_arena *kept = fw_arena_new(arena);
@@ -309,9 +311,13 @@ static bool has_name(const fw_graph *graph, size_t position, const char *name) {
     return !strcmp(fw_tensor_name(graph, fw_interface_tensor(graph, position)), name);
 }
 
+static bool has_same_counts(const fw_graph *a, const fw_graph *b) {
+    return a->inputs.count == b->inputs.count && a->outputs.count == b->outputs.count;
+}
+
 static fw_status check_same_interface(const verification *self, const fw_graph *rewritten) {
     const fw_graph *graph = self->graph;
-    if (graph->inputs.count != rewritten->inputs.count || graph->outputs.count != rewritten->outputs.count)
+    if (!has_same_counts(graph, rewritten))
         return FW_FAIL(FW_INVALID, "the graphs differ in their numbers of inputs or outputs");
     for (size_t i = 0; i < graph->inputs.count + graph->outputs.count; i++) {
         fw_tensor tensor = fw_interface_tensor(graph, i);
@@ -329,11 +335,23 @@ static fw_status check_same_interface(const verification *self, const fw_graph *
     return FW_OK;
 }
 
+/* If they share no output, nothing differs and there is no report. */
+static fw_status verify_shared(fw_arena *scratch, const fw_graph *original, const fw_graph *rewritten,
+                               fw_verify_options options, fw_report **report) {
+    const fw_graph *before = NULL, *after = NULL;
+    FW_TRY(fw_keep_shared_outputs(scratch, original, rewritten, &before));
+    FW_TRY(fw_keep_shared_outputs(scratch, rewritten, original, &after));
+    options.flags &= ~(uint64_t)FW_VERIFY_SHARED_OUTPUTS;
+    return before->outputs.count ? fw_verify_rewrite(before, after, &options, report) : FW_OK;
+}
+
 static fw_status verify_rewrite(fw_arena *scratch, const fw_graph *original, const fw_graph *rewritten,
                                 const fw_verify_options *options, fw_report **report) {
     verification *self = NULL;
     FW_TRY(fw_graph_check(rewritten));
     FW_TRY(begin(scratch, original, rewritten->sizes, options, &self));
+    if (self->options.flags & FW_VERIFY_SHARED_OUTPUTS && !has_same_counts(original, rewritten))
+        return verify_shared(scratch, original, rewritten, self->options, report);
     FW_TRY(fw_schedule_at(scratch, original, self->report->sizes, &self->schedule));
     FW_TRY(fw_schedule_at(scratch, rewritten, self->report->sizes, &self->rewritten));
     FW_TRY(check_same_interface(self, rewritten));

@@ -74,18 +74,6 @@ static void lay_out_like(fw_graph *graph, fw_tensor gradient, fw_tensor tensor) 
         fw_set_strides(graph, gradient, fw_tensor_strides(graph, tensor));
 }
 
-static void drop_first_outputs(fw_graph *graph, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        fw_tensor_data *output = fw_tensor_at(graph, graph->outputs.items[i]);
-        output->is_output = output->has_uid = false;
-        output->overwrites = FW_NO_TENSOR;
-        output->alignment = FW_DEFAULT_ALIGNMENT;
-        fw_row_major_strides(graph->sizes, &output->type, output->strides);
-    }
-    graph->outputs.count -= count;
-    memmove(graph->outputs.items, graph->outputs.items + count, graph->outputs.count * sizeof(fw_tensor));
-}
-
 fw_status fw_pass_gradient(fw_pass_context *context, fw_graph *graph) {
     fw_arena *scratch = context->scratch;
     fw_tensors sources;
@@ -116,6 +104,6 @@ fw_status fw_pass_gradient(fw_pass_context *context, fw_graph *graph) {
     FW_TRY(fw_graph_status(graph));
     fw_assign_uids(graph);
     if (keeps) return FW_OK;
-    drop_first_outputs(graph, forward_outputs);
+    for (size_t i = forward_outputs; i--;) fw_drop_output(graph, i);
     return fw_pass_dead_code(context, graph);
 }

@@ -5,6 +5,7 @@
 #include "tests/support/folder.h"
 #include "tests/support/kernel_test.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -25,6 +26,9 @@ static const struct {
     double y[4];
 } values[] = {
     {"graph g(x: f32[4]) { y = custom(x, " SOFTSIGN ") return y }", {-0.75, 0, 0.5, 0.875}},
+    {"graph g(x: f32[4]) { y = custom(x, " CODE(
+         "float f(float x) { return x < 0 ? -INFINITY : x > 1 ? NAN : floor(M_PI) + x; }") ") return y }",
+     {-INFINITY, 3, 4, NAN}},
     {"graph g(x: bf16[4]) { y: f64 = custom(x, " CODE("double f(double x) { return x + 1e-12; }") ") return y }",
      {-3 + 1e-12, 1e-12, 1 + 1e-12, 7 + 1e-12}},
     {"graph g(x: i32[4]) { y = custom(x, 40, " CODE(
@@ -139,7 +143,7 @@ static const char *const faults[][2] = {
     {"// first\nfloat f(float x) {\n  return x + z;\n}\n", "ops.cu(3): error: identifier \"z\" is undefined"},
     {"\xEF\xBB\xBF// first\r\nfloat f(float x) { return x +; }\r\n", "ops.cu(2): error"},
     {"float other(float x) { return x; }", "identifier \"f\" is undefined"},
-    {"float f(float x, float y) { return x; }", "too few arguments"},
+    {"float f(float x, float y) { return x; }", "the call of f with 1 float operand (1): error: too few"},
     {"float f(float x) { printf(\"%f\", x); return x; }", "that it does not define"},
     {"float f(float x) { return threadIdx.x; }", "asks where or when it runs (%tid.x)"},
     {"float f(float x) { return __shfl_xor_sync(~0u, x, 1); }", "works together with other threads"},
@@ -153,6 +157,14 @@ START_TEST(an_error_points_at_the_node_and_at_the_line_of_its_code) {
     ASSERT_FAILS(fw_compile(graph, &for_sm_90, &(fw_plan *){NULL}), FW_INVALID, faults[_i][1]);
     ASSERT_FAILS(fw_verify_rewrite(graph, graph, NULL, NULL), FW_INVALID, faults[_i][1]);
     ASSERT_FAILS(fw_verify_rewrite(graph, graph, NULL, NULL), FW_INVALID, "test.fwg:");
+}
+END_TEST
+
+START_TEST(assembly_that_ptxas_refuses_is_laid_to_its_op) {
+    if (!has_nvrtc() || !fw_find_ptxas(test_arena())) return;
+    const fw_graph *graph = graph_with_file("float f(float x) { asm(\"bogus.f32 %0, %0;\" : \"+f\"(x)); return x; }");
+    const fw_compile_options options = {sizeof options, "ptx", "sm_90"};
+    ASSERT_FAILS(fw_compile(graph, &options, &(fw_plan *){NULL}), FW_INVALID, "y = custom: its inline assembly");
 }
 END_TEST
 
@@ -199,6 +211,7 @@ TEST_SUITE(custom, tests) {
     tcase_add_test(tests, in_an_epilogue_it_leaves_wgmma_in_full_flow);
     tcase_add_loop_test(tests, an_error_points_at_the_node_and_at_the_line_of_its_code, 0, FW_COUNT(faults));
     tcase_add_test(tests, its_gradients_are_the_functions_that_it_names);
+    tcase_add_test(tests, assembly_that_ptxas_refuses_is_laid_to_its_op);
     tcase_add_test(tests, the_reference_reports_a_stray_read);
     tcase_add_loop_test(tests, a_badly_written_node_is_refused, 0, FW_COUNT(mistakes));
     tcase_add_test(tests, without_nvrtc_the_error_says_what_is_missing);

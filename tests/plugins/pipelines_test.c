@@ -28,8 +28,19 @@ static fw_status make_cycle(fw_pass_context *context, fw_graph *graph) {
     return FW_OK;
 }
 
-static const fw_pass passes[] = {
-    {"note", "", note_option}, {"fail", "", give_up}, {"cycle", "", make_cycle}, {"fuse-mine", "", note_option}};
+static fw_status estimate_nodes(fw_pass_context *context, fw_graph *graph) {
+    const fw_node first = fw_first_node(graph);
+    const fw_node chain[] = {first, fw_next_node(graph, first), fw_last_node(graph)};
+    const char *digits = fw_pass_option(context, "of");
+    const fw_node chosen[] = {chain[digits[0] - '0'], chain[digits[1] - '0']};
+    return fw_estimate_fusion(context, graph, (fw_nodes){chosen, 2}, FW_NO_TENSORS, &(double){0});
+}
+
+static const fw_pass passes[] = {{"note", "", note_option},
+                                 {"fail", "", give_up},
+                                 {"cycle", "", make_cycle},
+                                 {"fuse-mine", "", note_option},
+                                 {"estimate", "", estimate_nodes}};
 
 static fw_status list_pass(void *text, const fw_pass_report *report) {
     fw_text_printf(text, "%s ", report->pass ? report->pass : report->backend);
@@ -60,6 +71,33 @@ START_TEST(a_pipeline_runs_what_it_names_and_tells_of_each_pass) {
     fw_text log;
     ASSERT_OK(run(runs[_i][0], runs[_i][1], &log));
     ck_assert_str_eq(log.data, runs[_i][2]);
+}
+END_TEST
+
+START_TEST(an_estimate_refuses_what_cannot_be_fused) {
+    fw_text log;
+    ASSERT_OK(run("estimate(of=01)", NULL, &log));
+    ASSERT_FAILS(run("estimate(of=02)", NULL, &log), FW_UNSUPPORTED, "b = neg must run between them");
+    ASSERT_FAILS(run("estimate(of=10)", NULL, &log), FW_INVALID, "a = neg follows a reader");
+    ASSERT_FAILS(run("estimate(of=11)", NULL, &log), FW_INVALID, "b = neg is given twice");
+}
+END_TEST
+
+START_TEST(a_policy_needs_a_place_in_the_pipeline) {
+    ASSERT_OK(fw_check_pipeline("cse,default", "none"));
+    ASSERT_OK(fw_check_pipeline("cse,fuse", "none"));
+    ASSERT_FAILS(fw_check_pipeline("cse", "none"), FW_INVALID, "the policy none would not run");
+}
+END_TEST
+
+START_TEST(outputs_that_remain_are_compared_when_others_are_added) {
+    const fw_verify_options options = {sizeof options, .flags = FW_VERIFY_SHARED_OUTPUTS};
+    static const char text[] = "graph f(x: f32[8], n: f32[8]) {\n y = %s(x)\n z = add(y, n)\n return z, y }";
+    const fw_graph *right = test_graph(fw_format(test_arena(), text, "exp"));
+    const fw_graph *wrong = test_graph(fw_format(test_arena(), text, "tanh"));
+    ASSERT_OK(fw_verify_rewrite(test_graph(sample), right, &options, NULL));
+    ASSERT_OK(fw_verify_rewrite(right, test_graph(sample), &options, NULL));
+    ASSERT_FAILS(fw_verify_rewrite(test_graph(sample), wrong, &options, NULL), FW_MISMATCH, "y[");
 }
 END_TEST
 
@@ -165,6 +203,9 @@ END_TEST
 
 TEST_SUITE(pipelines, tests) {
     tcase_add_loop_test(tests, a_pipeline_runs_what_it_names_and_tells_of_each_pass, 0, FW_COUNT(runs));
+    tcase_add_test(tests, an_estimate_refuses_what_cannot_be_fused);
+    tcase_add_test(tests, a_policy_needs_a_place_in_the_pipeline);
+    tcase_add_test(tests, outputs_that_remain_are_compared_when_others_are_added);
     tcase_add_test(tests, a_pass_gets_its_options);
     tcase_add_loop_test(tests, a_mistake_is_named, 0, FW_COUNT(mistakes));
     tcase_add_test(tests, a_name_is_taken_once);

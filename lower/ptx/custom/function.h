@@ -19,4 +19,7 @@ FW_MUST_USE fw_status fw_compile_custom(fw_arena *arena, const fw_graph *graph, 
 /* Consumes `status`, and puts the node's place and name in front. */
 FW_MUST_USE fw_status fw_within_custom(fw_status status, fw_arena *scratch, const fw_graph *graph, fw_node node);
 
+/* NVRTC passes inline assembly on unread. So where a graph has any, an internal error from assembling is laid to it. */
+FW_MUST_USE fw_status fw_blame_inline_assembly(fw_status status, fw_arena *scratch, const fw_graph *graph);
+
 #endif

@@ -111,7 +111,11 @@ static fw_status compile(fw_arena *arena, const char *source, const fw_target *t
                                    "--std=c++17",
                                    "--device-int128",
                                    "--no-source-include",
-                                   fw_format(arena, "--include-path=%s/../include", p->api.folder)};
+                                   "--define-macro=INFINITY=__int_as_float(0x7f800000)",
+                                   "--define-macro=NAN=__int_as_float(0x7fffffff)",
+                                   "--define-macro=M_PI=3.14159265358979323846",
+                                   fw_format(arena, "--include-path=%s/../include", p->api.folder),
+                                   fw_format(arena, "--include-path=%s/../include/cccl", p->api.folder)};
     int result = p->api.CreateProgram(&p->handle, source, "code", 0, NULL, NULL);
     if (!result) result = p->api.CompileProgram(p->handle, (int)FW_COUNT(options), options);
     if (result == NVRTC_OUT_OF_MEMORY) return fw_out_of_memory();
