@@ -3,6 +3,7 @@
 #include "lower/contest.h"
 #include "lower/parallel.h"
 
+#include <assert.h>
 #include <math.h>
 
 typedef struct {
@@ -78,6 +79,7 @@ fw_status fw_time_graphs(void *self, fw_arena *scratch, fw_graph *const *graphs,
     }
     fw_contest contest = {graphs[0], fw_typical_values(scratch, graphs[0]->sizes), FW_DROP_LOSERS};
     FW_TRY(fw_hold_contest(scratch, fw_arena_new(scratch), job->circumstances.testbed, contest, rivals));
+    assert(rivals.items && "there is at least one grouping");
     if (rivals.items[0].failure) return FW_FAIL(rivals.items[0].failure, "%s", rivals.items[0].reason);
     FW_TRY(fw_expect_only_excuses(rivals));
     for (size_t i = 0; i < count; i++) {

@@ -46,7 +46,8 @@ static fw_status regroup(fw_arena *arena, fw_graph *graph, const fw_map *positio
         node_list members = {0};
         FW_EACH (node, *group) {
             const size_t *position = fw_map_find(positions, node, sizeof *node);
-            if (!position) return FW_FAIL(FW_INVALID, "it has a node that the first has not");
+            if (!position || *position >= copies.count)
+                return FW_FAIL(FW_INVALID, "it has a node that the first has not");
             FW_PUSH(arena, members, copies.items[*position]);
         }
         if (members.count > 1) fw_fuse(graph, (fw_nodes){members.items, members.count});

@@ -24,7 +24,7 @@ typedef struct {
 } reader;
 
 static bool take(reader *r, char mark) {
-    r->cursor += strspn(r->cursor, " \t\n");
+    while (*r->cursor == ' ' || *r->cursor == '\t' || *r->cursor == '\n') r->cursor++;
     if (*r->cursor != mark) return false;
     r->cursor++;
     return true;

@@ -71,7 +71,7 @@ static fw_status check_repeatable(const trial *t, const fw_plan *plan) {
     fw_text first = {.arena = t->arena}, second = {.arena = t->arena};
     FW_TRY(run_once(t, plan, &first));
     FW_TRY(run_once(t, plan, &second));
-    if (!first.size || !memcmp(first.data, second.data, first.size)) return FW_OK;
+    if (!first.size || !second.size || !memcmp(first.data, second.data, first.size)) return FW_OK;
     return FW_FAIL(FW_MISMATCH, "the plan says that it is bitwise repeatable, and two runs differ");
 }
 

@@ -13,9 +13,9 @@ FW_BEGIN_DECLARATIONS
  *   FW_PLUGIN { return fw_register_pass(&my_pass); } */
 #define FW_PLUGIN                                                                                                      \
     FW_BEGIN_DECLARATIONS                                                                                              \
-    FW_API fw_status fw_plugin_main(void);                                                                             \
+    extern FW_API fw_status fw_plugin_main(void);                                                                      \
     FW_END_DECLARATIONS                                                                                                \
-    fw_status fw_plugin_main(void)
+    extern fw_status fw_plugin_main(void)
 
 /* Runs the code in that file, which must be trusted as any library is. Loading it again does no harm. */
 FW_API FW_MUST_USE fw_status fw_load_plugin(const char *path);

@@ -151,7 +151,7 @@ END_TEST
 static void *ask_for_workspaces(void *context) {
     worker *w = context;
     for (int run = 0; run < w->runs && !w->status; run++) {
-        const fw_size_value size = {"N", 64 * (1 + run / 3 % 4)};
+        const fw_size_value size = {"N", 64L * (1 + run / 3 % 4)};
         size_t bytes = 0;
         w->status = fw_workspace_size(w->program, (fw_size_values){&size, 1}, &bytes);
         if (!w->status && bytes != (size_t)size.value * sizeof(float))
