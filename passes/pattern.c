@@ -24,7 +24,7 @@ typedef struct {
 } reader;
 
 static bool take(reader *r, char mark) {
-    while (*r->cursor == ' ' || *r->cursor == '\t' || *r->cursor == '\n') r->cursor++;
+    r->cursor += strspn(r->cursor, " \t\n");
     if (*r->cursor != mark) return false;
     r->cursor++;
     return true;
@@ -119,6 +119,7 @@ static bool solve(const fw_graph *graph, const goal *first, fw_captures captures
 
 static fw_status match(fw_arena *scratch, const fw_graph *graph, fw_tensor tensor, const char *pattern,
                        fw_captures *captures, bool *matches) {
+    if (!pattern) return FW_FAIL(FW_INVALID, "fw_match: the pattern is NULL");
     reader r = {scratch, pattern};
     const term *root = read_term(&r);
     if (!root || !take(&r, 0))
@@ -130,6 +131,6 @@ static fw_status match(fw_arena *scratch, const fw_graph *graph, fw_tensor tenso
 
 bool fw_match(fw_graph *graph, fw_tensor tensor, const char *pattern, fw_captures *captures) {
     bool matches = false;
-    FW_BUILD(graph, scratch, match(scratch, graph, tensor, pattern ? pattern : "", captures, &matches));
+    FW_BUILD(graph, scratch, match(scratch, graph, tensor, pattern, captures, &matches));
     return matches;
 }
