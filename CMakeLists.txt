@@ -61,7 +61,9 @@ if(NOT FW_RUNTIME_ONLY)
   set_target_properties(fusewright_command PROPERTIES OUTPUT_NAME fusewright EXPORT_NAME command)
 endif()
 
-if(FW_INSTALL_RULES)
+if(SKBUILD)
+  include(cmake/Wheel.cmake)
+elseif(FW_INSTALL_RULES)
   include(cmake/Install.cmake)
 endif()
 

@@ -9,7 +9,7 @@ COMPONENT ?=
 export CMAKE_GENERATOR ?= Ninja
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all install test demo lint format clean configure
+.PHONY: all install test test-python demo lint format clean configure
 
 all: configure
 	@cmake --build $(BUILD) --parallel $(JOBS) --target fusewright_command fusewright fusewright_rt
@@ -21,6 +21,10 @@ install: all
 test: configure
 	@cmake --build $(BUILD) --parallel $(JOBS)
 	@scripts/run-tests $(BUILD) --parallel $(JOBS)
+
+test-python:
+	@scripts/install-dependencies
+	@scripts/test-python
 
 demo: all
 	@scripts/demo $(BUILD)

@@ -18,7 +18,11 @@ add_library(fw::llvm INTERFACE IMPORTED)
 target_include_directories(fw::llvm INTERFACE ${llvm_includes})
 target_link_libraries(fw::llvm INTERFACE ${llvm_archives} stdc++ z zstd)
 
-if(NOT FW_PTXAS OR NOT FW_LIBDEVICE)
+if(SKBUILD) # from the installed library to the packages that its own depends on
+  set(FW_PTXAS ../../../nvidia/cu13/bin/ptxas)
+  set(FW_LIBDEVICE ../../../nvidia/cu13/nvvm/libdevice/libdevice.10.bc)
+  set(FW_NVRTC ../../../nvidia/cu13/lib/libnvrtc.so.13)
+elseif(NOT FW_PTXAS OR NOT FW_LIBDEVICE)
   message(FATAL_ERROR "The compiler needs CUDA 13's ptxas and libdevice. Set CUDA_HOME, or run "
     "scripts/install-dependencies to fetch them. FW_RUNTIME_ONLY builds the runtime without them.")
 endif()

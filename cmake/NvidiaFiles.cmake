@@ -29,6 +29,10 @@ endfunction()
 block(PROPAGATE FW_CUDA_INCLUDE FW_PTXAS FW_LIBDEVICE FW_CUDNN_INCLUDE FW_NVRTC FW_NVRTC_INCLUDE
     FW_MISSING_NVIDIA_PARTS)
   cmake_path(SET fetched NORMALIZE ${CMAKE_CURRENT_LIST_DIR}/../.deps/nvidia)
+  if(SKBUILD) # pip has fetched them, into one of the folders that it lists
+    find_path(FW_PIP_NVIDIA cu13/include/cuda.h PATHS ${CMAKE_PREFIX_PATH} PATH_SUFFIXES nvidia NO_DEFAULT_PATH)
+    set(fetched ${FW_PIP_NVIDIA})
+  endif()
   set(roots /usr/local/cuda /opt/cuda /usr)
   if(NOT "$ENV{CUDA_HOME}" STREQUAL "")
     set(roots $ENV{CUDA_HOME})

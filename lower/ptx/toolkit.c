@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <spawn.h>
@@ -13,13 +14,22 @@
 
 enum { MAX_OUTPUT_BYTES = 1 << 30 };
 
+/* A path from the build that starts with a dot is relative to this library, as it is in the Python package. */
+static const char *beside_library(fw_arena *arena, const char *path) {
+    Dl_info info;
+    static const char anchor = 0;
+    const char *slash = *path == '.' && dladdr(&anchor, &info) ? strrchr(info.dli_fname, '/') : NULL;
+    return slash ? fw_format(arena, "%.*s/%s", (int)(slash - info.dli_fname), info.dli_fname, path) : path;
+}
+
 static const char *find_part(fw_arena *arena, const char *variable, const char *within_toolkit, const char *built_with,
                              int mode) {
     const char *chosen = getenv(variable);
     if (chosen) return access(chosen, mode) == 0 ? chosen : NULL;
     const char *home = getenv("CUDA_HOME");
     const char *const candidates[] = {fw_format(arena, "%s/%s", home ? home : "/nonexistent", within_toolkit),
-                                      built_with, fw_format(arena, "/usr/local/cuda/%s", within_toolkit)};
+                                      beside_library(arena, built_with),
+                                      fw_format(arena, "/usr/local/cuda/%s", within_toolkit)};
     for (size_t i = 0; i < sizeof candidates / sizeof *candidates; i++)
         if (access(candidates[i], mode) == 0) return candidates[i];
     return NULL;

@@ -202,6 +202,34 @@ static fw_status check_graph(fw_arena *arena, const recipe *test, size_t check, 
     return pass ? check_pass(arena, test, graph, pass->name) : check_backend(arena, test, graph, device, pinned);
 }
 
+static fw_status find_moved_scale(void *is_found, const fw_pass_report *report) {
+    for (size_t i = 0; i < report->rule_use_count; i++)
+        *(bool *)is_found |= !strcmp(report->pass, "products") && strstr(report->rule_uses[i].rule, "scale");
+    return FW_OK;
+}
+
+/* Moving a scale out of a product changes what infinite and extreme scales give, as docs/numerics.md allows. So a graph
+ * that disagrees on such values, and in which a scale moves, must agree under `strict` instead. */
+static fw_status check_within_promises(fw_arena *arena, recipe test, size_t check, const char *device,
+                                       pinned_knobs *pinned) {
+    fw_status status = check_graph(arena, &test, check, device, pinned);
+    if (fw_status_code(status) != FW_MISMATCH || !(test.verify_flags & FW_VERIFY_SPECIAL_VALUES)) return status;
+    fw_graph *graph = NULL;
+    bool moves_scale = false;
+    const fw_compile_options options = {sizeof options,
+                                        "ptx",
+                                        test.target,
+                                        test.compile_flags,
+                                        .after_pass = find_moved_scale,
+                                        .after_pass_context = &moves_scale};
+    fw_status search = recipe_graph(arena, &test, &graph);
+    fw_status_free(search ? search : fw_run_passes(graph, &options));
+    if (!moves_scale) return status;
+    fw_status_free(status);
+    test.compile_flags |= FW_STRICT;
+    return check_graph(arena, &test, check, device, pinned);
+}
+
 fw_status run_check(const recipe *test, size_t check, const char *device, pinned_knobs *pinned) {
-    FW_RETURN_GUARDED(scratch, check_graph(scratch, test, check, device, pinned));
+    FW_RETURN_GUARDED(scratch, check_within_promises(scratch, *test, check, device, pinned));
 }

@@ -44,6 +44,9 @@ static void propose_pointwise(generator *g) {
         x.type = (fw_dtype)between(g, FW_I64, FW_U8);
         x = value_shaped(g, x);
     }
+    /* Once rounding has moved an operand by about a radian, its tangent may be anything, however the reference moves.
+     */
+    if (g->op == FW_OP_TAN) x = new_input(g, x);
     size_t own_position = (size_t)below(g, (int64_t)count);
     for (size_t i = 0; i < count; i++) {
         value like = x;

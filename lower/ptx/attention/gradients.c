@@ -112,7 +112,7 @@ fw_probabilities fw_find_probabilities(const fw_gradients *g, const fw_flash_ste
     p.values = FW_COPY(c->kernel->arena, kb_value, fw_batch_values(batch, a->score), batch->count);
     for (int r = 0; r < batch->count && a->has_softmax; r++)
         p.values[r] = probability(g, p.values[r], p.statistics[r].lse);
-    p.values = hide(g, step, batch, p.values);
+    if (a->gradients & FW_DV) p.values = hide(g, step, batch, p.values);
     return p;
 }
 

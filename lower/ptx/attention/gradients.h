@@ -27,8 +27,8 @@ typedef struct {
     const fw_row_statistics *statistics;
 } fw_probabilities;
 
-/* From the products of q k^T. It takes a stage of the statistics. Its branch for hidden scores also keeps ptxas from
- * moving a later wait for do v^T ahead of the exponentials. */
+/* From the products of q k^T. It takes a stage of the statistics. For dv, its branch for hidden scores also keeps ptxas
+ * from moving a later wait for do v^T ahead of the exponentials. */
 fw_probabilities fw_find_probabilities(const fw_gradients *g, const fw_flash_step *step, fw_batch *batch,
                                        kb_value *products);
 /* From the products of do v^T, if a result needs them. Gives the packed weights of each result, adds to the gradient

@@ -95,10 +95,6 @@ static fw_feed_loader start_loader(fw_kernel *kernel, const fw_flash *f, int sou
     KB_IF (kernel->k, fw_index(kernel, fw_size_less(kernel->sizes, kernel->thread, 1), KB_PRED)) {
         ptx_prefetch_map(kernel->k, loader.map);
     }
-    /* Only one tile of rows reads these keys, and no other head does. */
-    loader.is_read_once =
-        s->side == FW_WALKED && !f->a->gradients && s->group == f->a->pack &&
-        fw_size_most(kernel->sizes, f->a->scores.dims[FW_ROW_AXIS]) <= fw_cluster_rows(f->a, f->shape);
     if (loader.sharers == 1) return loader;
     loader.slice = fw_whole_block(kernel).block;
     loader.recipients = kb_number(kernel->k, KB_I16, (1 << loader.sharers) - 1);

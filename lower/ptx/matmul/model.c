@@ -177,6 +177,8 @@ static double cold_operand_factor(const model *m) {
         tiles[1 - shorter] * (fw_grouped_side(m->product) == shorter ? m->groups : 1) < 2 * tiles[shorter])
         return shares_smaller ? 1.06 : 1;
     if (shape->cluster[1 - shorter] > 1) return tiles[shorter] > 1 ? 1.2 : 1.04;
+    /* A block that TMA fills mostly with zeros falls behind the one that it would share a trip to memory with. */
+    if (tiles[shorter] > 1 && tiles[shorter] < 1.75 && shape->cluster[shorter] == 1) return 1.2;
     return tiles[shorter] <= shape->cluster[shorter] || tiles[shorter] > FEW / 2.0 ? 1
            : shape->cluster[shorter] > 1                                           ? 1.03
                                                                                    : 1.07;

@@ -1,0 +1,157 @@
+"""torch.compile with this backend."""
+
+import pytest
+from torch_support import DEVICE, assert_agrees, compile_anew, normal, torch, with_gradients
+
+import fusewright as fw
+from fusewright.torch import FallbackWarning
+
+nn, functional = torch.nn, torch.nn.functional
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def plans(monkeypatch):
+    made, compile_graph = [], fw.Graph.compile
+    monkeypatch.setattr(fw.Graph, "compile", lambda *args, **kwargs: made.append(0) or compile_graph(*args, **kwargs))
+    return made
+
+
+def convolutional():
+    layers = nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.MaxPool2d(3, 2, ceil_mode=True)
+    return nn.Sequential(*layers, nn.ConvTranspose2d(8, 4, 2, 2), nn.GroupNorm(2, 4), nn.AdaptiveAvgPool2d(3))
+
+
+def encoder():
+    return nn.TransformerEncoderLayer(16, 2, 32, dropout=0.0, activation="gelu", batch_first=True)
+
+
+@pytest.mark.parametrize("is_training", [True, False])
+@pytest.mark.parametrize(("make", "shape"), [(convolutional, (2, 3, 8, 8)), (encoder, (2, 5, 16))])
+def test_models_agree_through_generated_kernels(make, shape, is_training):
+    assert_agrees(make().train(is_training), normal(*shape), tolerance=5e-4, device="emulator")
+
+
+def indices(*values):
+    return torch.tensor(values, device=DEVICE)
+
+
+FUNCTIONS = {
+    "pointwise": lambda x: (x.sigmoid() * x.abs().add(1).log10() ** 2, (x > 0) & ~(x > 1), x.sinh(), x.sign(), x % 0.7),
+    "views": lambda x: (x.t()[1:, ::2] + 1, x.unfold(1, 2, 2) * 2, x.diagonal(1) * 3, x.repeat(2, 1), x.flip(0)),
+    "joins": lambda x: (torch.cat(x.split([1, 3])[::-1]), functional.pad(x, (-1, 2, 1, 0), value=2.0), x.tril()),
+    "reductions": lambda x: (x.var(1), x.sum(), *x.max(0), x.logsumexp(1), x.cumsum(1), x.topk(2).values, x.any()),
+    "indexing": lambda x: (x[indices(-1, 0), indices(2, -2)], x.index_put((indices(1, 1),), x[:2], accumulate=True)),
+    "embedding": lambda x: functional.embedding(indices(1, 3, 1, 0), x, padding_idx=0),
+    "loss": lambda x: functional.cross_entropy(x, indices(1, -100, 5, 0), label_smoothing=0.1),
+    "norms": lambda x: (functional.rms_norm(x, [6], x[0]), functional.layer_norm(x, [4, 6]), functional.normalize(x)),
+    "pooling": lambda x: functional.avg_pool2d(x[None], 3, 2, 1, ceil_mode=True),
+    "resampling": lambda x: functional.interpolate(x[None, None], scale_factor=1.5, mode="bilinear"),
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_ops_and_their_gradients_agree(name):
+    assert_agrees(FUNCTIONS[name], normal(4, 6))
+
+
+def test_one_pair_of_plans_serves_many_sizes(plans):
+    model = encoder().to(DEVICE)
+    compiled = compile_anew(model, dynamic=True)
+    for batch, length in (3, 5), (4, 9), (2, 31):
+        x = normal(batch, length, 16)
+        torch.testing.assert_close(with_gradients(compiled, x), with_gradients(model, x), atol=5e-4, rtol=5e-4)
+    assert len(plans) == 2
+
+
+def test_a_size_may_outgrow_its_range_or_have_no_form_in_the_graph():
+    def function(x):
+        return x[:5].sum(0) / x.shape[0] ** 0.5
+
+    compiled = compile_anew(function, dynamic=True)
+    for rows in (7, 500, 3, 7):
+        x = normal(rows, 4)
+        torch.testing.assert_close(compiled(x), function(x))
+
+
+def test_outputs_alias_and_inputs_change_as_in_pytorch():
+    def function(x, y):
+        x[1:].mul_(2)
+        z = x + y
+        return z, z.t()[1:], y[1]
+
+    x, y = normal(3, 4).detach(), normal(3, 4).detach()
+    twin = x.clone()
+    (z, view, row), expected = compile_anew(function)(x, y), function(twin, y)
+    torch.testing.assert_close((z, view, row, x), (*expected, twin), check_stride=True)
+    assert view.data_ptr() == z[0, 1].data_ptr() and row.data_ptr() == y[1].data_ptr()
+
+
+def test_a_misaligned_input_is_read_and_written():
+    compiled, memory = compile_anew(lambda x: x.add_(1) * 2, device="emulator"), torch.zeros(9, device=DEVICE)
+    assert compiled(memory[:8]).tolist() == [2] * 8
+    assert compiled(memory[1:]).tolist() == [4] * 7 + [2]
+    assert memory.tolist() == [1] + [2] * 7 + [1]
+
+
+def test_a_python_float_may_change_between_calls():
+    compiled, x = compile_anew(lambda x, rate: x * rate + 1), normal(4)
+    for rate in (0.5, 0.25, 3.0):
+        torch.testing.assert_close(compiled(x, rate), x * rate + 1)
+
+
+def test_dropout_follows_the_seed_and_its_gradient_drops_the_same():
+    compiled = compile_anew(lambda x: (functional.dropout(x, 0.25), functional.dropout(x, 0.25)))
+    x = torch.ones(4000, device=DEVICE, requires_grad=True)
+    (first, beside), (second, _) = compiled(x), compiled(x)
+    torch.manual_seed(0)
+    assert torch.equal(compiled(x)[0], first) and not torch.equal(first, second) and not torch.equal(first, beside)
+    assert 0.22 < (first == 0).float().mean() < 0.28
+    torch.testing.assert_close(torch.autograd.grad(first.sum(), x)[0], first)
+
+
+def test_training_under_autocast_follows_eager():
+    curves = []
+    for wrap in (lambda model: model, compile_anew):
+        torch.manual_seed(0)
+        model, x = encoder().to(DEVICE), normal(4, 6, 16).detach()
+        run, optimizer, losses = wrap(model), torch.optim.Adam(model.parameters(), 0.01), []
+        for _ in range(15):
+            with torch.autocast(DEVICE.type, torch.bfloat16):
+                losses.append((run(x) - x.flip(-1)).square().mean())
+            optimizer.zero_grad()
+            losses[-1].backward()
+            optimizer.step()
+        curves.append(torch.stack(losses))
+    assert curves[0][-1] < 0.7 * curves[0][0]
+    torch.testing.assert_close(*curves, rtol=0.03, atol=0)
+
+
+def test_a_lacking_op_is_named_with_its_line_or_left_to_pytorch():
+    def function(x):
+        return x.lgamma() + 1
+
+    x = normal(4).detach()
+    with pytest.raises(Exception, match=r"no lowering for aten\.lgamma\.default \(.*torch_compile_test\.py:\d+\)"):
+        compile_anew(function)(x)
+    with pytest.warns(FallbackWarning, match="lgamma"):
+        torch.testing.assert_close(compile_anew(function, fallback=True)(x), function(x))
+    with pytest.raises(Exception, match="there is no option 'fallbak'"):
+        compile_anew(function, fallbak=True)(x)
+
+
+@pytest.mark.skipif(not fw._library.NATIVE.exists(), reason="the package is not installed")
+def test_the_backend_is_found_by_name():
+    x = normal(4)
+    torch.testing.assert_close(torch.compile(torch.sin, backend="fusewright")(x), x.sin())
+
+
+def test_it_lives_beside_inductor_and_cudnn(gpu):
+    model, x = convolutional().to(gpu).eval(), normal(2, 3, 8, 8)
+    with torch.no_grad():
+        results = [model(x), torch.compile(model)(x), compile_anew(model)(x)]
+    torch.testing.assert_close(results[1:], results[:1] * 2, atol=1e-4, rtol=1e-4)
