@@ -49,6 +49,7 @@ def test_graphs_and_plans_go_through_files(tmp_path):
     np.testing.assert_allclose(plan.on("emulator")(X, W, 2), expected(X), atol=1e-5)
     with pytest.raises(fw.InvalidError, match=r"plan\.on"):
         plan(X, W, 2)
+    assert pickle.loads(pickle.dumps(graph.compile(device="emulator")))(X, W, 2).shape == (5, 4)
     with pytest.raises(OSError, match=r"absent\.fwg"):
         fw.Graph.load(tmp_path / "absent.fwg")
 

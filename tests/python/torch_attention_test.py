@@ -51,6 +51,15 @@ def test_lengths_share_a_plan_even_in_a_packed_projection():
     assert len(attention._run_forward.programs) == before + 1
 
 
+def test_the_result_lies_in_memory_as_the_query_does():
+    q = normal(2, 5, 3, 8).transpose(1, 2)
+    assert scaled_dot_product_attention(q, q, q).stride() == q.stride()
+
+
+def test_transforms_of_torch_func_are_compiled():
+    assert_agrees(torch.func.grad(lambda q: pytorchs(q, q, q).square().sum()), normal(1, 2, 5, 8).detach())
+
+
 def test_dropout_drops_the_same_weights_backward():
     q, v = normal(1, 1, 64, 8), torch.eye(64, device=DEVICE)[None, None].requires_grad_()
     weights = scaled_dot_product_attention(q, q, v, dropout_p=0.5)

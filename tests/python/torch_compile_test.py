@@ -68,14 +68,57 @@ def test_one_pair_of_plans_serves_many_sizes(plans):
     assert len(plans) == 2
 
 
-def test_a_size_may_outgrow_its_range_or_have_no_form_in_the_graph():
+def test_a_position_table_and_a_cache_need_no_plan_for_each_length(plans):
+    def step(cache, table, x, position):
+        cache[position : position + 1] = x + table[position]
+        return (cache[: position + 1] * table[: position + 1]).sum(0)
+
+    compiled, cache, table = compile_anew(step, dynamic=True), normal(128, 4).detach(), normal(128, 4).detach()
+    twin = cache.clone()
+    for position in (100, 101, 127, 7):
+        x = normal(4).detach()
+        torch.testing.assert_close(compiled(cache, table, x, position), step(twin, table, x, position))
+    assert len(plans) <= 2  # PyTorch captures the whole length apart
+
+
+def test_operands_are_promoted_before_they_are_compared():
+    def function(half, threshold, count, byte):
+        return half >= threshold, count == half * 366, byte > -1, count.int() // (count.sum() + 2**32 - 255)
+
+    values = [0.7], 0.7, [257], [44]
+    types = torch.bfloat16, torch.float32, torch.int64, torch.uint8
+    assert_agrees(
+        function, *(torch.tensor(x, dtype=dtype, device=DEVICE) for x, dtype in zip(values, types, strict=True))
+    )
+
+
+def test_a_lazily_negated_input_keeps_its_sign():
+    assert_agrees(lambda x: x + 1, torch._neg_view(normal(4).detach()))
+
+
+def test_a_huge_integer_may_change_between_calls():
+    compiled, x = compile_anew(lambda x, n: x + n), indices(1, 2)
+    for n in (3, 17 * 10**17):
+        torch.testing.assert_close(compiled(x, n), x + n)
+
+
+def test_a_size_may_outgrow_its_range(plans):
+    compiled = compile_anew(lambda x: x.sum(0) / x.shape[0] ** 0.5, dynamic=True)
+    for rows in (7, 500, 3, 600):
+        x = normal(rows, 4).detach()
+        torch.testing.assert_close(compiled(x), x.sum(0) / rows**0.5)
+    assert len(plans) == 2
+
+
+def test_an_op_that_needs_a_size_as_a_number_gets_a_plan_for_each():
     def function(x):
-        return x[:5].sum(0) / x.shape[0] ** 0.5
+        return functional.max_pool1d(x, 3, 2, ceil_mode=True)
 
     compiled = compile_anew(function, dynamic=True)
-    for rows in (7, 500, 3, 7):
-        x = normal(rows, 4)
-        torch.testing.assert_close(compiled(x), function(x))
+    with pytest.warns(UserWarning, match="each size of this inference graph needs a plan"):
+        for length in (8, 10, 11, 13):
+            x = normal(1, length).detach()
+            torch.testing.assert_close(compiled(x), function(x))
 
 
 def test_outputs_alias_and_inputs_change_as_in_pytorch():
@@ -140,6 +183,8 @@ def test_a_lacking_op_is_named_with_its_line_or_left_to_pytorch():
         compile_anew(function)(x)
     with pytest.warns(FallbackWarning, match="lgamma"):
         torch.testing.assert_close(compile_anew(function, fallback=True)(x), function(x))
+    with pytest.warns(FallbackWarning, match="complex64"):
+        torch.testing.assert_close(compile_anew(torch.neg, fallback=True)(x * 1j), -x * 1j)
     with pytest.raises(Exception, match="there is no option 'fallbak'"):
         compile_anew(function, fallbak=True)(x)
 

@@ -20,7 +20,7 @@ class Decoder(torch.nn.Module):
         self.calls.add_(1)
         x = self.embedding(tokens).unflatten(-1, (2, 8)).transpose(1, 2)
         x = torch.nn.functional.scaled_dot_product_attention(x, x, x, is_causal=True)
-        return self.head(x.transpose(1, 2).flatten(2))
+        return self.head(x.transpose(1, 2).contiguous().view(*tokens.shape, 16))
 
 
 def captured(model, **bounds):

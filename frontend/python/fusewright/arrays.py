@@ -29,11 +29,14 @@ TYPE_NAMES: dict[DType, str] = {
 _TYPES_BY_NAME: dict[str, DType] = {name: dtype for dtype, name in TYPE_NAMES.items()} | {"float4_e2m1fn_x2": "u8"}
 
 
+def has_dtype(framework_type: object) -> bool:
+    return str(framework_type).removeprefix("torch.") in _TYPES_BY_NAME
+
+
 def dtype_of(framework_type: object) -> DType:
-    name = str(framework_type).removeprefix("torch.")
-    if name not in _TYPES_BY_NAME:
+    if not has_dtype(framework_type):
         raise InvalidError(f"Fusewright has no type for {framework_type}")
-    return _TYPES_BY_NAME[name]
+    return _TYPES_BY_NAME[str(framework_type).removeprefix("torch.")]
 
 
 def import_part(module: str, purpose: str) -> Any:

@@ -62,7 +62,8 @@ class Plan:
         return bytes((ctypes.c_char * size.value).from_address(address))
 
     def __reduce__(self) -> Any:
-        return self.from_bytes, (bytes(self),)
+        device = self.device.name if isinstance(self.device, Device) else self.device
+        return self.from_bytes, (bytes(self),), {"device": device}
 
     def __str__(self) -> str:
         return fetch_text(library().fw_plan_describe, self._handle, 0)

@@ -9,6 +9,7 @@ import torch
 from fusewright.errors import InvalidError
 from fusewright.graph import Graph
 from fusewright.tensor import Tensor
+from fusewright.torch.symbols import product
 from fusewright.tracing import Named, Traced
 
 _BATCH, _ROWS, _KEYS = Named("B", 1 << 16), Named("Sq", 1 << 20), Named("Skv", 1 << 20)
@@ -51,13 +52,25 @@ def add_backward(
 
 _OF_ROWS, _OF_KEYS = {0: _BATCH, 2: _ROWS}, {0: _BATCH, 2: _KEYS}
 _NAMED = {"q": _OF_ROWS, "k": _OF_KEYS, "v": _OF_KEYS, "mask": {0: _BATCH, 2: _ROWS, 3: _KEYS}}
-_run_forward = Traced(add_forward, _NAMED, {})
+
+
+def _forward_in_order(
+    g: Graph, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, seed: Tensor | None, *settings: Any
+) -> Sequence[Tensor]:
+    *numbers, order = settings
+    o, lse = add_forward(g, q, k, v, mask, seed, *numbers)
+    strides = [product(o.shape[inner] for inner in order[order.index(axis) + 1 :]) for axis in range(4)]
+    return [g.output(o, "o", strides=strides), g.output(lse, "lse")]
+
+
+_run_forward = Traced(_forward_in_order, _NAMED, {})
 _run_backward = Traced(add_backward, _NAMED | dict.fromkeys(("do", "o", "lse"), _OF_ROWS), {})
 
 
-def _trace_forward(q: Any, k: Any, v: Any, *_: object) -> Any:
+def _trace_forward(q: Any, k: Any, v: Any, *settings: Any) -> Any:
     lse_type = torch.promote_types(q.dtype, torch.float32)
-    return q.new_empty((*q.shape[:3], v.shape[3])), q.new_empty((*q.shape[:3], 1), dtype=lse_type)
+    o = torch.empty_permuted((*q.shape[:3], v.shape[3]), settings[-1], dtype=q.dtype, device=q.device)
+    return o, q.new_empty((*q.shape[:3], 1), dtype=lse_type)
 
 
 def _trace_backward(do: Any, o: Any, lse: Any, q: Any, k: Any, v: Any, mask: Any, *settings: object) -> Any:
@@ -68,7 +81,7 @@ _forward = torch.library.custom_op(
     "fusewright::attention",
     _run_forward.__call__,
     mutates_args=(),
-    schema=f"(Tensor q, Tensor k, Tensor v, {_SETTINGS}) -> (Tensor, Tensor)",
+    schema=f"(Tensor q, Tensor k, Tensor v, {_SETTINGS}, int[] order) -> (Tensor, Tensor)",
 )
 _backward = torch.library.custom_op(
     "fusewright::attention_backward",
@@ -82,7 +95,7 @@ _backward.register_fake(_trace_backward)
 
 def _save(ctx: Any, inputs: Any, output: Any) -> None:
     ctx.save_for_backward(*output, *inputs[:5])
-    ctx.numbers = inputs[5:]
+    ctx.numbers = inputs[5:-1]
     ctx.mark_non_differentiable(output[1])
 
 
@@ -129,10 +142,15 @@ def scaled_dot_product_attention(
     heads = math.prod(torch.broadcast_shapes(*head_axes))
     mask = None
     if attn_mask is not None:
+        if attn_mask.dtype != torch.bool and not attn_mask.is_floating_point():
+            raise InvalidError(f"attn_mask is {attn_mask.dtype}, and must be bool or of floats")
         is_shared = all(dim == 1 for dim in attn_mask.shape[:-3])
         mask = _in_four_axes(_autocast(attn_mask), (1,) * len(batch) if is_shared else batch)
     seed = torch.randint((1 << 63) - 1, (), device=q.device) if dropout_p else None
     scale = 1 / math.sqrt(max(int(q.shape[-1]), 1)) if scale is None else scale
     operands = _in_four_axes(q, batch, heads), _in_four_axes(k, batch), _in_four_axes(v, batch)
-    o, _ = torch.ops.fusewright.attention(*operands, mask, seed, float(dropout_p), bool(is_causal), float(scale))
+    # The result lies in memory as the query does. PyTorch's kernels do that, and models take views that rely on it.
+    order = [*(axis for axis in operands[0].dim_order() if axis != 3), 3]
+    numbers = float(dropout_p), bool(is_causal), float(scale)
+    o, _ = torch.ops.fusewright.attention(*operands, mask, seed, *numbers, order)
     return o.reshape((*batch, *o.shape[1:])[-rank:])

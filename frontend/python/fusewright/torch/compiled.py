@@ -1,6 +1,7 @@
 """One captured graph as plans, and the calls of them."""
 
 import operator
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
@@ -22,6 +23,7 @@ from fusewright.tracing import FULL_ALIGNMENT
 from fusewright.views import Layout
 
 HEADROOM = 8  # a named size may grow this many times before a new plan is made
+MOST_NAMED = 1 << 40
 _WRITE_BACK = torch.ops.aten.copy_.default
 
 
@@ -100,7 +102,7 @@ class Compiled:
     def _build(self, ranges: Sequence[range]) -> _Variant:
         graph = Graph(self._name)
         sizes = {
-            symbol: graph.size(str(symbol), span.start, span.stop - 1) if len(span) > 1 else span.start
+            symbol: graph.size(str(symbol), span.start, span.stop - 1) if span.stop > span.start + 1 else span.start
             for symbol, span in zip(self._sources, ranges, strict=True)
         }
         translation = Translation(self._module, graph, sizes)
@@ -127,15 +129,19 @@ class Compiled:
             if all(map(operator.contains, variant.ranges, values)):
                 return variant
         exact = [range(value, value + 1) for value in values]
-        wide = [range(2, (HEADROOM << (n - 1).bit_length()) + 1) if n > 1 else range(n, n + 1) for n in values]
+        wide = [
+            range(2, (HEADROOM << (n - 1).bit_length()) + 1) if 1 < n <= MOST_NAMED else range(n, n + 1) for n in values
+        ]
         with unset_fake_temporarily():
             for ranges in [wide, exact] if wide != exact else [exact]:
                 try:
                     self._variants.append(self._build(ranges))
                     return self._variants[-1]
-                except (InvalidError, UnsupportedError):
+                except (InvalidError, UnsupportedError) as error:
                     if ranges is exact:
                         raise
+                    if self._variants:  # Python shows a warning once
+                        warnings.warn(f"each size of this {self._name} graph needs a plan: {error}", stacklevel=1)
         raise AssertionError
 
     def _prepare_call(self, values: tuple[int, ...]) -> _Call:
@@ -182,7 +188,8 @@ class Compiled:
     def _launch(self, call: _Call, launch: Launch, given: list[Any], results: list[Any]) -> None:
         inputs, addresses = given, list(map(torch.Tensor.data_ptr, given))
         is_aligned = reduce(operator.or_, addresses, 0) % FULL_ALIGNMENT == 0
-        if not is_aligned or list(map(torch.Tensor.stride, given)) != call.input_strides:
+        is_plain = is_aligned and not any(map(torch.Tensor.is_neg, given))
+        if not is_plain or list(map(torch.Tensor.stride, given)) != call.input_strides:
             inputs = list(map(_as_planned, given, call.input_strides))
             addresses = list(map(torch.Tensor.data_ptr, inputs))
         seeds = [torch.randint((1 << 63) - 1, (), device=self._device)] if call.draws else []
@@ -212,6 +219,7 @@ def _view(base: Any, geometry: Any) -> Any:
 
 def _as_planned(x: Any, strides: tuple[int, ...]) -> Any:
     """The tensor itself, or else a copy that is aligned and has those strides."""
+    x = x.resolve_neg()
     layout = Layout(dtype_of(x.dtype), tuple(x.shape), x.stride())
     if not layout.has_strides(strides):
         return x.new_empty_strided(x.shape, strides).copy_(x.detach())

@@ -38,10 +38,15 @@ def _multi_head_attention_with_ours() -> Callable[..., Any]:
     return rebound
 
 
+def _has_transforms(module: GraphModule) -> bool:
+    """Those of torch.func, which our op has no rules for."""
+    return any("increment_nesting" in str(node.target) for node in module.graph.nodes)
+
+
 def _take_over_attention(module: GraphModule) -> None:
     """Before autograd's tracing, which would choose one of PyTorch's kernels for it."""
     for inner in module.modules():
-        if not isinstance(inner, GraphModule):
+        if not isinstance(inner, GraphModule) or _has_transforms(inner):
             continue
         for node in inner.graph.nodes:
             if node.target is functional.scaled_dot_product_attention:

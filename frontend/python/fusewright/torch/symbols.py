@@ -79,7 +79,7 @@ def evaluate(size: Any, symbols: Symbols) -> Any:
             return reduce(_OPERATORS[kind], operands)
         if kind in ("Pow", "PowByNatural") and isinstance(operands[1], int) and operands[1] >= 0:
             return product([operands[0]] * operands[1])
-    raise UnnamableError(f"{term} is no expression of whole sizes")
+    raise UnnamableError(f"{term} is no expression of whole sizes, so those sizes must be static")
 
 
 def evaluate_all(sizes: Any, symbols: Symbols) -> tuple[Any, ...]:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Node
 
-from fusewright.arrays import dtype_of
+from fusewright.arrays import dtype_of, has_dtype
 from fusewright.errors import Error, InvalidError, UnsupportedError
 from fusewright.graph import Graph
 from fusewright.tensor import Tensor
@@ -49,6 +49,9 @@ def check_ops(module: GraphModule) -> None:
     }
     if lacking:
         raise UnsupportedError(f"Fusewright has no lowering for {', '.join(sorted(map(_describe, lacking.values())))}")
+    for node in module.graph.nodes:
+        if isinstance(traced := node.meta.get("val"), torch.Tensor) and not has_dtype(traced.dtype):
+            raise UnsupportedError(f"Fusewright has no type for {traced.dtype}, which {_describe(node)} has")
 
 
 class Translation:

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 
+from fusewright.arrays import dtype_of
 from fusewright.errors import UnsupportedError
 from fusewright.tensor import Operand, Tensor
 from fusewright.torch.lowerings.registry import LOWERINGS, Site, aten, lowers
@@ -11,6 +12,7 @@ from fusewright.torch.lowerings.registry import LOWERINGS, Site, aten, lowers
 _UNARY = "abs neg ceil floor trunc round sqrt rsqrt reciprocal exp exp2 expm1 log log2 log1p sin cos tan erf tanh"
 _SAME_NAMES = f"{_UNARY} sigmoid relu silu logical_not logical_and logical_or silu_backward"
 _BINARY = "mul div remainder eq ne lt le gt ge bitwise_and bitwise_or bitwise_xor"
+_SENSITIVE = ("eq", "ne", "lt", "le", "gt", "ge", "floor_div", "mod", "remainder", "min", "max", "shift_right")
 _DIRECT = {
     **{getattr(aten, name).default: name for name in _SAME_NAMES.split()},
     **{getattr(getattr(aten, name), form): name for name in _BINARY.split() for form in ("Tensor", "Scalar")},
@@ -28,8 +30,20 @@ _DIRECT = {
 }
 
 
-def _direct(site: Site, *operands: Operand | None, **named: Operand | None) -> Any:
-    return getattr(site.g, _DIRECT[site.node.target])(*operands, **named, dtype=site.dtype)
+def _promoted(site: Site, a: Operand, b: Operand) -> list[Operand]:
+    """PyTorch first converts both to one type. That shows in comparisons, and where an integer wraps."""
+    traced = [each.meta["val"] if isinstance(each, torch.fx.Node) else each for each in site.node.args[:2]]
+    stand_ins = [1 if isinstance(x, torch.SymInt) else 1.0 if isinstance(x, torch.SymFloat) else x for x in traced]
+    common = dtype_of(torch.result_type(*stand_ins))
+    return [x.astype(common) if isinstance(x, Tensor) else site.g.cast(x, dtype=common) for x in (a, b)]
+
+
+def _direct(site: Site, *operands: Any, **named: Operand | None) -> Any:
+    op = _DIRECT[site.node.target]
+    shows_promotion = op in _SENSITIVE and not site.traced.is_floating_point()
+    return getattr(site.g, op)(
+        *(_promoted(site, *operands) if shows_promotion else operands), **named, dtype=site.dtype
+    )
 
 
 LOWERINGS.update(dict.fromkeys(_DIRECT, _direct))
@@ -52,7 +66,7 @@ def sub(site: Site, a: Operand, b: Operand, alpha: Operand = 1) -> Tensor:
 @lowers(aten.div.Tensor_mode, aten.div.Scalar_mode)
 def div(site: Site, a: Operand, b: Operand, rounding_mode: str | None) -> Tensor:
     op = {None: site.g.div, "floor": site.g.floor_div, "trunc": site.g.trunc_div}[rounding_mode]
-    return op(a, b, dtype=site.dtype)
+    return op(*([a, b] if site.traced.is_floating_point() else _promoted(site, a, b)), dtype=site.dtype)
 
 
 @lowers(aten.sign.default)

@@ -169,7 +169,7 @@ def adaptive_avg_pool_backward(site: Site, dy: Tensor, x: Tensor) -> Tensor:
 
 @lowers(torch.ops.fusewright.attention.default)
 def attend(site: Site, *arguments: Any) -> Sequence[Tensor]:
-    return attention.add_forward(site.g, *arguments)
+    return attention.add_forward(site.g, *arguments[:-1])  # the last is its layout, which the passes choose here
 
 
 @lowers(torch.ops.fusewright.attention_backward.default)

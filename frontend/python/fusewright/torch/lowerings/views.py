@@ -6,7 +6,7 @@ from itertools import accumulate
 from fusewright.errors import UnsupportedError
 from fusewright.tensor import Dim, Operand, Tensor
 from fusewright.torch.lowerings.registry import Site, aten, lowers
-from fusewright.torch.symbols import at_least, greater, lesser
+from fusewright.torch.symbols import UnnamableError, at_least, bounds, greater, lesser
 
 
 @lowers(aten.view.default, aten._unsafe_view.default, aten.reshape.default, aten.unsqueeze.default)
@@ -29,13 +29,29 @@ def _position(index: Dim, length: Dim) -> Dim:
     return index if at_least(index, 0) else index + length
 
 
-def _start(start: Dim | None, length: Dim) -> Dim:
-    return 0 if start is None else lesser(greater(_position(start, length), 0), length)
+def _start(site: Site, start: Dim | None, length: Dim) -> Dim | Tensor:
+    """A tensor, where the ranges of the sizes do not settle whether it lies within the axis."""
+    position = 0 if start is None else _position(start, length)
+    try:
+        return lesser(greater(position, 0), length)
+    except UnnamableError:
+        return site.g.clamp(position, 0, length)
 
 
-def _part(site: Site, x: Tensor, axis: int, start: Dim, count: Dim, step: Dim = 1) -> Tensor:
+def _lies_within(start: Dim, count: Dim, step: Dim, length: Dim) -> bool:
+    """Always, and not only at the sizes that PyTorch's guards admit."""
+    return min(bounds(each)[0] for each in (start, count, length - (start + (count - 1) * step + 1))) >= 0
+
+
+def _positions(site: Site, start: Dim | Tensor, count: Dim, step: Dim) -> Tensor:
+    return site.g.iota(shape=[count], dtype="i64") * step + start
+
+
+def _part(site: Site, x: Tensor, axis: int, start: Dim | Tensor, count: Dim, step: Dim = 1) -> Tensor:
     if count == 0:
         return site.g.slice(x, axis=axis, start=0, stop=0)
+    if isinstance(start, Tensor) or not _lies_within(start, count, step, x.shape[axis]):
+        return site.g.take(x, _positions(site, start, count, step), axis=axis)
     return site.g.slice(x, axis=axis, start=start, stop=start + (count - 1) * step + 1, step=step)
 
 
@@ -43,7 +59,7 @@ def _part(site: Site, x: Tensor, axis: int, start: Dim, count: Dim, step: Dim = 
 def slice_(
     site: Site, x: Tensor, dim: int = 0, start: Dim | None = None, end: Dim | None = None, step: Dim = 1
 ) -> Tensor:
-    return _part(site, x, dim, _start(start, x.shape[dim]), site.shape[dim], step)
+    return _part(site, x, dim, _start(site, start, x.shape[dim]), site.shape[dim], step)
 
 
 @lowers(aten.select.int)
@@ -97,12 +113,12 @@ def pad(site: Site, x: Tensor, pad: Sequence[Dim], value: Operand = 0) -> Tensor
     return x
 
 
-def _replace_part(site: Site, x: Tensor, part: Tensor, axis: int, start: Dim, step: Dim) -> Tensor:
+def _replace_part(site: Site, x: Tensor, part: Tensor, axis: int, start: Dim | Tensor, step: Dim) -> Tensor:
     g, count, length = site.g, part.shape[axis], x.shape[axis]
     if count == 0:
         return x
-    if step != 1:
-        return g.scatter(x, site.with_rank(g.iota(shape=[count]) * step + start, axis, x.ndim), part, axis=axis)
+    if step != 1 or isinstance(start, Tensor) or not _lies_within(start, count, step, length):
+        return g.scatter(x, site.with_rank(_positions(site, start, count, step), axis, x.ndim), part, axis=axis)
     parts = [_part(site, x, axis, 0, start), part, _part(site, x, axis, start + count, length - start - count)]
     return g.concat(*(each for each in parts if each.shape[axis] != 0), axis=axis)
 
@@ -111,7 +127,7 @@ def _replace_part(site: Site, x: Tensor, part: Tensor, axis: int, start: Dim, st
 def slice_scatter(
     site: Site, x: Tensor, src: Tensor, dim: int = 0, start: Dim | None = None, end: Dim | None = None, step: Dim = 1
 ) -> Tensor:
-    return _replace_part(site, x, src.astype(x.dtype), dim % x.ndim, _start(start, x.shape[dim]), step)
+    return _replace_part(site, x, src.astype(x.dtype), dim % x.ndim, _start(site, start, x.shape[dim]), step)
 
 
 @lowers(aten.select_scatter.default)
