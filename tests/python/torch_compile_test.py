@@ -112,11 +112,11 @@ def test_a_size_may_outgrow_its_range(plans):
 
 def test_an_op_that_needs_a_size_as_a_number_gets_a_plan_for_each():
     def function(x):
-        return functional.max_pool1d(x, 3, 2, ceil_mode=True)
+        return functional.pad(x, (0, 10 - x.shape[1]))
 
     compiled = compile_anew(function, dynamic=True)
     with pytest.warns(UserWarning, match="each size of this inference graph needs a plan"):
-        for length in (8, 10, 11, 13):
+        for length in (5, 6, 7):
             x = normal(1, length).detach()
             torch.testing.assert_close(compiled(x), function(x))
 
