@@ -147,12 +147,19 @@ static const struct {
     {{QKV_OF("bf16", "130", "100", "320"), ")"}, "wide=0,tile_m=128,tile_n=48,splits=1"},
     {{FP8, ")"}, "tile_m=192,tile_n=64,holds_q=1,splits=1"},
     {{SQUARE, ", causal=top_left)"}, "tile_m=128,tile_n=64,holds_q=1,stages=2,splits=1"},
-    {{QKV, ")"}, "tile_m=128,tile_n=64,overlap=0,stages=1,pack=1,holds_q=1"},
 };
 
 START_TEST(each_pipeline_agrees) {
     ASSERT_AGREES(.graph = graph_of(&pipelines[_i].graph), .knobs = pipelines[_i].knobs, .target = "sm_90",
                   .method = "flash attention");
+}
+END_TEST
+
+/* The PTX for this setting is right, and the machine code that ptxas makes of it is not. */
+START_TEST(q_stays_in_registers_only_where_products_overlap) {
+    const fw_compile_options options = {sizeof options, "ptx", "sm_90", .knobs = "tile_n=64,overlap=0,holds_q=1"};
+    ASSERT_FAILS(fw_compile(test_graph(graph_of(&pipelines[0].graph)), &options, &(fw_plan *){NULL}), FW_INVALID,
+                 "holds_q needs overlap");
 }
 END_TEST
 
@@ -251,6 +258,7 @@ END_TEST
 
 TEST_SUITE(attention, tests) {
     tcase_add_loop_test(tests, each_feature_agrees_on_each_path, 0, FW_COUNT(cases) * FW_COUNT(settings));
+    tcase_add_test(tests, q_stays_in_registers_only_where_products_overlap);
     tcase_add_loop_test(tests, each_pipeline_agrees, 0, FW_COUNT(pipelines));
     tcase_add_loop_test(tests, views_and_epilogues_join_the_kernel, 0, 2 * FW_COUNT(fusions));
     tcase_add_loop_test(tests, what_the_kernel_cannot_take_is_decomposed, 0, FW_COUNT(unfused));

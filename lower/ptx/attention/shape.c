@@ -158,6 +158,8 @@ const char *fw_derive_flash_shape(const fw_task *task, const fw_attention *a, fw
     share_registers(a, shape);
     if ((a->mask || a->kept || a->is_wide || fw_is_turned_over(a, FW_VALUES)) && shape->tile_n % 32)
         return "tile_n must be a multiple of 32";
+    /* Unless both products are in flight at once, ptxas 13.0 may pack the weights into the registers that hold Q. */
+    if (shape->holds_q && a->engine == FW_MMA_WARPGROUP && !shape->overlap) return "holds_q needs overlap";
     if (shape->cluster > 1 && !fw_streams_by_tma(a)) return "a cluster needs its sources loaded by TMA";
     for (int source = 0; source < FW_SOURCES; source++)
         if (fw_is_loaded_by_tma(a, source) && fw_scoring_tile(a, shape, source).tile.rows > LONGEST_BOX)
