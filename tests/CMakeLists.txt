@@ -13,6 +13,8 @@ target_link_options(fusewright_tests PRIVATE LINKER:@${CMAKE_CURRENT_SOURCE_DIR}
 # Some suites run the command and the manual's example as a user would.
 add_executable(linear_gelu ${PROJECT_SOURCE_DIR}/docs/examples/linear_gelu.c)
 target_link_libraries(linear_gelu PRIVATE fw_settings fusewright m)
+add_executable(classify ${PROJECT_SOURCE_DIR}/docs/examples/classify.c)
+target_link_libraries(classify PRIVATE fw_settings fusewright_rt)
 add_dependencies(fusewright_tests fusewright_command linear_gelu)
 target_compile_definitions(fusewright_tests PRIVATE
   FW_TEST_COMMAND="$<TARGET_FILE:fusewright_command>" FW_TEST_EXAMPLE="$<TARGET_FILE:linear_gelu>"
