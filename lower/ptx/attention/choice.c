@@ -185,7 +185,8 @@ static bool has_large_heads(const chooser *c) {
 static fw_status choose_form(chooser *c, int pack) {
     FW_TRY(rank_tiles(c, pack, false));
     double narrow = best_time(c);
-    int is_wide = narrow == INFINITY;
+    bool pins_narrow_knob = pin_of(c, OVERLAP) >= 0 || pin_of(c, HOLDS_Q) >= 0;
+    int is_wide = narrow == INFINITY && !pins_narrow_knob; /* so that the refusal gives the real misfit */
     if (!is_wide && has_large_heads(c)) {
         FW_TRY(rank_tiles(c, pack, true));
         is_wide = best_time(c) < narrow;
