@@ -15,7 +15,7 @@ from bench.agreement import MismatchError, check
 from bench.functions import EPSILON
 from bench.problem import Problem
 from bench.rows import Row, Sizes
-from bench.timing import Rival, Stopwatch
+from bench.timing import Rival, Stopwatch, in_turn
 from bench.workloads.attention import SOFTCAP
 
 Node = Any  # a tensor of the cuDNN graph
@@ -191,14 +191,15 @@ def _engine(builder: Builder, index: int) -> Rival:
     return Rival(run, builder.outputs)
 
 
-def _fastest_engine(builder: Builder, problem: Problem) -> int:
+def _fastest_engine(builder: Builder, problem: Problem, cache_folder: Path) -> int:
     """Among those that build and give the right result."""
     times: dict[int, float] = {}
     for index in range(builder.graph.get_execution_plan_count()):
         with contextlib.suppress(MismatchError, *_REFUSALS):
             rival = _engine(builder, index)
-            check(problem, rival.outputs)
-            times[index] = Stopwatch(rival, rival.outputs[0].device).microseconds(SEARCH_MILLISECONDS)
+            with in_turn(cache_folder):
+                check(problem, rival.outputs)
+                times[index] = Stopwatch(rival, rival.outputs[0].device).microseconds(SEARCH_MILLISECONDS)
     if not times:
         raise RuntimeError("no engine builds and gives the right result")
     return min(times, key=times.__getitem__)
@@ -211,5 +212,5 @@ def make_rival(row: Row, problem: Problem, cache_folder: Path) -> Rival:
     key = repr((row.workload, row.sizes, types, torch.cuda.get_device_name(), cudnn.backend_version()))
     record = cache_folder / f"cudnn-engine-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
     if not record.exists():
-        record.write_text(str(_fastest_engine(builder, problem)))
+        record.write_text(str(_fastest_engine(builder, problem, cache_folder)))
     return _engine(builder, int(record.read_text()))

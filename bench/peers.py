@@ -8,7 +8,7 @@ import torch
 
 from bench.problem import Problem
 from bench.rows import Row
-from bench.timing import Rival
+from bench.timing import Rival, in_turn
 
 _AUTOTUNE = "max-autotune-no-cudagraphs"
 _COMPILE_MODES = {
@@ -25,6 +25,13 @@ def choose(row: Row, problem: Problem, wanted: Sequence[str]) -> list[str]:
     peers = [*plain, *problem.forms, *(["cudnn_graph"] if row.has_cudnn_graph else [])]
     names = {row.fastest_peer if name == "fastest" else name for name in wanted}
     return [peer for peer in peers if peer in names or "all" in names]
+
+
+def tune_in_turn(cache: Path) -> None:
+    """Makes Inductor take turns with the other processes that fill this cache, whenever it times a candidate."""
+    from torch._inductor.runtime.benchmarking import benchmarker  # noqa: PLC0415 - it takes seconds to load
+
+    vars(benchmarker)["benchmark_gpu"] = in_turn(cache)(benchmarker.benchmark_gpu)
 
 
 def forget(peers: Sequence[str]) -> None:

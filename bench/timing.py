@@ -1,11 +1,13 @@
 """The timing method, the same for every rival."""
 
 import faulthandler
+import fcntl
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -33,6 +35,14 @@ def finishing(device: torch.device, seconds: int = HANG_SECONDS) -> Iterator[Non
         torch.cuda.synchronize()
     finally:
         faulthandler.cancel_dump_traceback_later()
+
+
+@contextmanager
+def in_turn(folder: Path) -> Iterator[None]:
+    """Waits until no other process that shares the folder is timing, since their kernels would count as ours."""
+    with (folder / "timing.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 @cache

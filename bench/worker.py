@@ -142,6 +142,8 @@ def work(settings: Settings, pending: Sequence[Result], compile_ahead: bool, cha
     torch.backends.cudnn.benchmark = True
     torch.backends.cuda.matmul.allow_tf32 = True  # the one product in f32 asks for it
     compiler = None if settings.only_warm else Compiler(settings)
+    if settings.only_warm:
+        peers.tune_in_turn(settings.cache)
     channel.ready()
     if compiler and compile_ahead:
         wait([compiler.start(result.row, variant) for result in pending for variant in compiler.variants(result.row)])
