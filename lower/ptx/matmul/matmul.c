@@ -8,6 +8,16 @@
 
 #include <math.h>
 
+/* Otherwise only wgmma does. */
+static bool lanes_read_stages(const fw_product *product) {
+    bool reads = product->engine != FW_MMA_WARPGROUP;
+    for (const fw_term *term = product->terms; term < product->terms + product->term_count; term++) {
+        reads |= term->scale_block != 0;
+        FW_EACH (feed, term->feeds) reads |= feed->operand->is_evaluated;
+    }
+    return reads;
+}
+
 static void set_up(fw_matmul_kernel *m) {
     fw_kernel *kernel = m->kernel;
     kb *k = kernel->k;
@@ -18,7 +28,7 @@ static void set_up(fw_matmul_kernel *m) {
     m->lane = fw_size_mod(sizes, kernel->thread, PTX_WARP);
     unsigned loaders = fw_loaders_of(m->product);
     const fw_readers readers = {shape->team_threads / PTX_WARP, shape->cluster[0] + shape->cluster[1] - 1,
-                                loaders & FW_BY_STORES};
+                                loaders & FW_BY_STORES || (loaders & FW_BY_COPIES && lanes_read_stages(m->product))};
     m->ring = fw_ring_new(kernel, shape->stages, shape->stage_bytes, fw_count_arrivals(loaders), readers);
     for (int i = 0; i < m->product->term_count; i++) {
         const fw_feeds *feeds = &m->product->terms[i].feeds;

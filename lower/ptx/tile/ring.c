@@ -3,15 +3,15 @@
 #include "lower/ptx/tile/shared.h"
 
 static int count_telling_lanes(fw_readers readers) {
-    return readers.is_stored && readers.feeders == 1 ? 0 : readers.feeders;
+    return readers.every_lane_arrives && readers.feeders == 1 ? 0 : readers.feeders;
 }
 
 fw_ring fw_ring_new(fw_kernel *kernel, int stages, int stage_bytes, int fill_arrivals, fw_readers readers) {
     kb *k = kernel->k;
     fw_ring ring = {stages, stage_bytes, kb_shared(k, stages * stage_bytes, FW_SWIZZLE_ALIGNMENT)};
     ring.full = fw_make_barriers(kernel, stages, fill_arrivals);
-    ring.empty =
-        fw_make_barriers(kernel, stages, readers.warps * (count_telling_lanes(readers) + readers.is_stored * PTX_WARP));
+    ring.empty = fw_make_barriers(
+        kernel, stages, readers.warps * (count_telling_lanes(readers) + readers.every_lane_arrives * PTX_WARP));
     ring.readers = readers;
     return ring;
 }
@@ -68,7 +68,7 @@ void fw_wait_empty(fw_kernel *kernel, const fw_cursor *cursor) {
 void fw_release(fw_kernel *kernel, const fw_ring *ring, kb_value empty_barrier, fw_dim feeder, bool lanes_have_read) {
     kb *k = kernel->k;
     ptx_address barrier = ptx_shared(empty_barrier, 0);
-    if (ring->readers.is_stored) ptx_mbarrier_arrive(k, barrier, kb_true(k));
+    if (ring->readers.every_lane_arrives) ptx_mbarrier_arrive(k, barrier, kb_true(k));
     int telling = count_telling_lanes(ring->readers);
     if (!telling) return;
     if (telling > 1) barrier = ptx_in_block(k, barrier, fw_index(kernel, feeder, KB_I32));

@@ -6,11 +6,11 @@
 #include "lower/ptx/tile/kernel.h"
 
 /* The warps of a block that read each stage, and the blocks that fill it. One lane of each warp tells each of those
- * that it is free. Where threads fill it with plain stores, every lane arrives at its own block's barrier: the memory
- * model does not need that, but racecheck reports the reads of any lane that does not. */
+ * that it is free. Where lanes read what threads have stored or copied, every lane arrives at its own block's barrier:
+ * the memory model does not need that, but racecheck reports the reads of any lane that does not. */
 typedef struct {
     int warps, feeders;
-    bool is_stored;
+    bool every_lane_arrives;
 } fw_readers;
 
 typedef struct {
