@@ -360,6 +360,22 @@ START_TEST(knobs_that_do_not_fit_are_errors) {
 }
 END_TEST
 
+START_TEST(a_band_spans_an_operand_that_stays_in_l2) {
+    const fw_compile_options options = {.knobs = "swap=0,tile_m=128,tile_n=256,cluster_m=2"};
+    const char *b = "f16[512,65536] strides[1,512]";
+    ck_assert_ptr_nonnull(strstr(test_listing(product("f16[6144,512]", b, "f16"), options, "explain"), "band=24 "));
+    ck_assert_ptr_nonnull(strstr(test_listing(product("f16[61440,512]", b, "f16"), options, "explain"), "band=8 "));
+}
+END_TEST
+
+/* Or racecheck would report the reads of the other lanes. There are eight consuming warps. */
+START_TEST(every_lane_releases_the_copies_that_it_has_read) {
+    const fw_compile_options options = {.target = "sm_80", .knobs = "stages=3,splits=1"};
+    const char *ptx = test_listing(product("f16[512,512]", "f16[512,512]", "f16"), options, "ptx");
+    ck_assert_int_eq(test_count_matches(ptx, "], 256;"), 3);
+}
+END_TEST
+
 TEST_SUITE(matmul, tests) {
     const int engines = FW_COUNT(engine_targets);
     tcase_add_loop_test(tests, halves_multiply_in_all_four_layouts, 0, 8);
@@ -384,5 +400,7 @@ TEST_SUITE(matmul, tests) {
     tcase_add_loop_test(tests, one_product_feeds_the_next, 0, engines);
     tcase_add_loop_test(tests, every_setting_agrees, 0, FW_COUNT(settings));
     tcase_add_loop_test(tests, pipelines_hold_under_any_schedule, 0, 4);
+    tcase_add_test(tests, a_band_spans_an_operand_that_stays_in_l2);
+    tcase_add_test(tests, every_lane_releases_the_copies_that_it_has_read);
     tcase_add_loop_test(tests, knobs_that_do_not_fit_are_errors, 0, FW_COUNT(misfits));
 }

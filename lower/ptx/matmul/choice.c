@@ -180,8 +180,23 @@ static fw_status rank_shapes(chooser *c) {
     return sort_shapes(c);
 }
 
-/* A wave's tiles should span about a square of the result. */
-static int default_band(const fw_task *task, const fw_matmul_shape *shape) {
+static double planned_bytes(const fw_task *task, const fw_product *product, int side) {
+    double bytes = (double)fw_planned(task, fw_side_extent(product, side)) *
+                   (double)fw_planned(task, product->terms->sum.k) * fw_dtype_bits(product->types[side]) / 8;
+    return side ? bytes * product->count : bytes;
+}
+
+/* A wave's tiles should span about a square of the result. But if only A can stay in L2, a band of all of it reads B
+ * once; and where groups of rows each have a small B, a band of one keeps a wave within few groups. */
+static int default_band(const fw_task *task, const fw_product *product, const fw_matmul_shape *shape) {
+    enum { RESIDENT_BYTES = 8 << 20, EVICTED_BYTES = 32 << 20 };
+    double bytes[] = {planned_bytes(task, product, 0), planned_bytes(task, product, 1)};
+    if (fw_grouped_side(product) == 0 && bytes[1] <= RESIDENT_BYTES) return 1;
+    if (!product->grouping && bytes[0] <= RESIDENT_BYTES && bytes[1] >= EVICTED_BYTES) {
+        int64_t clusters =
+            fw_divide_up(fw_planned(task, fw_side_extent(product, 0)), (int64_t)shape->tile[0] * shape->cluster[0]);
+        return (int)fw_lesser(clusters, band_knob.most);
+    }
     double side = sqrt((double)task->target->multiprocessors * shape->tile[0] * shape->tile[1]);
     return (int)fw_greater(fw_power_of_two_above((int64_t)(side * 0.7 / shape->tile[0] / shape->cluster[0])), 1);
 }
@@ -305,7 +320,7 @@ static fw_status choose_fields(chooser *c, fw_matmul_shape *shape) {
 static fw_status choose_flow(fw_task *task, const fw_product *product, fw_matmul_shape *shape) {
     shape->stages = 0;
     const char *misfit = fw_derive_shape(task, product, shape);
-    shape->band = default_band(task, shape);
+    shape->band = default_band(task, product, shape);
     shape->streams = default_streams(task, product, shape);
     double microseconds = misfit ? 0 : fw_model_matmul(task, product, shape);
     if (!misfit) shape->stages = enough_stages(product, shape);
@@ -329,10 +344,11 @@ fw_status fw_choose_matmul_shape(fw_task *task, fw_product *product, fw_matmul_s
     FW_TRY(rank_shapes(c));
     const fw_matmul_shape *best = c->shapes.items;
     for (size_t i = 0; task->unit && i < c->shapes.count && i < TUNED_SHAPES; i++)
-        suggest(c, &best[i], default_band(task, &best[i]), 0);
+        suggest(c, &best[i], default_band(task, product_of(c, &best[i]), &best[i]), 0);
     for (int halves = 1; task->unit && halves <= 4; halves *= 4)
-        suggest(c, best, (int)fw_greater(default_band(task, best) * halves / 2, 1), 0);
-    if (task->unit && can_multicast(product)) suggest(c, best, default_band(task, best), USUAL_LOOKAHEAD);
+        suggest(c, best, (int)fw_greater(default_band(task, product_of(c, best), best) * halves / 2, 1), 0);
+    if (task->unit && can_multicast(product))
+        suggest(c, best, default_band(task, product_of(c, best), best), USUAL_LOOKAHEAD);
     FW_TRY(choose_fields(c, shape));
     *product = *product_of(c, shape);
     return choose_flow(task, product, shape);

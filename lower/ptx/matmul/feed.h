@@ -45,6 +45,11 @@ typedef struct {
     int runs[2];           /* for words: powers of two along K and the outer axis, or 0 for all of an axis */
 } fw_feed;
 
+/* Whether the producer's threads gather a convolution's windows, one for each row of the tile. */
+static inline bool fw_gathers_windows(const fw_feed *feed) {
+    return feed->loader != FW_LOAD_BY_TMA && feed->operand->factor.sliding.axes && !feed->is_transposed;
+}
+
 typedef FW_VEC(fw_feed) fw_feeds;
 
 typedef struct {

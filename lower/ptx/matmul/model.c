@@ -13,8 +13,8 @@ enum {
 static const double clocks_per_microsecond = 1650;
 static const double l2_bytes_per_clock = 44;
 static const double instructions_per_clock[] = {95, 105}; /* of one warpgroup, and of two */
-/* To gather 128 bytes of a convolution's windows by TMA, and by cp.async where that is its rival. */
-static const double im2col_row_clocks = 4.2, copied_window_row_clocks = 6.4;
+/* To gather 128 bytes of a convolution's windows by TMA and by threads, and for those to start on a step. */
+static const double im2col_row_clocks = 4.2, gathered_window_row_clocks = 4.5, gathered_windows_clocks = 400;
 
 typedef struct {
     const fw_task *task;
@@ -28,7 +28,9 @@ typedef struct {
 typedef struct {
     double math, evaluate; /* the consumers' */
     double reads, writes;  /* shared memory moves a row of 128 bytes in a clock */
+    double gather;         /* windows pass through the same pipe as those reads */
     double fetch, produce;
+    double computing; /* the part of that in which the producer gathers nothing */
 } demands;
 
 static void add_feed(const model *m, const fw_feed *feed, demands *step) {
@@ -42,16 +44,19 @@ static void add_feed(const model *m, const fw_feed *feed, demands *step) {
                                             fw_dtype_bits(feed->value->type) % (8 * (int64_t)FW_WIDEST_SWIZZLE);
     step->writes += bytes / FW_WIDEST_SWIZZLE;
     step->fetch += bytes * padding * (straddles ? 1.4 : 1) / fw_feed_sharers(shape, feed) / l2_bytes_per_clock;
-    if (feed->loader == FW_LOAD_BY_COPY) {
-        bool gathers = feed->operand->factor.sliding.axes && fw_has_loose_channels(m->product);
-        step->produce += fmax(COPY_SET_UP_CLOCKS + bytes / 8 / feed->copy_bytes,
-                              gathers ? bytes / FW_WIDEST_SWIZZLE * copied_window_row_clocks : 0);
-    }
-    if (feed->windowed) step->produce += bytes / FW_WIDEST_SWIZZLE / fw_feed_sharers(shape, feed) * im2col_row_clocks;
+    if (feed->loader == FW_LOAD_BY_COPY) step->produce += COPY_SET_UP_CLOCKS + bytes / 8 / feed->copy_bytes;
+    if (fw_gathers_windows(feed))
+        step->gather += gathered_windows_clocks + bytes / FW_WIDEST_SWIZZLE * gathered_window_row_clocks;
+    /* TMA is slow to pad channels, and multicast does not help with that. */
+    if (feed->windowed)
+        step->produce +=
+            bytes / FW_WIDEST_SWIZZLE * im2col_row_clocks * (shape->pads ? 1.6 : 1.0 / fw_feed_sharers(shape, feed));
     if (feed->loader == FW_LOAD_BY_WORDS) step->produce += bytes / 4;
     if (feed->loader != FW_LOAD_BY_COMPUTING) return;
     double elements = (double)shape->tile[side] * shape->depth;
-    step->produce += elements * (6 + feed->operand->weight) / 64 + ceil(elements / COMPUTED_AT_ONCE) * LOAD_CLOCKS;
+    double computing = elements * (6 + feed->operand->weight) / 64 + ceil(elements / COMPUTED_AT_ONCE) * LOAD_CLOCKS;
+    step->produce += computing;
+    step->computing += computing;
 }
 
 static demands demands_of(const model *m, const fw_term *term, bool multiplies) {
@@ -102,7 +107,8 @@ static double step_clocks(const model *m, const fw_term *term, bool multiplies) 
         shape->stages - 1 - (m->product->engine == FW_MMA_WARPGROUP && !step.evaluate ? 1.0 / term->sum.shifts : 0),
         0.5);
     double latency = fmax((streams ? 2600 : 1600) / loading_stages, LEAST_STEP_CLOCKS);
-    return fmax(fmax(fmax(consume, step.reads + step.writes / 2), fmax(0.9 * step.fetch, step.produce)),
+    return fmax(fmax(fmax(consume, step.reads + (step.gather ? step.gather + step.computing : step.writes / 2)),
+                     fmax(0.9 * step.fetch, step.produce)),
                 fmax(power, latency)) +
            0.03 * step.fetch;
 }

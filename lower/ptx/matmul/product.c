@@ -245,13 +245,13 @@ fw_product fw_swap_product(const fw_task *task, const fw_product *product) {
     return swapped;
 }
 
-bool fw_has_loose_channels(const fw_product *product) {
+static bool has_loose_channels(const fw_product *product) {
     return product->term_count == 1 && product->count == 1 && product->engine == FW_MMA_WARPGROUP &&
            fw_flat_channels_fill(&product->terms->sum, fw_least_depth(product)) >= 0.5;
 }
 
 bool fw_pad_channels(const fw_task *task, const fw_product *product, fw_product *padded) {
-    if (!fw_has_loose_channels(product)) return false;
+    if (!has_loose_channels(product)) return false;
     *padded = *product;
     fw_make_taps_slabs(&padded->terms->sum);
     read_operands(task, padded);

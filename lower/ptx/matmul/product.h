@@ -54,9 +54,8 @@ fw_dtype fw_product_anchor_type(const fw_task *task);
 FW_MUST_USE fw_status fw_find_product(const fw_task *task, fw_expressions *epilogue, fw_product *product);
 /* The same product with its sides exchanged. */
 fw_product fw_swap_product(const fw_task *task, const fw_product *product);
-/* Whether it is a convolution whose taps lie flat in K, though each one's channels would fill half of whole steps. */
-bool fw_has_loose_channels(const fw_product *product);
-/* Such a convolution with each tap's channels padded to whole steps. Returns whether that lets TMA fetch the image. */
+/* A convolution whose taps lie flat in K, with each one's channels padded to whole steps. Returns whether they fill
+ * half of those, and TMA can then fetch the image. */
 bool fw_pad_channels(const fw_task *task, const fw_product *product, fw_product *padded);
 /* Refuses if no kernel can be built with the sides this way round. */
 FW_MUST_USE fw_status fw_check_product(const fw_task *task, const fw_product *product);

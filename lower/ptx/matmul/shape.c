@@ -74,8 +74,13 @@ int fw_sums_bytes(const fw_product *product, const fw_matmul_shape *shape) {
     return shape->tile[0] * shape->tile[1] * product->count * fw_dtype_bits(product->epilogue->product_type) / 8;
 }
 
-static int producer_registers(const fw_product *product) {
+/* One that gathers windows holds an address and a guard for each, and takes what few accumulators leave. */
+static int producer_registers(const fw_product *product, const fw_matmul_shape *shape) {
     unsigned loaders = fw_loaders_of(product);
+    int accumulators = fw_accumulator_registers(product, shape);
+    FW_EACH (feed, product->terms->feeds)
+        if (fw_gathers_windows(feed) && feed->loader == FW_LOAD_BY_COPY && accumulators <= 128)
+            return accumulators <= 112 ? 136 : 120;
     if (loaders >> FW_LOAD_BY_COMPUTING & 1) return 104;
     if (loaders >> FW_LOAD_BY_COPY & 1) return 88;
     return loaders >> FW_LOAD_BY_WORDS & 1 || product->grouping || product->term_count > 1 ? 40 : 24;
@@ -141,7 +146,7 @@ const char *fw_derive_shape(const fw_task *task, const fw_product *product, fw_m
         shape->staging_buffers =
             (int)fw_greater(shape->staging_buffers, product->outputs[i].source ? 2 : product->is_vectored[i]);
     bool trades = is_wgmma && shape->consumers == 2;
-    shape->producer_registers = trades ? producer_registers(product) : 0;
+    shape->producer_registers = trades ? producer_registers(product, shape) : 0;
     shape->consumer_registers = trades                  ? (3 * STARTING_REGISTERS - shape->producer_registers) / 2
                                 : shape->consumers == 2 ? STARTING_REGISTERS
                                                         : 255;
