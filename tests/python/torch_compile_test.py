@@ -234,3 +234,17 @@ def test_one_plan_upsamples_images_of_many_sizes(plans):
         x = normal(2, 3, height, 5).detach()
         assert torch.equal(compiled(x), functional.interpolate(x, scale_factor=2))
     assert len(plans) == 1
+
+
+@pytest.mark.parametrize("is_asked", [False, True])
+def test_plans_are_deterministic_when_pytorch_asks_for_it(monkeypatch, is_asked):
+    asked, compile_graph = [], fw.Graph.compile
+    monkeypatch.setattr(
+        fw.Graph, "compile", lambda graph, **given: asked.append(given["deterministic"]) or compile_graph(graph, **given)
+    )
+    torch.use_deterministic_algorithms(is_asked)
+    try:
+        compile_anew(torch.sin)(normal(4))
+    finally:
+        torch.use_deterministic_algorithms(False)
+    assert set(asked) == {is_asked}

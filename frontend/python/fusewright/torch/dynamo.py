@@ -89,7 +89,7 @@ def backend(
     """Lowers each captured graph whole. `options` are those of `Graph.compile`, and `fallback`."""
     if mode not in (None, "default"):
         raise InvalidError(f"the mode {mode} is Inductor's; this backend takes `options`")
-    given = dict(options or {})
+    given = {"deterministic": torch.are_deterministic_algorithms_enabled(), **(options or {})}
     check_names(given, "fallback")
     may_fall_back = bool(given.pop("fallback", False))
     compilers = {
