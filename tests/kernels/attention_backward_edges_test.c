@@ -133,6 +133,34 @@ START_TEST(do_has_its_own_strides) {
 }
 END_TEST
 
+/* The kernel that adds up dq sums along its own rows, the keys */
+
+#define WITH_ATOMICS .target = "sm_90", .knobs = _i ? "atomics=1,dk_tile_m=128" : "atomics=1,dk_tile_m=64"
+
+static void assert_keys_count_for_nothing(int _i, const char *arguments, test_tensor keys) {
+    test_tensor values = keys;
+    values.name = "v";
+    ASSERT_COMPUTES(WITH_ATOMICS, .graph = training(operands("[1,1,1,64]", "[1,1,4,64]", ", n: i32[1]"), arguments),
+                    .inputs = TENSORS({"q", VALUES(0)}, keys, values, {"do", VALUES(1)}, {"n", VALUES(2)}),
+                    .outputs = TENSORS({"dq", VALUES(2)}, {"dk", VALUES(0)}));
+}
+
+/* The row sees two keys, with k = v = 0 and 1. So dx is -2 and 2. */
+START_TEST(keys_that_no_row_sees_may_hold_anything) {
+    assert_keys_count_for_nothing(_i, ", kv_lengths=n", ROWS("k", D, 0, 1, NAN, NAN));
+    assert_keys_count_for_nothing(_i, ", keys_after=1", ROWS("k", D, 0, 1, NAN, NAN));
+    assert_keys_count_for_nothing(_i, ", causal=bottom_right, keys_before=1", ROWS("k", D, NAN, NAN, 0, 1));
+}
+END_TEST
+
+/* Every score is -128, and the zeros past the last key would get infinite weights. */
+START_TEST(keys_past_the_end_add_nothing_to_dq) {
+    ASSERT_COMPUTES(WITH_ATOMICS, .graph = training(operands("[1,1,128,64]", "[1,1,8,64]", ""), ", scale=0.125"),
+                    .inputs = TENSORS({"q", VALUES(4)}, {"k", VALUES(-4)}, {"v", VALUES(1)}, {"do", VALUES(1)}),
+                    .outputs = TENSORS({"dq", VALUES(0)}, {"dk", VALUES(0)}, {"dv", VALUES(16)}));
+}
+END_TEST
+
 /* Determinism */
 
 START_TEST(deterministic_gradients_repeat_on_the_emulator) {
@@ -167,6 +195,8 @@ TEST_SUITE(attention_backward_edges, tests) {
     };
     for (size_t i = 0; i < FW_COUNT(on_every_route); i++)
         tcase_add_loop_test(tests, on_every_route[i], 0, FW_COUNT(routes));
+    tcase_add_loop_test(tests, keys_that_no_row_sees_may_hold_anything, 0, 2);
+    tcase_add_loop_test(tests, keys_past_the_end_add_nothing_to_dq, 0, 2);
     tcase_add_loop_test(tests, deterministic_gradients_repeat_on_the_emulator, FIRST_KERNEL_ROUTE, FW_COUNT(routes));
     tcase_add_test(tests, deterministic_gradients_repeat_on_a_gpu);
 }

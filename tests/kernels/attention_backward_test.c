@@ -76,6 +76,63 @@ START_TEST(each_feature_agrees_on_each_path) {
 }
 END_TEST
 
+#define LONG(features) TENSORS_OF("bf16", "150", "280", features)
+
+static const struct {
+    backward_case graph;
+    const char *knobs, *tiles;
+} with_atomics[] = {
+    {{LONG("128"), ")"}, "dk_cluster_m=2,dk_splits=1", "128x64"},
+    {{LONG("128"), ", causal=bottom_right)"}, "dk_pingpong=1,dk_queue=1,dk_splits=1", "128x64"},
+    {{LONG("72"), ", causal=top_left, scale=-0.2)"}, "dk_stages=1,dk_splits=2", "128x64"},
+    {{LONG("64"), ", causal=bottom_right, keys_before=30)"}, "dk_tile_m=128,dk_splits=1", "128x128"},
+    {{LONG("24"), ", keys_after=9)"}, "dk_tile_m=64,dk_splits=3", "64x64"},
+    {{"q: f16[1,2,90,96], do: f16[1,2,90,20], k: f16[1,2,140,96], v: f16[1,2,140,20]", ")"}, "", "128x64"},
+    {{USUAL, ", causal=top_left)" SOFTCAP,
+      " score_gradient(d, s, b, h, r, c) { t = div(s, 5.0) y = tanh_backward(d, t) yield y }"},
+     "",
+     ""},
+    {{USUAL ", b: f16[4,100,170], s: f32[4,1,1], c: f32[]", ", bias=b, sink=s, scale=c)"}, "", ""},
+    {{USUAL ", s: i64[], f: i64[]", ", dropout=0.3, seed=s, offset=f)"}, "", ""},
+    {{LONG("80") ", a: i32[2], b: i32[2]", ", q_lengths=a, kv_lengths=b, causal=bottom_right)"}, "", ""},
+    {{PACKED, ", q_offsets=qo, kv_offsets=ko, causal=bottom_right)"}, "dk_tile_m=128", ""},
+    {{"q: f16[B,2*G,M,32], do: f16[B,2*G,M,32], k: f16[B,2,N,32], v: f16[B,2,N,32]", ", causal=bottom_right)",
+      .sizes = "size B in 0..9 size G in 1..4 size M in 0..9999 size N in 0..9999",
+      "B=2,G=3,M=70,N=150;B=1,G=1,M=0,N=9;B=1,G=2,M=9,N=0"},
+     "",
+     ""},
+};
+
+START_TEST(one_kernel_takes_all_three_gradients) {
+    const backward_case *c = &with_atomics[_i].graph;
+    const char *knobs = with_atomics[_i].knobs;
+    ASSERT_AGREES(.graph = graph_of(c), .target = "sm_90",
+                  .knobs = fw_format(test_arena(), "atomics=1%s%s", *knobs ? "," : "", knobs), .sizes = c->values,
+                  .method = fw_format(test_arena(), "dk, dv and dq in %s", with_atomics[_i].tiles),
+                  .seed = (uint64_t)_i);
+}
+END_TEST
+
+START_TEST(long_sequences_take_atomics_unless_they_must_repeat) {
+    const char *text = graph_of(&(backward_case){TENSORS_OF("bf16", "8192", "8192", "128"), ", causal=top_left)"});
+    fw_compile_options options = {.backend = "ptx", .target = "sm_90", .flags = FW_NO_ASSEMBLY};
+    ck_assert(!fw_plan_is_repeatable(test_plan(test_graph(text), options)));
+    options.flags |= FW_DETERMINISTIC;
+    ck_assert(fw_plan_is_repeatable(test_plan(test_graph(text), options)));
+    ck_assert_ptr_nonnull(strstr(test_listing(text, options, "explain"), "flash attention backward: dq in"));
+}
+END_TEST
+
+START_TEST(a_tile_that_cannot_take_dq_is_refused_or_leaves_it) {
+    const char *text = graph_of(&(backward_case){TENSORS_OF("bf16", "8192", "8192", "128"), ")"});
+    fw_compile_options options = {sizeof options, .backend = "ptx", .target = "sm_90", .knobs = "dk_tile_n=32"};
+    ck_assert_ptr_nonnull(strstr(test_listing(text, options, "explain"), "dk and dv in 128x32"));
+    options.knobs = "atomics=1,dk_tile_n=32";
+    ASSERT_FAILS(fw_compile(test_graph(text), &options, &(fw_plan *){NULL}), FW_INVALID,
+                 "with these knobs, atomics need");
+}
+END_TEST
+
 #define LARGE(features)                                                                                                \
     "q: bf16[1,2,S," features "], do: bf16[1,2,S," features "], k: bf16[1,1,S," features "], v: bf16[1,1,S," features  \
     "]"
@@ -124,7 +181,8 @@ START_TEST(views_of_the_gradients_join_the_kernels) {
                 "graph f(" USUAL
                 ", l: f32[2,4,100,1], d: f32[2,4,100,1]) { dq, dk, dv = attention_backward(q, k, v, do, lse=l, delta=d)"
                 " x = transpose(dq, order=[0,2,1,3]) y: f32 = mul(dk, 2.0) return x, y, dv }",
-            .launches = 2, .knobs = "dq_splits=1,dk_splits=1");
+            .target = "sm_90", .launches = _i ? 4 : 2,
+            .knobs = _i ? "atomics=1,dk_splits=1" : "dq_splits=1,dk_splits=1");
 }
 END_TEST
 
@@ -144,7 +202,7 @@ START_TEST(uneven_walks_over_many_heads_are_split_into_more_than_a_wave) {
     const char *inputs = "q: f16[1,32,4096,64], k: f16[1,4,4096,64], v: f16[1,4,4096,64], do: f16[1,32,4096,64]";
     const char *graph = graph_of(&(backward_case){inputs, _i ? ", causal=top_left)" : ")"});
     const fw_compile_options options = {
-        .backend = "ptx", .target = "sm_90", .flags = FW_NO_ASSEMBLY, .knobs = "dk_tile_m=128"};
+        .backend = "ptx", .target = "sm_90", .flags = FW_NO_ASSEMBLY, .knobs = "atomics=0,dk_tile_m=128"};
     ck_assert_int_eq(strstr(test_listing(graph, options, "ptx"), "dk_merge") != NULL, _i);
 }
 END_TEST
@@ -170,9 +228,12 @@ END_TEST
 
 TEST_SUITE(attention_backward, tests) {
     tcase_add_loop_test(tests, each_feature_agrees_on_each_path, 0, FW_COUNT(cases) * FW_COUNT(settings));
+    tcase_add_loop_test(tests, one_kernel_takes_all_three_gradients, 0, FW_COUNT(with_atomics));
+    tcase_add_test(tests, long_sequences_take_atomics_unless_they_must_repeat);
+    tcase_add_test(tests, a_tile_that_cannot_take_dq_is_refused_or_leaves_it);
     tcase_add_loop_test(tests, each_pipeline_agrees, 0, FW_COUNT(pipelines));
     tcase_add_loop_test(tests, weights_without_a_softmax_have_gradients, 0, 2);
-    tcase_add_test(tests, views_of_the_gradients_join_the_kernels);
+    tcase_add_loop_test(tests, views_of_the_gradients_join_the_kernels, 0, 2);
     tcase_add_loop_test(tests, only_a_bias_that_broadcasts_is_summed_in_no_fixed_order, 0, 2);
     tcase_add_loop_test(tests, uneven_walks_over_many_heads_are_split_into_more_than_a_wave, 0, 2);
     tcase_add_loop_test(tests, the_workspace_grows_no_faster_than_the_length, 0, 3);

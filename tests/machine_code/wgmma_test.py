@@ -41,6 +41,14 @@ KERNELS = [
             ("f16", 512, "tile_m=128,tile_n=256,wide=1"),
         )
     ),
+    *(
+        (
+            f"graph f(q: bf16[1,2,999,{size}], k: bf16[1,2,999,{size}], l: f32[1,2,999,1]) "
+            "{ dq, dk, dv = attention_backward(q, k, k, q, lse=l, delta=l, causal=top_left) return dq, dk, dv }",
+            "atomics=1,dk_tile_m=128,dk_splits=1",
+        )
+        for size in (64, 128)
+    ),
 ]
 
 

@@ -2,9 +2,19 @@
 #include "tests/random/runner.h"
 #include "tests/support/test.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 enum { DEFAULT_COUNT = 60 };
 
-START_TEST(random_attention_agrees_with_the_reference) { assert_random_graphs_agree(FOCUS_ATTENTION, DEFAULT_COUNT); }
+static recipe_focus chosen_focus(void) {
+    const char *text = getenv("FW_RANDOM_FOCUS");
+    if (!text || !*text) return FOCUS_ATTENTION;
+    ck_assert_msg(!strcmp(text, "training"), "FW_RANDOM_FOCUS is \"%s\", not training", text);
+    return FOCUS_TRAINING;
+}
+
+START_TEST(random_attention_agrees_with_the_reference) { assert_random_graphs_agree(chosen_focus(), DEFAULT_COUNT); }
 END_TEST
 
 START_TEST(the_generator_reaches_every_feature) {

@@ -66,6 +66,8 @@ static int64_t some_length(generator *g, int64_t most) {
 static void choose_sizes(generator *g, attention *a) {
     fw_dtype type = type_among(g, "bf16|bf16|bf16|bf16|bf16|f16|f16|f16|f16|f8e4m3|f8e4m3|f8e5m2|f32");
     if (!fw_is_storage_type(type) && one_in(g, 2)) a->direction = one_in(g, 2) ? BOTH : BACKWARD;
+    if (g->trains) a->direction = BOTH;
+    if (g->trains && fw_is_storage_type(type)) type = FW_BF16;
     bool has_large_heads = one_in(g, 8);
     int64_t rows = one_in(g, a->direction == FORWARD ? 3 : 8) ? number_among(g, "1|1|1|1|2|3|4|8|17")
                                                               : some_length(g, has_large_heads ? 140 : 300);

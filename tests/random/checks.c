@@ -132,7 +132,7 @@ static pin_list draw_pins(fw_arena *arena, fw_random *random, const fw_job *job)
     FW_EACH (unit, job->units) {
         if (!attends(*unit)) continue;
         FW_EACH (value, (*unit)->knobs->values)
-            if (fw_random_below(random, 4))
+            if (fw_random_below(random, 4) && strcmp(value->knob->name, "atomics") != 0)
                 FW_PUSH(
                     arena, pins,
                     fw_format(arena, "%s.%s=%d", (*unit)->name, value->knob->name, draw_setting(random, value->knob)));
@@ -146,16 +146,30 @@ static bool is_misfit(fw_status status) {
                                                     strstr(fw_status_message(status), "has a knob named"));
 }
 
-/* Compiles with random pins, of which it drops some for as long as they do not fit. */
+static fw_status choose_with(fw_arena *arena, const fw_graph *graph, const fw_compile_options *options,
+                             fw_choice *out) {
+    fw_request *request = FW_NEW(arena, fw_request, 1);
+    FW_TRY(fw_request_start(arena, graph, options, FW_REQUIRE_TARGET, request));
+    return fw_request_choose(request, out);
+}
+
+/* Compiles with random pins, of which it drops some for as long as they do not fit. Graphs this small seldom gain by
+ * atomics, and few random tiles can take them, so three in four pin those first, where they can. */
 static fw_status compile_with_pins(fw_arena *arena, const recipe *test, const fw_graph *graph,
                                    fw_compile_options options, pinned_knobs *pinned, fw_plan **out) {
-    fw_request request;
     fw_choice unpinned;
-    FW_TRY(fw_request_start(arena, graph, &options, FW_REQUIRE_TARGET, &request));
-    FW_TRY(fw_request_choose(&request, &unpinned));
+    const char *first = options.knobs = test->seed % 4 ? "atomics=1" : "";
+    fw_status choice = choose_with(arena, graph, &options, &unpinned);
+    if (is_misfit(choice)) {
+        fw_status_free(choice);
+        first = options.knobs = "";
+        choice = choose_with(arena, graph, &options, &unpinned);
+    }
+    FW_TRY(choice);
     fw_random random = {test->seed};
     for (pin_list pins = draw_pins(arena, &random, unpinned.job); pins.count;) {
         fw_text setting = {.arena = arena};
+        fw_text_add(&setting, first);
         FW_EACH (pin, pins) fw_text_printf(&setting, "%s%s", setting.size ? "," : "", *pin);
         options.knobs = fw_text_string(&setting);
         (void)snprintf(pinned->text, sizeof pinned->text, "%s", options.knobs);
@@ -167,7 +181,7 @@ static fw_status compile_with_pins(fw_arena *arena, const recipe *test, const fw
             pins.items[position] = pins.items[--pins.count];
         }
     }
-    *pinned = (pinned_knobs){0};
+    (void)snprintf(pinned->text, sizeof pinned->text, "%s", first);
     return fw_job_plan(unpinned.job, out);
 }
 

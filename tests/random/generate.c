@@ -230,6 +230,8 @@ recipe generate_recipe(fw_arena *arena, uint64_t seed, recipe_focus focus) {
     g.usual_type = fw_dtype_from_name(one_of(&g, "f32|f32|f32|f32|bf16|bf16|bf16|f16|f16|i32|f64"));
     g.prefers_multiples_of_8 = one_in(&g, 2);
     g.most_elements = one_in(&g, 16) ? LARGE_MOST_ELEMENTS : USUAL_MOST_ELEMENTS;
+    g.trains = focus == FOCUS_TRAINING;
+    if (g.trains) focus = FOCUS_ATTENTION;
     if (focus == FOCUS_NONE && one_in(&g, 6)) focus = one_in(&g, 3) ? FOCUS_CONVOLUTION : FOCUS_PRODUCT;
     if (focus == FOCUS_NONE) {
         add_statements(&g, between(&g, 1, g.most_elements > USUAL_MOST_ELEMENTS || one_in(&g, 2) ? 4 : 12));

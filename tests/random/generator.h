@@ -33,6 +33,7 @@ typedef struct {
     /* The character of this graph */
     fw_dtype usual_type;
     bool prefers_multiples_of_8, prefers_channels_last;
+    bool trains; /* its attention has both directions */
     int64_t most_elements;
     bool has_pattern; /* whose tensors may be larger than that */
     bool is_pattern_refused;

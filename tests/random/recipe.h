@@ -41,7 +41,7 @@ typedef struct {
 } recipe;
 
 /* What a graph is built around. With none, some graphs pick a product or a convolution. */
-typedef enum { FOCUS_NONE, FOCUS_PRODUCT, FOCUS_CONVOLUTION, FOCUS_ATTENTION } recipe_focus;
+typedef enum { FOCUS_NONE, FOCUS_PRODUCT, FOCUS_CONVOLUTION, FOCUS_ATTENTION, FOCUS_TRAINING } recipe_focus;
 
 /* The same seed and focus give the same recipe. Its graph is valid. */
 recipe generate_recipe(fw_arena *arena, uint64_t seed, recipe_focus focus);

@@ -22,6 +22,7 @@ typedef struct {
     recipe_focus focus;
     const random_subject *subject; /* NULL for checks.h */
     const char *device, *folder;
+    bool checks_only_backend;
     int shrink_seconds;
     _Atomic uint64_t started, passed;
 } batch;
@@ -97,7 +98,7 @@ static _Noreturn void check_until_a_failure(const worker *self) {
         fw_arena *arena = fw_arena_new(NULL);
         *self->child = (progress){self->batch->first_seed + position};
         recipe test = make_recipe(arena, self->batch, self->child->seed);
-        for (size_t check = self->batch->subject ? check_count() - 1 : 0; check < check_count(); check++)
+        for (size_t check = self->batch->checks_only_backend ? check_count() - 1 : 0; check < check_count(); check++)
             if (!passes(self, &test, check, SECONDS_FOR_A_CHECK)) _exit(EXIT_SUCCESS);
         fw_arena_free(arena);
     }
@@ -185,6 +186,7 @@ void assert_random_graphs_suit(const random_subject *subject, recipe_focus focus
     all->count = random_setting("FW_RANDOM_COUNT", default_count);
     all->focus = focus;
     all->subject = subject;
+    all->checks_only_backend = subject || random_setting("FW_RANDOM_ONLY_BACKEND", 0);
     all->device = device && *device ? device : "emulator";
     all->folder = getenv("FW_RANDOM_FOLDER");
     all->shrink_seconds = (int)random_setting("FW_RANDOM_SHRINK_SECONDS", DEFAULT_SHRINK_SECONDS);

@@ -3,11 +3,13 @@
 #include "lower/ptx/attention/launches.h"
 #include "lower/ptx/family/sweep.h"
 
+#include <math.h>
+
 enum { MOST_KERNELS = 3 };
 
 typedef struct {
     int count;
-    fw_attention kernels[MOST_KERNELS];
+    fw_attention *kernels;
     fw_flash_shape shapes[MOST_KERNELS];
 } flash_plan;
 
@@ -17,12 +19,17 @@ static int64_t planned_rows(const fw_task *task, const fw_attention *a) {
                         a->offsets[FW_OWN].id ? fw_planned_sequences(task, a) : 1);
 }
 
-static fw_status plan_kernels(fw_task *task, const fw_attention_graph *g, const unsigned *gradients, int count) {
+static fw_status read_kernels(fw_task *task, const fw_attention_graph *g, const unsigned *gradients, int count) {
     flash_plan *plan = task->analysis = FW_NEW(task->arena, flash_plan, 1);
     plan->count = count;
+    plan->kernels = FW_NEW(task->arena, fw_attention, count);
     for (int i = 0; i < count; i++) FW_TRY(fw_read_attention(task, g, gradients[i], &plan->kernels[i]));
-    FW_TRY(fw_check_attention_outputs(task, plan->kernels, count));
-    for (int i = 0; i < count; i++) {
+    return fw_check_attention_outputs(task, plan->kernels, count);
+}
+
+static fw_status choose_shapes(fw_task *task) {
+    flash_plan *plan = task->analysis;
+    for (int i = 0; i < plan->count; i++) {
         fw_attention *a = &plan->kernels[i];
         FW_TRY(fw_choose_flash_shape(task, a, planned_rows(task, a), &plan->shapes[i]));
         task->microseconds += plan->shapes[i].microseconds;
@@ -44,7 +51,8 @@ static double predict(fw_task *task) {
 static fw_status analyse_forward(fw_task *task) {
     fw_attention_graph g;
     FW_TRY(fw_open_attention(task, &g));
-    return plan_kernels(task, &g, (unsigned[]){FW_FORWARD}, 1);
+    FW_TRY(read_kernels(task, &g, (unsigned[]){FW_FORWARD}, 1));
+    return choose_shapes(task);
 }
 
 static fw_status emit_forward(fw_task *task) {
@@ -80,6 +88,36 @@ static bool joins_dk_and_dv(const fw_task *task, const fw_attention_graph *g) {
            (features <= MOST_HELD_FEATURES || features > (int64_t)2 * MOST_HELD_FEATURES);
 }
 
+static fw_status rate(fw_task *task, fw_attention *a, double *microseconds) {
+    return fw_rate_flash_kernel(task, a, planned_rows(task, a), microseconds);
+}
+
+/* Decides whether the second of two kernels takes over the first's work. Under a mask it could not tell which of its
+ * keys are dead. */
+static fw_status choose_atomics(fw_task *task) {
+    static const fw_knob knob = {"atomics", "Whether the kernel for dk and dv also adds up dq, by atomics.", 0, 1, 1};
+    flash_plan *plan = task->analysis;
+    fw_attention *dq = &plan->kernels[0];
+    fw_attention *dk = &plan->kernels[1];
+    if (dk->engine != FW_MMA_WARPGROUP || dk->mask || fw_dtype_bits(dk->weights.type) != 16 ||
+        bias_gradient_of(task->body, task->chief).id || task->job->options.flags & FW_DETERMINISTIC)
+        return FW_OK;
+    double apart[2];
+    double together = 0;
+    FW_TRY(rate(task, dq, &apart[0]));
+    FW_TRY(rate(task, dk, &apart[1]));
+    dk->dq = dq->results;
+    FW_TRY(rate(task, dk, &together));
+    int atomics = together < apart[0] + apart[1] && !fw_has_pinned_flash_knobs(task, dq);
+    FW_TRY(fw_task_knob(task, &knob, &atomics));
+    if (task->unit && together < INFINITY) fw_suggest_knobs(task->unit->knobs, "%s=%d", knob.name, !atomics);
+    if (atomics)
+        *plan = (flash_plan){1, dk};
+    else
+        dk->dq = NULL;
+    return FW_OK;
+}
+
 static fw_status analyse_backward(fw_task *task) {
     bool is_shared = shares_bias_gradient(task->body, task->chief);
     if (is_shared && task->job->options.flags & FW_DETERMINISTIC)
@@ -90,8 +128,13 @@ static fw_status analyse_backward(fw_task *task) {
         return FW_FAIL(FW_UNSUPPORTED, "the attention kernel cannot write a four-bit gradient");
     fw_attention_graph g;
     FW_TRY(fw_open_attention(task, &g));
-    return joins_dk_and_dv(task, &g) ? plan_kernels(task, &g, (unsigned[]){FW_DQ, FW_DK | FW_DV}, 2)
-                                     : plan_kernels(task, &g, (unsigned[]){FW_DQ, FW_DK, FW_DV}, 3);
+    if (joins_dk_and_dv(task, &g)) {
+        FW_TRY(read_kernels(task, &g, (unsigned[]){FW_DQ, FW_DK | FW_DV}, 2));
+        FW_TRY(choose_atomics(task));
+    } else {
+        FW_TRY(read_kernels(task, &g, (unsigned[]){FW_DQ, FW_DK, FW_DV}, 3));
+    }
+    return choose_shapes(task);
 }
 
 /* The kernel for dq adds into f32 zeros. Returns the set that then writes those out. */
@@ -116,7 +159,7 @@ static fw_expressions *start_bias_gradient(fw_task *task, fw_tensor gradient, fw
 static fw_status emit_backward(fw_task *task) {
     const flash_plan *plan = task->analysis;
     fw_tensor gradient = bias_gradient_of(task->body, task->chief);
-    if (shares_bias_gradient(task->body, task->chief)) task->job->plan.is_repeatable = false;
+    if (plan->kernels->dq || shares_bias_gradient(task->body, task->chief)) task->job->plan.is_repeatable = false;
     fw_global sums;
     fw_expressions *bias = gradient.id ? start_bias_gradient(task, gradient, &sums) : NULL;
     fw_text methods = {.arena = task->job->arena};

@@ -7,7 +7,8 @@
 #include <stdlib.h>
 
 enum { TUNED_TILES = 5, L2_SHARE_BYTES = 24 << 20, USUALLY_NARROW = 256 };
-enum { MANY_TILES = 16 }; /* so that an odd one out hardly matters */
+enum { SHARERS_OF_DQ = 4 }; /* blocks of a wave that add to one head, below which the sums go through memory */
+enum { MANY_TILES = 16 };   /* so that an odd one out hardly matters */
 
 typedef enum {
     PACK,
@@ -103,10 +104,19 @@ static bool defies(const chooser *c, knob_number knob, int value) {
     return pin_of(c, knob) >= 0 && pin_of(c, knob) != value;
 }
 
-/* A graph that got this far under the heuristic's knobs is not at fault. */
+bool fw_has_pinned_flash_knobs(const fw_task *task, const fw_attention *a) {
+    const fw_knob *knobs = name_knobs(task, a);
+    for (knob_number knob = PACK; knob < KNOBS && task->unit; knob++)
+        if (fw_pinned_value(task->unit->knobs, &knobs[knob]) >= 0) return true;
+    return false;
+}
+
+/* A graph that got this far under the heuristic's knobs is not at fault. The heuristic gives dq only to a kernel that
+ * can take it. */
 static fw_status refuse(const chooser *c, const char *misfit) {
-    for (knob_number knob = PACK; knob < KNOBS; knob++)
-        if (pin_of(c, knob) >= 0) return FW_FAIL(FW_INVALID, "%s: with these knobs, %s", c->task->unit->name, misfit);
+    bool is_pinned = c->task->unit && c->a->dq;
+    for (knob_number knob = PACK; knob < KNOBS; knob++) is_pinned |= pin_of(c, knob) >= 0;
+    if (is_pinned) return FW_FAIL(FW_INVALID, "%s: with these knobs, %s", c->task->unit->name, misfit);
     return FW_FAIL(FW_UNSUPPORTED, "%s", misfit);
 }
 
@@ -141,7 +151,7 @@ static int default_cluster(const chooser *c, int tile_m) {
     int64_t tiles = fw_divide_up(c->rows, tile_m / a->pack);
     bool pairs_up =
         (fw_has_fixed_rows(a) && tiles % 2 == 0) || ((a->is_wide || !fw_has_fixed_rows(a)) && tiles >= MANY_TILES);
-    bool is_worth_it = a->is_wide || (!varies_in_length(a) && fw_padded_features(a, a->walked[0]) >= 128);
+    bool is_worth_it = a->is_wide || (!varies_in_length(a) && (a->dq || fw_padded_features(a, a->walked[0]) >= 128));
     return fw_streams_by_tma(a) && pairs_up && is_worth_it ? 2 : 1;
 }
 
@@ -191,18 +201,31 @@ static bool has_large_heads(const chooser *c) {
     return false;
 }
 
-static fw_status choose_form(chooser *c, int pack) {
+/* Leaves the tiles of one form ranked, which need not be the better. */
+static fw_status rank_forms(chooser *c, int pack, int *is_wide, double *microseconds) {
     FW_TRY(rank_tiles(c, pack, false));
     double narrow = best_time(c);
     bool pins_narrow_knob = pin_of(c, OVERLAP) >= 0 || pin_of(c, HOLDS_Q) >= 0;
-    int is_wide = narrow == INFINITY && !pins_narrow_knob; /* so that the refusal gives the real misfit */
-    if (!is_wide && has_large_heads(c)) {
-        FW_TRY(rank_tiles(c, pack, true));
-        is_wide = best_time(c) < narrow;
-    }
+    *is_wide = narrow == INFINITY && !pins_narrow_knob && !c->a->dq; /* so that the refusal gives the real misfit */
+    if (*is_wide || has_large_heads(c)) FW_TRY(rank_tiles(c, pack, true));
+    *is_wide |= best_time(c) < narrow;
+    *microseconds = fmin(narrow, best_time(c));
+    return FW_OK;
+}
+
+static fw_status choose_form(chooser *c, int pack) {
+    int is_wide = false;
+    FW_TRY(rank_forms(c, pack, &is_wide, &(double){0}));
     FW_TRY(choose(c, WIDE, &is_wide));
     if (is_wide != c->a->is_wide) FW_TRY(rank_tiles(c, pack, is_wide));
     return c->shapes.count ? FW_OK : refuse(c, c->misfit ? c->misfit : "no such tile can be built");
+}
+
+fw_status fw_rate_flash_kernel(fw_task *task, fw_attention *a, int64_t rows, double *microseconds) {
+    chooser c = {task, a, rows, name_knobs(task, a)};
+    FW_TRY(rank_forms(&c, 1, &(int){0}, microseconds));
+    if (a->dq && pin_of(&c, WIDE) == 1) *microseconds = INFINITY;
+    return FW_OK;
 }
 
 /* The other knobs */
@@ -235,6 +258,7 @@ static double walked_bytes_of_head(const fw_task *task, const fw_attention *a) {
         bytes += (double)fw_planned(task, a->scores.dims[FW_KEY_AXIS]) * fw_padded_features(a, *source) *
                  fw_dtype_bits(fw_source_type(a, *source)) / 8 * a->pack /
                  (double)fw_greater(fw_planned(task, a->sources[*source].group), 1);
+    if (a->dq) bytes += (double)fw_planned(task, a->scores.dims[FW_KEY_AXIS]) * fw_dq_features(a) * sizeof(float);
     return bytes;
 }
 
@@ -246,7 +270,8 @@ static int default_section(const chooser *c, const fw_flash_shape *shape, int64_
     double blocks = (double)fw_planned(task, fw_flash_grid_of(task, c->a, shape).row_tiles) * shape->cluster;
     double most = fmax(L2_SHARE_BYTES / walked_bytes_of_head(task, c->a), 2 * task->target->multiprocessors / blocks);
     int section = (int)fw_greater(fw_lesser(heads, plain_knobs[SECTION].most), 1);
-    if (has_few_uneven_pieces(c, shape)) most = section;
+    if (has_few_uneven_pieces(c, shape))
+        most = c->a->dq ? task->target->multiprocessors / (double)SHARERS_OF_DQ : section;
     while (section > 1 && (heads % section || section > most)) section--;
     return section;
 }

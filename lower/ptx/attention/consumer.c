@@ -188,6 +188,8 @@ void fw_run_consumer(const fw_flash_kernel *m, fw_consumer *c,
             fw_cursor_new(kernel, c->a->sources[source].preparation ? &m->prepared[source] : &m->rings[source]);
     c->statistics = fw_cursor_new(kernel, &m->statistics);
     c->chunks = fw_cursor_new(kernel, &m->chunks);
+    c->written_gradients = fw_cursor_new(kernel, &m->score_gradients);
+    c->read_gradients = fw_cursor_new(kernel, &m->score_gradients);
     start_products(c);
 
     /* The last warpgroup gives the first its first turn, and the first takes the one that is left at the end. */

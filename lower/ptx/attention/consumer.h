@@ -12,6 +12,7 @@ typedef struct {
     fw_team team, everyone;
     fw_mma products[2], sums[2];
     fw_cursor cursors[FW_SOURCES], statistics, chunks;
+    fw_cursor written_gradients, read_gradients;
     fw_shared_tile weight_tile;
 } fw_consumer;
 
@@ -49,6 +50,9 @@ void fw_rescale_sums(const fw_consumer *c, const kb_value *rescales);
  * NaN in them. It holds the keys from `first` on of the step's. They meet at a barrier, so none may be in its turn. */
 void fw_clear_dead_keys(const fw_consumer *c, const fw_flash_work *work, fw_dim tile, int first, int source,
                         const fw_mma_operand *summed);
+
+/* Zeroes one row of a source's tile. */
+void fw_clear_row(fw_kernel *kernel, const fw_mma_operand *summed, fw_dim row);
 
 /* The kernels' own walks: forward.c, backward.c and wide.c */
 void fw_consume_forward(const fw_flash_kernel *m);

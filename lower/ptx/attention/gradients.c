@@ -50,17 +50,18 @@ static void exponentiate_quickly(const fw_gradients *g, fw_probabilities *p) {
     int count = fw_count_values(c->products);
     double factor = c->a->factor ? (float)c->a->factor->constant.real : 1;
     kb_value slope = kb_f32(k, factor * M_LOG2E);
-    const kb_value *shifts = statistic(g, p, FW_SHIFT);
     kb_variable *exponents = fw_hold_scores(&g->rows, p->values);
     KB_IF (k, p->has_large_shift) {
         const kb_value *lses = statistic(g, p, FW_LSE);
         for (int r = 0; r < count; r++) {
+            kb_value shift = fw_shift_of(k, lses[r]);
             kb_value difference = ptx_subtract_rounded(k, kb_mul(k, p->values[r], kb_f32(k, factor)), lses[r]);
             kb_set(k, exponents[r],
-                   kb_select(k, fw_is_large_shift(k, shifts[r]), kb_mul(k, difference, kb_f32(k, M_LOG2E)),
-                             kb_mul_add(k, p->values[r], slope, shifts[r])));
+                   kb_select(k, fw_is_large_shift(k, shift), kb_mul(k, difference, kb_f32(k, M_LOG2E)),
+                             kb_mul_add(k, p->values[r], slope, shift)));
         }
         kb_else(k);
+        const kb_value *shifts = statistic(g, p, FW_SHIFT);
         for (int r = 0; r < count; r++) kb_set(k, exponents[r], kb_mul_add(k, p->values[r], slope, shifts[r]));
     }
     for (int r = 0; r < count; r++) p->values[r] = fw_power_of_two(k, kb_get(k, exponents[r]));

@@ -1,7 +1,7 @@
 /* The frame of an attention kernel: its shared memory, its split into roles, and the walk over the work that they
  * share. */
 #include "base/integer.h"
-#include "lower/ptx/attention/consumer.h"
+#include "lower/ptx/attention/dq.h"
 
 enum { MOST_CLUSTERS = 4096 }; /* more than any card holds at once */
 
@@ -44,11 +44,11 @@ static void walk_member(const fw_flash_kernel *m, const fw_flash_work *member, f
 }
 
 void fw_walk_steps(const fw_flash_kernel *m, const fw_flash_work *work, fw_step_visitor *visit, void *context) {
-    if (m->f->a->members == 1) {
+    if (fw_members_together(m->f->a) == 1) {
         walk_member(m, work, visit, context);
         return;
     }
-    FW_COUNT_TO(counter, m->kernel, 0, m->f->a->members) {
+    FW_COUNT_TO(counter, m->kernel, 0, fw_members_together(m->f->a)) {
         const fw_flash_work member = fw_work_of_member(m->kernel, m->f, work, counter);
         walk_member(m, &member, visit, context);
     }
@@ -120,7 +120,7 @@ static void make_source_rings(fw_flash_kernel *m) {
                                        fw_shared_tile_bytes(&loader->tile) * (s->side == FW_OWN ? shape->consumers : 1),
                                        fw_count_arrivals(1U << s->feed.loader),
                                        (fw_readers){s->preparation ? FW_HELPING_WARPS : count_consumer_warps(m->f),
-                                                    loader->sharers, s->feed.loader == FW_LOAD_BY_COMPUTING});
+                                                    loader->sharers, s->feed.loader != FW_LOAD_BY_TMA});
         if (s->preparation) /* only wgmma reads it, so no lane need speak for itself */
             m->prepared[source] = fw_ring_new(m->kernel, FW_PREPARED_STAGES, fw_prepared_bytes(a, shape, source),
                                               FW_HELPING_WARPS * PTX_WARP, (fw_readers){count_consumer_warps(m->f), 1});
@@ -137,9 +137,8 @@ static void make_chunk_ring(fw_flash_kernel *m) {
     for (int i = 0; i < a->result_count; i++)
         m->slice_loaders[i] =
             start_loader(m->kernel, m->f, a->results[i].source, fw_summed_tile(a, shape, a->results[i].source));
-    m->chunks =
-        fw_ring_new(m->kernel, shape->stages, shape->stage_bytes, fw_count_arrivals(fw_producer_loaders(a)),
-                    (fw_readers){count_consumer_warps(m->f), shape->cluster, fw_producer_loaders(a) & FW_BY_STORES});
+    m->chunks = fw_ring_new(m->kernel, shape->stages, shape->stage_bytes, fw_count_arrivals(fw_producer_loaders(a)),
+                            (fw_readers){count_consumer_warps(m->f), shape->cluster, !fw_streams_by_tma(a)});
 }
 
 static void set_up(fw_flash_kernel *m) {
@@ -157,6 +156,7 @@ static void set_up(fw_flash_kernel *m) {
     if (fw_streams_statistics(f->a))
         m->statistics = fw_ring_new(kernel, FW_STATISTICS_STAGES, FW_STATISTICS_BYTES * f->shape->tile_n,
                                     fw_count_statisticians(f->a), (fw_readers){count_consumer_warps(f), 1, true});
+    if (f->a->dq) fw_set_up_dq(m);
     if (f->has_queue)
         m->queue = fw_queue_new(kernel, f->counter, count_consumer_warps(f) + fw_count_flash_producers(f->a));
     const fw_team block = fw_whole_block(kernel);

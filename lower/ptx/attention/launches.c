@@ -1,5 +1,6 @@
 #include "lower/ptx/attention/launches.h"
 
+#include "lower/ptx/attention/dq.h"
 #include "lower/ptx/attention/results.h"
 #include "lower/ptx/attention/survey.h"
 
@@ -11,7 +12,10 @@ static const char *describe(const fw_flash *f) {
     const fw_attention *a = f->a;
     fw_text text = {.arena = f->task->job->arena};
     fw_text_printf(&text, "%s%s in %dx%d tiles by %s", a->gradients ? fw_kernel_label(a) : "flash attention",
-                   a->result_count > 1 ? " and dv" : "", f->shape->tile_m, f->shape->tile_n, engines[a->engine]);
+                   a->dq                 ? ", dv and dq"
+                   : a->result_count > 1 ? " and dv"
+                                         : "",
+                   f->shape->tile_m, f->shape->tile_n, engines[a->engine]);
     for (int source = 0; source < FW_SOURCES; source++) {
         const fw_attention_source *s = &a->sources[source];
         if (s->is_used)
@@ -21,6 +25,7 @@ static const char *describe(const fw_flash *f) {
     if (a->is_wide) fw_text_add(&text, "; features in chunks, and weights through the workspace");
     if (a->pack > 1) fw_text_printf(&text, "; %d heads share each tile", a->pack);
     if (a->mask) fw_text_add(&text, "; a survey of the mask lists the tiles to walk");
+    if (a->dq) fw_text_add(&text, "; dq is added up by atomics");
     if (a->promotes) fw_text_add(&text, "; each step's sums are added in f32");
     if (!fw_dim_is_number(f->grid.splits))
         fw_text_add(&text, "; split as the sizes call for");
@@ -58,18 +63,24 @@ static void prepare_queue(fw_flash *f) {
     if (!counter->type) fw_task_fill(f->task, f->counter, sizeof(int32_t), 0);
 }
 
+static fw_status emit_walks(fw_flash *f) {
+    const fw_attention *a = f->a;
+    look_up_buffers(f->task, a);
+    FW_TRY(tabulate_sequences(f));
+    prepare_queue(f);
+    if (a->mask) FW_TRY(fw_survey_mask(f));
+    if (a->is_wide) fw_reserve_weights(f);
+    fw_reserve_parts(f);
+    FW_TRY(fw_emit_flash_kernel(f));
+    return fw_merge_parts(f);
+}
+
 fw_status fw_emit_attention(fw_task *task, const fw_attention *a, const fw_flash_shape *shape,
                             const fw_global *bias_gradient) {
     fw_flash f = {task, a, shape, fw_flash_grid_of(task, a, shape)};
     task->unit->method = describe(&f);
-    if (f.grid.items == 0) return FW_OK;
     if (bias_gradient) f.bias_gradient = *bias_gradient;
-    look_up_buffers(task, a);
-    FW_TRY(tabulate_sequences(&f));
-    prepare_queue(&f);
-    if (a->mask) FW_TRY(fw_survey_mask(&f));
-    if (a->is_wide) fw_reserve_weights(&f);
-    fw_reserve_parts(&f);
-    FW_TRY(fw_emit_flash_kernel(&f));
-    return fw_merge_parts(&f);
+    if (a->dq) fw_start_dq_sums(&f);
+    if (f.grid.items != 0) FW_TRY(emit_walks(&f));
+    return a->dq ? fw_store_dq_sums(&f) : FW_OK;
 }

@@ -1,7 +1,6 @@
 /* Where blocks have shared a tile's keys, this launch merges their parts and writes the results. */
 #include "base/integer.h"
 #include "lower/ptx/attention/results.h"
-#include "lower/ptx/matmul/contraction.h"
 
 #include <math.h>
 
@@ -14,7 +13,7 @@ static fw_dim count_rows(const fw_flash *f) {
 void fw_reserve_parts(fw_flash *f) {
     fw_sizes *sizes = f->task->sizes;
     fw_dim parts =
-        fw_size_mul(sizes, fw_size_mul(sizes, f->grid.splits, fw_are_keys_split(sizes, f->grid.splits)), count_rows(f));
+        fw_size_mul(sizes, fw_size_mul(sizes, f->grid.parts, fw_are_keys_split(sizes, f->grid.parts)), count_rows(f));
     if (parts == 0) return;
     fw_dim bytes = fw_size_mul(sizes, parts, sizeof(float));
     for (int i = 0; i < f->a->result_count; i++) {
@@ -65,13 +64,13 @@ static part gather_parts(fw_kernel *kernel, const fw_flash *f, int result, fw_di
     for (size_t i = 0; i < FW_COUNT(running); i++)
         running[i] = kb_variable_new(k, kb_f32(k, i == FW_PART_PEAK ? -INFINITY : 0));
     kb_value first = fw_index(kernel, fw_size_mod(sizes, kernel->thread, lanes), KB_I32);
-    kb_value splits = fw_index(kernel, f->grid.splits, KB_I32);
+    kb_value splits = fw_index(kernel, f->grid.parts, KB_I32);
     KB_FOR (k, split, first,
             kb_select(k, fw_index(kernel, fw_size_less(sizes, row, count_rows(f)), KB_PRED), splits, first),
             kb_i32(k, lanes)) {
-        part next = load_part(kernel, f, result,
-                              fw_size_mul_add(sizes, fw_bind_below(kernel, split, f->grid.splits), count_rows(f), row),
-                              feature);
+        part next =
+            load_part(kernel, f, result,
+                      fw_size_mul_add(sizes, fw_bind_below(kernel, split, f->grid.parts), count_rows(f), row), feature);
         for (size_t i = 0; i < FW_COUNT(running); i++) sum.fields[i] = kb_get(k, running[i]);
         sum = combine_parts(k, f->a, sum, next);
         for (size_t i = 0; i < FW_COUNT(running); i++) kb_set(k, running[i], sum.fields[i]);
@@ -89,11 +88,7 @@ static part gather_parts(fw_kernel *kernel, const fw_flash *f, int result, fw_di
 static void store_merged(fw_kernel *kernel, const fw_attention *a, const fw_attention_result *result, fw_dim row,
                          fw_dim feature, const part *sum) {
     kb *k = kernel->k;
-    const fw_dim extents[] = {fw_own_dims(a)[FW_ROW_AXIS], fw_own_dims(a)[FW_HEAD_AXIS], fw_own_dims(a)[FW_BATCH_AXIS]};
-    fw_dim digits[FW_COUNT(extents)];
-    fw_deal_out(kernel->sizes, row, extents, FW_COUNT(extents), digits);
-    for (size_t i = 0; i < FW_COUNT(extents); i++)
-        digits[i] = fw_bind_below(kernel, fw_index(kernel, digits[i], KB_I32), extents[i]);
+    const fw_point first = fw_point_of_row(kernel, result, row);
     const fw_row_totals totals = {sum->fields[FW_PART_PEAK], sum->fields[FW_PART_TOTAL], kb_f32(k, 1)};
     kb_value factor = fw_normaliser(k, a, &totals);
     kb_value log_sum = fw_log_sum_of(k, &totals);
@@ -101,7 +96,8 @@ static void store_merged(fw_kernel *kernel, const fw_attention *a, const fw_atte
     kb_value o[MERGED_FEATURES];
     kb_value lse[MERGED_FEATURES];
     for (int i = 0; i < MERGED_FEATURES; i++) {
-        points[i] = (fw_point){{digits[2], digits[1], digits[0], fw_size_add(kernel->sizes, feature, i)}};
+        points[i] = first;
+        points[i].at[FW_FEATURE_AXIS] = fw_size_add(kernel->sizes, feature, i);
         o[i] = kb_mul(k, sum->fields[FW_PART_STATISTICS + i], factor);
         lse[i] = log_sum;
     }
@@ -114,13 +110,13 @@ static void store_merged(fw_kernel *kernel, const fw_attention *a, const fw_atte
 static fw_status merge_result(const fw_flash *f, int result) {
     enum { PARTS_FOR_EACH_LANE = 4, USUAL_LANES = 8 };
     fw_sizes *sizes = f->task->sizes;
-    int lanes = fw_dim_is_number(f->grid.splits)
-                    ? (int)fw_lesser(fw_power_of_two_above(f->grid.splits / PARTS_FOR_EACH_LANE), PTX_WARP)
+    int lanes = fw_dim_is_number(f->grid.parts)
+                    ? (int)fw_lesser(fw_power_of_two_above(f->grid.parts / PARTS_FOR_EACH_LANE), PTX_WARP)
                     : USUAL_LANES;
     int across = fw_padded_features(f->a, f->a->results[result].source) / MERGED_FEATURES;
     fw_dim blocks = fw_size_ceil_div(sizes, fw_size_mul(sizes, count_rows(f), (int64_t)across * lanes), MERGE_THREADS);
     fw_kernel *kernel = fw_task_kernel(f->task, f->a->results[result].set, MERGE_THREADS,
-                                       fw_size_mul(sizes, blocks, fw_are_keys_split(sizes, f->grid.splits)));
+                                       fw_size_mul(sizes, blocks, fw_are_keys_split(sizes, f->grid.parts)));
     fw_await_inputs(kernel);
     fw_dim vector = fw_size_div(sizes, fw_size_mul_add(sizes, kernel->block, MERGE_THREADS, kernel->thread), lanes);
     fw_dim row = fw_settle_index(kernel, fw_size_div(sizes, vector, across));

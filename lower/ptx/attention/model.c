@@ -10,6 +10,7 @@ static const double softmax_instructions = 8;   /* for each score; the exponenti
 static const double converting_clocks = 0.1;    /* that the helpers take for each element */
 static const double step_clocks = 400;          /* of latency, which other warpgroups hide */
 static const double item_clocks = 2500;         /* the first load, the ends of the pipeline, and the results */
+static const double adding_clocks = 350;        /* to send a step's dq on its way */
 static const double load_latency_clocks = 1200; /* that a computing loader waits in each of its trips */
 
 static double weight_along(const fw_expressions *set, fw_axes varying) {
@@ -35,6 +36,8 @@ static double tensor_clocks(const fw_task *task, const fw_attention *a, const fw
         double waste = i < a->product_count ? fmax(1 + 16.0 / shape->tile_n, 0.75 + 32.0 / shape->tile_n) : 1;
         clocks += 2.0 * shape->tile_m * shape->tile_n * fw_padded_features(a, source) * waste / speed;
     }
+    if (a->dq) /* both operands come from shared memory, for a narrow product */
+        clocks += 2.0 * shape->tile_m * shape->tile_n * fw_count_dq_feature_blocks(a) * FW_DQ_BLOCK * 1.25 / rate;
     return clocks;
 }
 
@@ -90,8 +93,8 @@ static double clocks_of_step(const fw_task *task, const fw_attention *a, const f
     double each = softmax_instructions + weight_along(a->scoring, 1U << FW_KEY_AXIS) +
                   weight_along(a->masking, 1U << FW_KEY_AXIS) / 2;
     double scalar = shape->tile_m * (shape->tile_n * each + fw_padded_features(a, a->results->source)) / PTX_WARPGROUP;
-    double computing =
-        fmax(tensor, scalar) + exposed_share(a, shape) * fmin(tensor, scalar) + step_clocks / shape->consumers;
+    double computing = fmax(tensor, scalar) + exposed_share(a, shape) * fmin(tensor, scalar) +
+                       step_clocks / shape->consumers + (a->dq ? adding_clocks : 0);
     double replay = replay_clocks(task, a, shape);
     double loading = fmax(streaming_clocks(a, shape), replay);
     if (shape->stages == 1) return computing + loading + load_latency_clocks;
@@ -143,6 +146,19 @@ static double count_waves(const fw_attention *a, double whole) {
     return a->is_wide ? (whole + ceil(whole)) / 2 : ceil(whole);
 }
 
+/* Its sums are zeroed, added to and read. The members' parts of dk and dv are written and read. */
+static double dq_microseconds(const fw_task *task, const fw_attention *a) {
+    if (!a->dq) return 0;
+    double sums = (double)fw_planned(task, fw_size_product(task->sizes, a->dq->type.dims, FW_ATTENTION_RANK));
+    double members = (double)fw_planned(task, a->members);
+    double parts = 0;
+    for (int i = 0; i < a->result_count && members > 1; i++)
+        parts += members *
+                 (double)fw_planned(task, fw_size_product(task->sizes, a->results[i].type.dims, FW_ATTENTION_RANK));
+    return (3 * sums + 2 * parts) * sizeof(float) / task->target->bytes_per_microsecond +
+           (members > 1 ? 4 : 2) * FW_LAUNCH_MICROSECONDS;
+}
+
 double fw_model_attention(const fw_task *task, const fw_attention *a, const fw_flash_shape *shape, int64_t rows) {
     const fw_flash_grid grid = fw_flash_grid_of(task, a, shape);
     double sequences = (double)fw_planned_sequences(task, a);
@@ -157,17 +173,18 @@ double fw_model_attention(const fw_task *task, const fw_attention *a, const fw_f
     double waves = items * shape->cluster / task->target->multiprocessors;
     waves = count_waves(a, waves);
     double steps = mean_steps(a, shape, (double)rows, keys) / splits * rounding_of_blocks(a, shape);
-    double ends = item_clocks;
+    double ends = item_clocks * (a->dq ? 2 : 1); /* the last product for dq keeps the next keys waiting */
     for (const fw_attention_result *result = a->results; result < a->results + a->result_count; result++)
         ends += weight_along(result->set, 1U << FW_FEATURE_AXIS) * fw_padded_features(a, result->source);
     for (int i = 0; i < a->product_count; i++)
         if (!fw_is_loaded_by_tma(a, a->products[i][FW_OWN]))
             ends += loading_clocks(a, shape, a->products[i][FW_OWN]) / shape->consumers;
-    steps *= (double)fw_planned(task, a->members);
+    steps *= (double)fw_planned(task, fw_members_together(a));
     double computing = waves * (steps * clocks_of_step(task, a, shape) + ends) / clocks_per_microsecond;
     double moving = fw_transfer_microseconds(task);
     int launches = 1 + (splits > 1) + 2 * (a->mask != NULL);
     /* Memory rests while a block works through its last step. */
     moving += clocks_of_step(task, a, shape) / clocks_per_microsecond;
-    return fmax(computing, moving) + 0.05 * fmin(computing, moving) + launches * FW_LAUNCH_MICROSECONDS;
+    return fmax(computing, moving) + 0.05 * fmin(computing, moving) + launches * FW_LAUNCH_MICROSECONDS +
+           dq_microseconds(task, a);
 }

@@ -99,6 +99,7 @@ typedef struct {
     int pack;      /* query heads whose rows are interleaved in one tile */
     bool is_wide;  /* the features pass through shared memory in chunks, and the weights through the workspace */
     bool promotes; /* each step's FP8 sums are added to totals in f32 */
+    const fw_attention_result *dq; /* if the kernel for dk and dv adds it up too, by atomics */
     fw_attention_source sources[FW_SOURCES];
 } fw_attention;
 
@@ -116,6 +117,10 @@ static inline const fw_dim *fw_own_dims(const fw_attention *a) { return a->resul
 static inline bool fw_has_fixed_rows(const fw_attention *a) { return fw_dim_is_number(fw_own_dims(a)[FW_ROW_AXIS]); }
 /* Whether the lengths of a side are known only on the device. */
 static inline bool fw_is_ragged(const fw_attention *a, int side) { return a->lengths[side] || a->offsets[side].id; }
+/* A block walks the members one after another. But dq's sums stay in L2 only while few query heads are in work at once,
+ * so with those each member has pieces of work of its own. */
+static inline fw_dim fw_members_apart(const fw_attention *a) { return a->dq ? a->members : 1; }
+static inline fw_dim fw_members_together(const fw_attention *a) { return a->dq ? 1 : a->members; }
 /* Whether a kernel takes the softmax itself. */
 static inline bool fw_normalises(const fw_attention *a) { return a->has_softmax && !a->gradients; }
 /* Whether the graph lets the products named "scores" or "values" be summed in f16. */

@@ -1,6 +1,7 @@
 #include "lower/ptx/attention/results.h"
 
 #include "base/integer.h"
+#include "lower/ptx/matmul/contraction.h"
 
 #include <math.h>
 
@@ -25,6 +26,16 @@ fw_batch *fw_result_batch(fw_kernel *kernel, const fw_attention_result *result, 
     batch->known_inside = 1U << FW_BATCH_AXIS | 1U << FW_HEAD_AXIS;
     batch->end.at[FW_ROW_AXIS] = end_row;
     return batch;
+}
+
+fw_point fw_point_of_row(fw_kernel *kernel, const fw_attention_result *result, fw_dim row) {
+    const fw_dim *dims = result->type.dims;
+    const fw_dim extents[] = {dims[FW_ROW_AXIS], dims[FW_HEAD_AXIS], dims[FW_BATCH_AXIS]};
+    fw_dim digits[FW_COUNT(extents)];
+    fw_deal_out(kernel->sizes, row, extents, FW_COUNT(extents), digits);
+    for (size_t i = 0; i < FW_COUNT(extents); i++)
+        digits[i] = fw_bind_below(kernel, fw_index(kernel, digits[i], KB_I32), extents[i]);
+    return (fw_point){{digits[2], digits[1], digits[0]}};
 }
 
 typedef struct {
@@ -184,9 +195,10 @@ void fw_finish_rows(const fw_thread_rows *rows, int result, fw_dim feature, cons
     for (int row = 0; row < FW_THREAD_ROWS; row++)
         t.totals[row] = totals ? totals[row] : (fw_row_totals){kb_f32(k, 0), kb_f32(k, 1), factor};
     if (fw_is_ragged(c->a, FW_OWN)) clear_dead_rows(&t, rows);
-    fw_dim is_split = fw_are_keys_split(kernel->sizes, c->m->splits);
+    fw_dim is_split =
+        fw_are_keys_split(kernel->sizes, fw_size_mul(kernel->sizes, c->m->splits, fw_members_apart(c->a)));
     KB_IF (k, fw_index(kernel, is_split, KB_PRED)) {
-        if (t.f->partial_sums->type) store_parts(&t, rows->work.split);
+        if (t.f->partial_sums->type) store_parts(&t, rows->work.part);
         kb_else(k);
         if (is_split != 1) store_results(&t);
     }

@@ -15,6 +15,8 @@ kb_value fw_log_sum_of(kb *k, const fw_row_totals *row);
 /* At points of the result, of which those from `end_row` on are not written. */
 fw_batch *fw_result_batch(fw_kernel *kernel, const fw_attention_result *result, const fw_point *points, int count,
                           fw_dim end_row);
+/* The point at feature 0 of a row, which is counted through the result's batches and heads. */
+fw_point fw_point_of_row(fw_kernel *kernel, const fw_attention_result *result, fw_dim row);
 
 /* merge.c */
 

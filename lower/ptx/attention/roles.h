@@ -19,6 +19,8 @@ typedef struct {
     fw_ring rings[FW_SOURCES];    /* one for a source that the consumers load themselves has no barriers in use */
     fw_ring prepared[FW_SOURCES]; /* for the sources that helpers prepare */
     fw_ring statistics;
+    fw_ring score_gradients; /* that the consumers pass each other for dq */
+    kb_value staged_dq, dq_map;
     fw_queue queue; /* without stages if clusters stride over the work */
 
     /* A wide kernel has one ring in the place of the sources', and loads each result's source a second time. */

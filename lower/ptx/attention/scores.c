@@ -74,6 +74,10 @@ const kb_value *fw_find_seen_scores(const fw_thread_rows *rows, const fw_flash_s
         is_seen[r] = fw_index(
             kernel, fw_is_in_band(rows->c->m->f, &rows->work, at[FW_KEY_AXIS], at[FW_ROW_AXIS], at[FW_ROW_AXIS]),
             KB_PRED);
+        if (a->dq)
+            is_seen[r] = kb_and(
+                kernel->k, is_seen[r],
+                fw_index(kernel, fw_size_less(kernel->sizes, at[FW_ROW_AXIS], rows->work.lengths[FW_OWN]), KB_PRED));
         if (mask) is_seen[r] = kb_and(kernel->k, is_seen[r], kb_convert(kernel->k, mask[r], KB_PRED));
     }
     return is_seen;

@@ -1,7 +1,5 @@
 #include "lower/ptx/attention/shape.h"
 
-#include "base/integer.h"
-
 enum { BARRIER_ROOM = 1024, LEAST_SPARE_REGISTERS = 16, USUAL_STAGES = 4, LONGEST_BOX = 256, BLOCK_REGISTERS = 512 };
 
 /* Tiles */
@@ -68,6 +66,11 @@ int fw_weight_words(const fw_attention *a, const fw_flash_shape *shape) {
     return shape->tile_n * fw_dtype_bits(fw_weight_tile(a, shape).type) / 64;
 }
 
+int fw_score_gradient_bytes(const fw_attention *a, const fw_flash_shape *shape) {
+    const fw_shared_tile tile = fw_weight_tile(a, shape);
+    return shape->consumers * fw_shared_tile_bytes(&tile);
+}
+
 /* Registers */
 
 int fw_tile_registers(const fw_attention *a, const fw_flash_shape *shape) {
@@ -132,6 +135,7 @@ static int find_room(const fw_task *task, const fw_attention *a, const fw_flash_
     for (int source = 0; source < FW_SOURCES; source++)
         if (a->sources[source].preparation) room -= FW_PREPARED_STAGES * fw_prepared_bytes(a, shape, source);
     if (a->engine == FW_MMA_SCALAR) room -= shape->consumers * tile_bytes((fw_mma_operand){fw_weight_tile(a, shape)});
+    if (a->dq) room -= FW_SCORE_GRADIENT_STAGES * fw_score_gradient_bytes(a, shape) + fw_staged_dq_bytes(a, shape);
     if (fw_streams_statistics(a))
         room -=
             (int)fw_round_up((int64_t)FW_STATISTICS_STAGES * FW_STATISTICS_BYTES * shape->tile_n, FW_SWIZZLE_ALIGNMENT);
@@ -170,9 +174,20 @@ static bool share_among_rings(const fw_attention *a, fw_flash_shape *shape, int 
     return room >= 0 && shape->stages >= 1 + shape->overlap;
 }
 
+static const char *find_misfit_of_dq(const fw_attention *a, const fw_flash_shape *shape) {
+    if (a->is_wide) return "atomics need tiles that hold all the features";
+    if (!fw_is_loaded_by_tma(a, FW_KEYS) || !lands_by_rows(a, FW_KEYS))
+        return "atomics need K loaded by TMA, with its features side by side";
+    if (shape->tile_n * fw_count_dq_feature_blocks(a) != shape->consumers * FW_DQ_BLOCK || shape->tile_n % FW_DQ_BLOCK)
+        return "atomics need one block of 64 queries by 64 features for each 64 rows of the tile";
+    return NULL;
+}
+
 const char *fw_derive_flash_shape(const fw_task *task, const fw_attention *a, fw_flash_shape *shape) {
     shape->consumers = shape->tile_m / FW_WARPGROUP_ROWS;
     share_registers(a, shape);
+    const char *misfit = a->dq ? find_misfit_of_dq(a, shape) : NULL;
+    if (misfit) return misfit;
     if ((a->mask || a->kept || a->is_wide || fw_is_turned_over(a, FW_VALUES)) && shape->tile_n % 32)
         return "tile_n must be a multiple of 32";
     /* Unless both products are in flight at once, ptxas 13.0 may pack the weights into the registers that hold Q. */
@@ -202,7 +217,7 @@ static fw_dim count_balancing_splits(fw_sizes *sizes, const fw_attention *a, int
                                      fw_dim tiles) {
     enum { LEAST_STEPS = 64 };
     bool is_triangle = a->band.limits_before != a->band.limits_after;
-    if (a->members == 1 || !(a->mask || is_triangle)) return 1;
+    if (fw_members_together(a) == 1 || !(a->mask || is_triangle)) return 1;
     fw_dim wanted = fw_size_div(sizes, (a->mask ? FW_SPLIT_WAVES : 2) * slots, items);
     fw_dim worthwhile = fw_size_div(sizes, fw_size_mul(sizes, tiles, a->members), LEAST_STEPS);
     return fw_size_min(sizes, wanted, fw_size_min(sizes, worthwhile, tiles));
@@ -233,10 +248,12 @@ fw_flash_grid fw_flash_grid_of(const fw_task *task, const fw_attention *a, const
     fw_flash_grid grid = {fw_own_dims(a)[FW_BATCH_AXIS], fw_size_div(sizes, fw_own_dims(a)[FW_HEAD_AXIS], a->pack),
                           fw_size_ceil_div(sizes, fw_own_dims(a)[FW_ROW_AXIS], fw_cluster_rows(a, shape)),
                           fw_size_ceil_div(sizes, a->scores.dims[FW_KEY_AXIS], shape->tile_n)};
+    grid.head_groups = fw_size_mul(sizes, grid.head_groups, fw_members_apart(a));
     if (a->offsets[FW_OWN].id)
         grid.row_tiles = fw_size_add(sizes, grid.row_tiles, fw_size_add(sizes, a->scores.dims[FW_BATCH_AXIS], 1));
     grid.items = fw_size_mul(sizes, fw_size_mul(sizes, grid.batches, grid.head_groups), grid.row_tiles);
     grid.walked_tiles = count_walked_tiles(a, shape, grid.key_tiles);
     grid.splits = shape->splits ? shape->splits : count_splits(task, a, shape, &grid);
+    grid.parts = fw_size_mul(sizes, grid.splits, fw_members_apart(a));
     return grid;
 }

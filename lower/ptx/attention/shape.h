@@ -2,13 +2,17 @@
 #ifndef FW_LOWER_PTX_ATTENTION_SHAPE_H
 #define FW_LOWER_PTX_ATTENTION_SHAPE_H
 
+#include "base/integer.h"
 #include "lower/ptx/attention/problem.h"
 
 enum {
-    FW_PREPARED_STAGES = 2,   /* of a source that the producer prepares */
-    FW_STATISTICS_STAGES = 2, /* of the walked rows' statistics */
-    FW_STATISTICS_BYTES = 12, /* for each of those rows */
-    FW_SPLIT_WAVES = 4        /* that splitting the keys makes at most */
+    FW_PREPARED_STAGES = 2,       /* of a source that the producer prepares */
+    FW_STATISTICS_STAGES = 2,     /* of the walked rows' statistics */
+    FW_STATISTICS_BYTES = 12,     /* for each of those rows */
+    FW_SCORE_GRADIENT_STAGES = 2, /* on their way to the product for dq */
+    FW_DQ_BLOCK = 64,             /* queries, and at most features, in each consumer's part of that product */
+    FW_DQ_RUN = 32,               /* features in a row of a box that is added to the sums */
+    FW_SPLIT_WAVES = 4            /* that splitting the keys makes at most */
 };
 
 typedef struct {
@@ -66,6 +70,19 @@ static inline int fw_tile_features(const fw_mma_operand *summed) {
 fw_shared_tile fw_weight_tile(const fw_attention *a, const fw_flash_shape *shape);
 /* The words that hold one thread's weights of a step, for one result. */
 int fw_weight_words(const fw_attention *a, const fw_flash_shape *shape);
+/* Of a step's weights for all consumers. */
+int fw_score_gradient_bytes(const fw_attention *a, const fw_flash_shape *shape);
+/* The features of dq's sums, the blocks that they make, and the bytes of a step's sums on their way out. */
+static inline int fw_dq_features(const fw_attention *a) {
+    return (int)fw_round_up(fw_padded_features(a, FW_KEYS), FW_DQ_RUN);
+}
+static inline int fw_count_dq_feature_blocks(const fw_attention *a) {
+    return (int)fw_divide_up(fw_dq_features(a), FW_DQ_BLOCK);
+}
+static inline int fw_dq_part_features(const fw_attention *a) { return (int)fw_lesser(fw_dq_features(a), FW_DQ_BLOCK); }
+static inline int fw_staged_dq_bytes(const fw_attention *a, const fw_flash_shape *shape) {
+    return shape->consumers * FW_DQ_BLOCK * fw_dq_part_features(a) * (int)sizeof(float);
+}
 
 /* How the work is cut up, as expressions of the named sizes. */
 typedef struct {
@@ -74,6 +91,7 @@ typedef struct {
     fw_dim items;        /* of the first three together */
     fw_dim walked_tiles; /* the most that the band leaves one item */
     fw_dim splits;
+    fw_dim parts; /* of each result's sums: one for each split, and each member that has pieces of its own */
 } fw_flash_grid;
 
 fw_flash_grid fw_flash_grid_of(const fw_task *task, const fw_attention *a, const fw_flash_shape *shape);
@@ -86,6 +104,9 @@ double fw_model_attention(const fw_task *task, const fw_attention *a, const fw_f
 
 /* choice.c: picks the knobs for sequences of that many own rows, and feeds the sources. */
 FW_MUST_USE fw_status fw_choose_flash_shape(fw_task *task, fw_attention *a, int64_t rows, fw_flash_shape *shape);
+/* The time of the best shape that the pins allow, or infinity. It sets no knob. */
+FW_MUST_USE fw_status fw_rate_flash_kernel(fw_task *task, fw_attention *a, int64_t rows, double *microseconds);
+bool fw_has_pinned_flash_knobs(const fw_task *task, const fw_attention *a);
 /* The modelled time, raised where registers would spill. */
 double fw_rate_flash_shape(const fw_task *task, const fw_attention *a, const fw_flash_shape *shape, int64_t rows);
 /* What the knobs and launches of a kernel for gradients are named after; NULL for the forward. */

@@ -15,6 +15,8 @@ static ptx_address address_of(const fw_flash_kernel *m, kb_value stage, fw_stati
     return fw_shared_address(m->kernel, stage, fw_size_mul(sizes, position, sizeof(float)));
 }
 
+kb_value fw_shift_of(kb *k, kb_value lse) { return kb_mul(k, lse, kb_f32(k, -M_LOG2E)); }
+
 fw_row_statistics fw_read_statistics(fw_kernel *kernel, const fw_attention *a, const fw_flash_work *work, fw_dim head,
                                      fw_dim query) {
     kb *k = kernel->k;
@@ -26,7 +28,7 @@ fw_row_statistics fw_read_statistics(fw_kernel *kernel, const fw_attention *a, c
     kb_value lse = *fw_batch_values(batch, a->lse);
     kb_value delta = *fw_batch_values(batch, a->delta);
     lse = kb_select(k, kb_eq(k, lse, kb_f32(k, -INFINITY)), kb_f32(k, INFINITY), lse);
-    return (fw_row_statistics){{[FW_LSE] = lse, [FW_SHIFT] = kb_mul(k, lse, kb_f32(k, -M_LOG2E)), [FW_DELTA] = delta}};
+    return (fw_row_statistics){{[FW_LSE] = lse, [FW_SHIFT] = fw_shift_of(k, lse), [FW_DELTA] = delta}};
 }
 
 /* The loads go before the wait, which then hides them. */

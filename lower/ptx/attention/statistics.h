@@ -12,6 +12,7 @@ typedef struct {
     kb_value of[FW_STATISTICS];
 } fw_row_statistics;
 
+kb_value fw_shift_of(kb *k, kb_value lse);
 /* Those of a query, given its place among the scores' batches, heads and queries. An lse of -inf becomes +inf, which
  * makes the row's weights zero. */
 fw_row_statistics fw_read_statistics(fw_kernel *kernel, const fw_attention *a, const fw_flash_work *work, fw_dim head,

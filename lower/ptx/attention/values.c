@@ -89,17 +89,17 @@ void fw_convert_tile(const fw_flash_kernel *m, const fw_flash_work *work, int so
     }
 }
 
-static void clear_key(fw_kernel *kernel, const fw_mma_operand *values, fw_dim slot) {
+void fw_clear_row(fw_kernel *kernel, const fw_mma_operand *summed, fw_dim row) {
     kb *k = kernel->k;
-    const fw_shared_tile *tile = &values->tile;
-    int bytes = values->is_transposed ? FW_VECTOR_BYTES : fw_dtype_bits(tile->type) / 8;
+    const fw_shared_tile *tile = &summed->tile;
+    int bytes = summed->is_transposed ? FW_VECTOR_BYTES : fw_dtype_bits(tile->type) / 8;
     int run = bytes * 8 / fw_dtype_bits(tile->type);
-    int runs = fw_tile_features(values) / run;
+    int runs = fw_tile_features(summed) / run;
     const kb_value zeros[] = {kb_i32(k, 0), kb_i32(k, 0), kb_i32(k, 0), kb_i32(k, 0)};
     KB_FOR (k, counter, kb_i32(k, 0), kb_i32(k, runs), kb_i32(k, 1)) {
         fw_dim feature = fw_size_mul(kernel->sizes, fw_bind_below(kernel, counter, runs), run);
-        ptx_address place = values->is_transposed ? fw_shared_element(kernel, tile, slot, feature)
-                                                  : fw_shared_element(kernel, tile, feature, slot);
+        ptx_address place = summed->is_transposed ? fw_shared_element(kernel, tile, row, feature)
+                                                  : fw_shared_element(kernel, tile, feature, row);
         ptx_store(k, place, bytes, kb_true(k), zeros);
     }
 }
@@ -114,7 +114,7 @@ void fw_clear_dead_keys(const fw_consumer *c, const fw_flash_work *work, fw_dim 
         fw_dim key =
             fw_is_turned_over(c->a, source) ? fw_settle_index(kernel, fw_column_in_slot(kernel->sizes, slot)) : slot;
         KB_IF (k, fw_is_dead_key(kernel, c->m->f, work, tile, fw_size_add(kernel->sizes, key, first))) {
-            clear_key(kernel, summed, slot);
+            fw_clear_row(kernel, summed, slot);
         }
     }
     if (fw_uses_wgmma(c)) ptx_fence_proxy(k);

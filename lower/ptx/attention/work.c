@@ -149,8 +149,8 @@ static void take_share(fw_kernel *kernel, fw_flash_work *work) {
 
 fw_flash_work fw_work_of_member(fw_kernel *kernel, const fw_flash *f, const fw_flash_work *work, kb_value member) {
     fw_flash_work own = *work;
-    if (f->a->members == 1) return own;
-    own.head = fw_size_add(kernel->sizes, own.head, fw_bind_below(kernel, member, f->a->members));
+    if (fw_members_together(f->a) == 1) return own;
+    own.head = fw_size_add(kernel->sizes, own.head, fw_bind_below(kernel, member, fw_members_together(f->a)));
     consult_survey(kernel, f, &own);
     take_share(kernel, &own);
     return own;
@@ -176,11 +176,14 @@ fw_flash_work fw_locate_flash_work(fw_kernel *kernel, const fw_flash *f, fw_dim 
     head =
         settle_below(kernel, fw_size_mod(sizes, head, grid->head_groups), fw_size_most(sizes, grid->head_groups) - 1);
 
-    fw_flash_work work = fw_work_of_rows(kernel, f, batch, fw_size_mul(sizes, head, f->a->members), digits[TILE]);
-    work.result_head = fw_size_mul(sizes, head, f->a->pack);
+    fw_flash_work work =
+        fw_work_of_rows(kernel, f, batch, fw_size_mul(sizes, head, fw_members_together(f->a)), digits[TILE]);
+    fw_dim apart = fw_members_apart(f->a);
+    work.result_head = fw_size_mul(sizes, fw_size_div(sizes, head, apart), f->a->pack);
+    work.part = fw_size_mul_add(sizes, digits[SPLIT], apart, fw_size_mod(sizes, head, apart));
     work.split = digits[SPLIT];
     work.splits = splits;
-    if (f->a->members != 1) return work;
+    if (fw_members_together(f->a) != 1) return work;
     consult_survey(kernel, f, &work);
     take_share(kernel, &work);
     return work;
@@ -224,6 +227,9 @@ static fw_flash_step banded_step(fw_kernel *kernel, const fw_flash *f, const fw_
     fw_dim last = fw_size_add(sizes, first, f->shape->tile_n - 1);
     step.hides_scores =
         strays(sizes, first, last, first_key_of(f, work, last_live_row(f, work)), end_key_of(f, work, work->first_row));
+    fw_dim end_row = fw_size_add(sizes, work->first_row, fw_cluster_rows(f->a, f->shape));
+    if (f->a->dq) /* it sums along the rows, so padding among them must be hidden too */
+        step.hides_scores = fw_size_max(sizes, step.hides_scores, fw_size_less(sizes, work->lengths[FW_OWN], end_row));
     step.has_dead_keys = strays_from_live_keys(f, work, first, last);
     return step;
 }
@@ -248,4 +254,14 @@ kb_value fw_is_dead_key(fw_kernel *kernel, const fw_flash *f, const fw_flash_wor
                                  fw_size_mul_add(sizes, entry, width / PTX_WARP, fw_size_div(sizes, key, PTX_WARP)), 1);
     word = kb_shift_right_unsigned(k, word, fw_index(kernel, fw_size_mod(sizes, key, PTX_WARP), KB_I32));
     return kb_with(k, kb_eq, kb_with(k, kb_and, word, 1), 0);
+}
+
+fw_dim fw_has_dead_rows(const fw_flash *f, const fw_flash_work *work, fw_dim first, fw_dim last) {
+    fw_sizes *sizes = f->task->sizes;
+    const fw_band *band = &f->a->band;
+    fw_dim starts_inside =
+        band->limits_before ? fw_size_less(sizes, first_key_of(f, work, last), work->lengths[FW_WALKED]) : 1;
+    fw_dim ends_inside = band->limits_after ? fw_size_less(sizes, 0, end_key_of(f, work, first)) : 1;
+    fw_dim exist = fw_size_less(sizes, last, work->lengths[FW_OWN]);
+    return fw_size_sub(sizes, 1, fw_size_mul(sizes, exist, fw_size_mul(sizes, starts_inside, ends_inside)));
 }

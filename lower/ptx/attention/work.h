@@ -28,6 +28,7 @@ typedef struct {
     fw_global partial_sums[2], partial_statistics[2]; /* of each result, if the keys may be split */
     fw_buffer weights;                                /* of a wide kernel */
     fw_global bias_gradient;                          /* in f32, row-major */
+    fw_global dq_sums;                                /* in f32, as dq.c lays them out */
     bool has_queue;
     fw_buffer counter; /* of the queue */
 } fw_flash;
@@ -38,7 +39,7 @@ int64_t fw_most_pieces(const fw_flash *f);
 typedef struct {
     fw_dim batch, head; /* the sequence, and the first of the packed heads */
     fw_dim result_head;
-    fw_dim split, splits, survey_row;
+    fw_dim split, splits, part, survey_row;
     fw_dim first_row;         /* of the cluster, counted within the sequence as the following are */
     fw_dim own_row;           /* of this block */
     fw_dim room;              /* the rows of o that the sequence owns */
@@ -68,6 +69,8 @@ typedef struct {
 fw_flash_step fw_step_of(fw_kernel *kernel, const fw_flash *f, const fw_flash_work *work, fw_dim number);
 /* Whether a key of that tile is one of those. */
 kb_value fw_is_dead_key(fw_kernel *kernel, const fw_flash *f, const fw_flash_work *work, fw_dim tile, fw_dim key);
+/* Whether any row from `first` to `last` is padding, or has no key in its band. */
+fw_dim fw_has_dead_rows(const fw_flash *f, const fw_flash_work *work, fw_dim first, fw_dim last);
 
 /* The same value as a variable, which keeps what is built on it short. It must not be negative. */
 fw_dim fw_settle_index(fw_kernel *kernel, fw_dim index);

@@ -113,6 +113,8 @@ void ptx_tma_load(kb *k, kb_value to, kb_value map, const ptx_box *box, kb_value
 /* Brings a box into L2. */
 void ptx_tma_prefetch(kb *k, kb_value map, const ptx_box *box);
 void ptx_tma_store(kb *k, kb_value map, const ptx_box *box, kb_value from);
+/* The same, but adds each element to the one that is there, atomically. */
+void ptx_tma_add(kb *k, kb_value map, const ptx_box *box, kb_value from);
 void ptx_tma_commit(kb *k);
 /* Waits until all but the latest groups of stores have read their shared memory. */
 void ptx_tma_wait_read(kb *k, int pending_groups);

@@ -185,11 +185,17 @@ void ptx_tma_prefetch(kb *k, kb_value map, const ptx_box *box) {
            hint_name(box), corner, hint);
 }
 
-void ptx_tma_store(kb *k, kb_value map, const ptx_box *box, kb_value from) {
+static void send_box(kb *k, const char *instruction, const char *operation, kb_value map, const ptx_box *box,
+                     kb_value from) {
     operands list = {k, 0, 2, {map, from}};
     const char *corner = vector(&list, box->coordinates, (size_t)box->rank);
-    kb_asm(k, effect(&list), "cp.async.bulk.tensor.%dd.global.shared::cta.tile.bulk_group [$0, %s], [$1];", box->rank,
-           corner);
+    kb_asm(k, effect(&list), "%s.async.bulk.tensor.%dd.global.shared::cta%s.tile.bulk_group [$0, %s], [$1];",
+           instruction, box->rank, operation, corner);
+}
+
+void ptx_tma_store(kb *k, kb_value map, const ptx_box *box, kb_value from) { send_box(k, "cp", "", map, box, from); }
+void ptx_tma_add(kb *k, kb_value map, const ptx_box *box, kb_value from) {
+    send_box(k, "cp.reduce", ".add", map, box, from);
 }
 
 void ptx_tma_commit(kb *k) { kb_asm(k, (kb_statement){KB_EFFECT}, "cp.async.bulk.commit_group;"); }

@@ -195,20 +195,32 @@ static void multiply_by_warpgroup(fw_kernel *kernel, const fw_mma *mma, const fw
     ptx_wgmma_commit(k);
 }
 
-/* Loads 16 rows of an operand by one step of K as four 8x8 matrices. mma.sync wants A's by halves of the rows first,
- * and B's by halves of K first. */
-static void load_fragments(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *operand, fw_dim first, int depth,
-                           bool rows_first, kb_value words[4]) {
+/* A lane's line of the four 8x8 matrices that make 16 rows of an operand by one step of K. mma.sync wants A's by halves
+ * of the rows first, and B's by halves of K first. */
+static ptx_address line_of_matrices(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *operand, fw_dim first,
+                                    int depth, bool rows_first) {
     fw_sizes *sizes = kernel->sizes;
     fw_dim line = fw_size_mod(sizes, mma->team.thread, 8);
     fw_dim row_half = fw_size_mod(sizes, fw_size_div(sizes, mma->team.thread, rows_first ? 8 : 16), 2);
     fw_dim depth_half = fw_size_mod(sizes, fw_size_div(sizes, mma->team.thread, rows_first ? 16 : 8), 2);
     fw_dim row = fw_size_mul_add(sizes, row_half, 8, first);
     fw_dim column = fw_size_mul_add(sizes, depth_half, mma->kind.depth / 2, depth);
-    ptx_address address = operand->is_transposed
-                              ? fw_shared_element(kernel, &operand->tile, fw_size_add(sizes, column, line), row)
-                              : fw_shared_element(kernel, &operand->tile, fw_size_add(sizes, row, line), column);
-    ptx_load_matrices(kernel->k, address, operand->is_transposed, words);
+    return operand->is_transposed ? fw_shared_element(kernel, &operand->tile, fw_size_add(sizes, column, line), row)
+                                  : fw_shared_element(kernel, &operand->tile, fw_size_add(sizes, row, line), column);
+}
+
+static void load_fragments(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *operand, fw_dim first, int depth,
+                           bool rows_first, kb_value words[4]) {
+    ptx_load_matrices(kernel->k, line_of_matrices(kernel, mma, operand, first, depth, rows_first),
+                      operand->is_transposed, words);
+}
+
+void fw_mma_store_fragments(fw_kernel *kernel, const fw_mma *mma, const fw_shared_tile *tile, const kb_value *words) {
+    const fw_mma_operand a = {*tile};
+    fw_dim row = origin_of(kernel, mma, PTX_WARP).at[FW_ROW];
+    for (int depth = 0; depth < depth_of(&a); depth += mma->kind.depth)
+        ptx_store_matrices(kernel->k, line_of_matrices(kernel, mma, &a, row, depth, true), false,
+                           &words[first_word_of(mma, &a, 0, depth)]);
 }
 
 void fw_mma_load_fragment(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *a, int first_register,

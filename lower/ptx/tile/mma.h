@@ -54,6 +54,8 @@ fw_layout fw_mma_fragment_layout(const fw_mma *mma, int depth);
  * multiplied. */
 void fw_mma_load_fragment(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *a, int first_register,
                           kb_value words[4]);
+/* Writes all the fragments of an A with one block of rows to the tile that they would be read from. */
+void fw_mma_store_fragments(fw_kernel *kernel, const fw_mma *mma, const fw_shared_tile *tile, const kb_value *words);
 
 /* Rounds another product's results, which lie as this one's rows do, into the fragments of its A. That takes no
  * shuffle, but with 8-bit elements it puts column fw_column_in_slot(i) at place i along K, and B's rows must follow. */
