@@ -114,7 +114,7 @@ static fw_status make_key(fw_job *job, fw_unit *unit) {
     FW_TRY(fw_graph_clone(scratch, unit->body, (fw_size_values){0}, &body));
     fw_text key = {.arena = scratch};
     fw_text_printf(&key, "%s %s %d", job->backend->name, job->target ? job->target->name : "",
-                   (job->options.flags & FW_STRICT) != 0);
+                   (job->options.flags & FW_STRICT ? 1 : 0) + (job->options.flags & FW_DETERMINISTIC ? 2 : 0));
     describe_graph(&key, body);
     describe_sizes(&key, body->sizes);
     unit->key = fw_format(job->arena, "%016" PRIx64, fw_hash(key.data, key.size));

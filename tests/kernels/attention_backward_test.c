@@ -1,6 +1,8 @@
 /* The fused kernels for attention's gradients: each feature, on each path through the generator. */
 #include "base/text.h"
 #include "base/vec.h"
+#include "lower/compile.h"
+#include "tests/support/folder.h"
 #include "tests/support/kernel_test.h"
 
 #define TENSORS_OF(type, rows, keys, features)                                                                         \
@@ -123,6 +125,43 @@ START_TEST(long_sequences_take_atomics_unless_they_must_repeat) {
 }
 END_TEST
 
+static const char *one_head_of_keys(int heads, int length) {
+    const char *inputs =
+        fw_format(test_arena(), "q: bf16[1,%d,%d,128], k: bf16[1,1,%d,128], v: bf16[1,1,%d,128], do: bf16[1,%d,%d,128]",
+                  heads, length, length, length, heads, length);
+    return graph_of(&(backward_case){inputs, ", causal=top_left)"});
+}
+
+START_TEST(the_heuristic_bounds_the_parts_of_dk_and_dv) {
+    ck_assert_ptr_nonnull(
+        strstr(test_listing(one_head_of_keys(32, 32768), (fw_compile_options){0}, "explain"), "atomics=1"));
+    ck_assert_ptr_nonnull(
+        strstr(test_listing(one_head_of_keys(64, 32768), (fw_compile_options){0}, "explain"), "atomics=0"));
+}
+END_TEST
+
+/* Its section counts query heads, of which the other form has no such number. */
+START_TEST(a_setting_tuned_with_atomics_gives_way) {
+    static const fw_compile_options others[] = {
+        {.flags = FW_DETERMINISTIC}, {.knobs = "atomics=0"}, {.knobs = "dq_tile_m=128"}};
+    const char *text = one_head_of_keys(32, 8192);
+    fw_request request;
+    fw_choice choice;
+    ASSERT_OK(fw_request_start(test_arena(), test_graph(text),
+                               &(fw_compile_options){sizeof(fw_compile_options), "ptx", "sm_90"}, FW_REQUIRE_TARGET,
+                               &request));
+    ASSERT_OK(fw_request_choose(&request, &choice));
+    const char *path = test_write("tuning.json", fw_format(test_arena(),
+                                                           "{\"fusewright_tuning\": 1, \"graphs\": {}, \"units\": "
+                                                           "{\"%s\": {\"setting\": \"atomics=1,dk_section=8\"}}}",
+                                                           FW_LAST(choice.job->units)->key));
+    fw_compile_options options = others[_i];
+    options.tuning = path;
+    ck_assert_ptr_nonnull(strstr(test_listing(text, (fw_compile_options){.tuning = path}, "explain"), "dk_section=8 "));
+    ck_assert_ptr_nonnull(strstr(test_listing(text, options, "explain"), "flash attention backward: dq in"));
+}
+END_TEST
+
 START_TEST(a_tile_that_cannot_take_dq_is_refused_or_leaves_it) {
     const char *text = graph_of(&(backward_case){TENSORS_OF("bf16", "8192", "8192", "128"), ")"});
     fw_compile_options options = {sizeof options, .backend = "ptx", .target = "sm_90", .knobs = "dk_tile_n=32"};
@@ -130,6 +169,8 @@ START_TEST(a_tile_that_cannot_take_dq_is_refused_or_leaves_it) {
     options.knobs = "atomics=1,dk_tile_n=32";
     ASSERT_FAILS(fw_compile(test_graph(text), &options, &(fw_plan *){NULL}), FW_INVALID,
                  "with these knobs, atomics need");
+    options.knobs = "atomics=1,dk_stages=4";
+    ASSERT_FAILS(fw_compile(test_graph(text), &options, &(fw_plan *){NULL}), FW_INVALID, "too much shared memory");
 }
 END_TEST
 
@@ -230,6 +271,8 @@ TEST_SUITE(attention_backward, tests) {
     tcase_add_loop_test(tests, each_feature_agrees_on_each_path, 0, FW_COUNT(cases) * FW_COUNT(settings));
     tcase_add_loop_test(tests, one_kernel_takes_all_three_gradients, 0, FW_COUNT(with_atomics));
     tcase_add_test(tests, long_sequences_take_atomics_unless_they_must_repeat);
+    tcase_add_test(tests, the_heuristic_bounds_the_parts_of_dk_and_dv);
+    tcase_add_loop_test(tests, a_setting_tuned_with_atomics_gives_way, 0, 3);
     tcase_add_test(tests, a_tile_that_cannot_take_dq_is_refused_or_leaves_it);
     tcase_add_loop_test(tests, each_pipeline_agrees, 0, FW_COUNT(pipelines));
     tcase_add_loop_test(tests, weights_without_a_softmax_have_gradients, 0, 2);

@@ -51,6 +51,17 @@ def test_lengths_share_a_plan_even_in_a_packed_projection():
     assert len(attention._run_forward.programs) == before + 1
 
 
+def test_gradients_get_a_plan_of_their_own_when_they_must_repeat():
+    programs = attention._backward_by_determinism[True].programs
+    before = len(programs)
+    torch.use_deterministic_algorithms(True)
+    try:
+        with_gradients(lambda q: scaled_dot_product_attention(q, q, q), normal(1, 5, 4, 8))
+    finally:
+        torch.use_deterministic_algorithms(False)
+    assert len(programs) == before + 1
+
+
 def test_the_result_lies_in_memory_as_the_query_does():
     q = normal(2, 5, 3, 8).transpose(1, 2)
     assert scaled_dot_product_attention(q, q, q).stride() == q.stride()

@@ -88,29 +88,52 @@ static bool joins_dk_and_dv(const fw_task *task, const fw_attention_graph *g) {
            (features <= MOST_HELD_FEATURES || features > (int64_t)2 * MOST_HELD_FEATURES);
 }
 
+static const fw_knob atomics_knob = {"atomics", "Whether the kernel for dk and dv also adds up dq, by atomics.", 0, 1,
+                                     1};
+
+/* Under a mask the kernel could not tell which of its keys are dead. */
+static bool can_add_up_dq(const fw_task *task, const fw_attention *dk) {
+    return dk->engine == FW_MMA_WARPGROUP && !dk->mask && fw_dtype_bits(dk->weights.type) == 16 &&
+           !bias_gradient_of(task->body, task->chief).id && !(task->job->options.flags & FW_DETERMINISTIC);
+}
+
+/* What those pins ask for, or -1. One on the kernel for dq asks for that kernel. */
+static int pinned_atomics(const fw_task *task, const fw_knobs *knobs, const fw_attention *dq) {
+    int pinned = fw_pinned_value(knobs, &atomics_knob);
+    return pinned < 0 && fw_has_pinned_flash_knobs(task, knobs, dq) ? 0 : pinned;
+}
+
+/* A setting that was tuned for one form does not fit the other. */
+static void drop_overruled_tuning(const fw_task *task, const fw_attention *dq) {
+    fw_knobs *knobs = task->unit->knobs;
+    int by_user = pinned_atomics(task, &(fw_knobs){.unit = knobs->unit, .pins = knobs->pins}, dq);
+    int by_tuning = pinned_atomics(task, &(fw_knobs){.unit = knobs->unit, .pins = &knobs->tuned}, dq);
+    if (by_user >= 0 && by_tuning >= 0 && by_user != by_tuning) knobs->tuned = (fw_pins){0};
+}
+
 static fw_status rate(fw_task *task, fw_attention *a, double *microseconds) {
     return fw_rate_flash_kernel(task, a, planned_rows(task, a), microseconds);
 }
 
-/* Decides whether the second of two kernels takes over the first's work. Under a mask it could not tell which of its
- * keys are dead. */
+/* Decides whether the second of two kernels takes over the first's work. */
 static fw_status choose_atomics(fw_task *task) {
-    static const fw_knob knob = {"atomics", "Whether the kernel for dk and dv also adds up dq, by atomics.", 0, 1, 1};
+    enum { MOST_PART_BYTES = 1 << 30 };
     flash_plan *plan = task->analysis;
     fw_attention *dq = &plan->kernels[0];
     fw_attention *dk = &plan->kernels[1];
-    if (dk->engine != FW_MMA_WARPGROUP || dk->mask || fw_dtype_bits(dk->weights.type) != 16 ||
-        bias_gradient_of(task->body, task->chief).id || task->job->options.flags & FW_DETERMINISTIC)
-        return FW_OK;
+    if (!can_add_up_dq(task, dk)) return FW_OK;
+    if (task->unit) drop_overruled_tuning(task, dq);
     double apart[2];
     double together = 0;
     FW_TRY(rate(task, dq, &apart[0]));
     FW_TRY(rate(task, dk, &apart[1]));
     dk->dq = dq->results;
     FW_TRY(rate(task, dk, &together));
-    int atomics = together < apart[0] + apart[1] && !fw_has_pinned_flash_knobs(task, dq);
-    FW_TRY(fw_task_knob(task, &knob, &atomics));
-    if (task->unit && together < INFINITY) fw_suggest_knobs(task->unit->knobs, "%s=%d", knob.name, !atomics);
+    bool is_offered = together < INFINITY && fw_planned_part_bytes(task, dk) <= MOST_PART_BYTES;
+    int atomics = is_offered && together < apart[0] + apart[1];
+    if (task->unit && pinned_atomics(task, task->unit->knobs, dq) == 0) atomics = false;
+    FW_TRY(fw_task_knob(task, &atomics_knob, &atomics));
+    if (task->unit && is_offered) fw_suggest_knobs(task->unit->knobs, "%s=%d", atomics_knob.name, !atomics);
     if (atomics)
         *plan = (flash_plan){1, dk};
     else

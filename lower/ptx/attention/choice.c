@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 enum { TUNED_TILES = 5, L2_SHARE_BYTES = 24 << 20, USUALLY_NARROW = 256 };
-enum { SHARERS_OF_DQ = 4 }; /* blocks of a wave that add to one head, below which the sums go through memory */
+enum { SHARERS_OF_DQ = 4 }; /* a wave needs that many blocks at each head, or dq's sums keep leaving L2 */
 enum { MANY_TILES = 16 };   /* so that an odd one out hardly matters */
 
 typedef enum {
@@ -104,10 +104,10 @@ static bool defies(const chooser *c, knob_number knob, int value) {
     return pin_of(c, knob) >= 0 && pin_of(c, knob) != value;
 }
 
-bool fw_has_pinned_flash_knobs(const fw_task *task, const fw_attention *a) {
+bool fw_has_pinned_flash_knobs(const fw_task *task, const fw_knobs *pins, const fw_attention *a) {
     const fw_knob *knobs = name_knobs(task, a);
-    for (knob_number knob = PACK; knob < KNOBS && task->unit; knob++)
-        if (fw_pinned_value(task->unit->knobs, &knobs[knob]) >= 0) return true;
+    for (knob_number knob = PACK; knob < KNOBS; knob++)
+        if (fw_pinned_value(pins, &knobs[knob]) >= 0) return true;
     return false;
 }
 
@@ -163,7 +163,9 @@ static void consider(chooser *c, fw_flash_shape shape) {
     shape.holds_q = pin_of(c, HOLDS_Q) == 1;
     shape.stages = (int)fw_greater(pin_of(c, STAGES), 0);
     const char *misfit = fw_derive_flash_shape(c->task, c->a, &shape);
-    if (!c->misfit || (shape.tile_n == 32 && shape.tile_m == FW_WARPGROUP_ROWS)) c->misfit = misfit;
+    bool is_plainest =
+        c->a->dq ? fw_shares_out_dq(c->a, &shape) : shape.tile_n == 32 && shape.tile_m == FW_WARPGROUP_ROWS;
+    if (!c->misfit || is_plainest) c->misfit = misfit;
     if (misfit) return;
     shape.microseconds = fw_rate_flash_shape(c->task, c->a, &shape, c->rows);
     shape.section = (int)c->shapes.count; /* keeps ties in this order until the shapes are sorted */

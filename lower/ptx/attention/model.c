@@ -146,17 +146,21 @@ static double count_waves(const fw_attention *a, double whole) {
     return a->is_wide ? (whole + ceil(whole)) / 2 : ceil(whole);
 }
 
-/* Its sums are zeroed, added to and read. The members' parts of dk and dv are written and read. */
+double fw_planned_part_bytes(const fw_task *task, const fw_attention *a) {
+    double members = (double)fw_planned(task, fw_members_apart(a));
+    double elements = 0;
+    for (int i = 0; i < a->result_count && members > 1; i++)
+        elements += (double)fw_planned(task, fw_size_product(task->sizes, a->results[i].type.dims, FW_ATTENTION_RANK));
+    return members * elements * sizeof(float);
+}
+
+/* Its sums are zeroed, fetched, written back and read. The members' parts are written and read. */
 static double dq_microseconds(const fw_task *task, const fw_attention *a) {
     if (!a->dq) return 0;
-    double sums = (double)fw_planned(task, fw_size_product(task->sizes, a->dq->type.dims, FW_ATTENTION_RANK));
-    double members = (double)fw_planned(task, a->members);
-    double parts = 0;
-    for (int i = 0; i < a->result_count && members > 1; i++)
-        parts += members *
-                 (double)fw_planned(task, fw_size_product(task->sizes, a->results[i].type.dims, FW_ATTENTION_RANK));
-    return (3 * sums + 2 * parts) * sizeof(float) / task->target->bytes_per_microsecond +
-           (members > 1 ? 4 : 2) * FW_LAUNCH_MICROSECONDS;
+    double sums =
+        sizeof(float) * (double)fw_planned(task, fw_size_product(task->sizes, a->dq->type.dims, FW_ATTENTION_RANK));
+    double parts = fw_planned_part_bytes(task, a);
+    return (4 * sums + 2 * parts) / task->target->bytes_per_microsecond + (parts > 0 ? 4 : 2) * FW_LAUNCH_MICROSECONDS;
 }
 
 double fw_model_attention(const fw_task *task, const fw_attention *a, const fw_flash_shape *shape, int64_t rows) {

@@ -178,7 +178,7 @@ static const char *find_misfit_of_dq(const fw_attention *a, const fw_flash_shape
     if (a->is_wide) return "atomics need tiles that hold all the features";
     if (!fw_is_loaded_by_tma(a, FW_KEYS) || !lands_by_rows(a, FW_KEYS))
         return "atomics need K loaded by TMA, with its features side by side";
-    if (shape->tile_n * fw_count_dq_feature_blocks(a) != shape->consumers * FW_DQ_BLOCK || shape->tile_n % FW_DQ_BLOCK)
+    if (!fw_shares_out_dq(a, shape))
         return "atomics need one block of 64 queries by 64 features for each 64 rows of the tile";
     return NULL;
 }

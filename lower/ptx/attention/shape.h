@@ -80,6 +80,10 @@ static inline int fw_count_dq_feature_blocks(const fw_attention *a) {
     return (int)fw_divide_up(fw_dq_features(a), FW_DQ_BLOCK);
 }
 static inline int fw_dq_part_features(const fw_attention *a) { return (int)fw_lesser(fw_dq_features(a), FW_DQ_BLOCK); }
+/* Whether a step's dq has one block for each consumer. */
+static inline bool fw_shares_out_dq(const fw_attention *a, const fw_flash_shape *shape) {
+    return shape->tile_n % FW_DQ_BLOCK == 0 && shape->tile_n * fw_count_dq_feature_blocks(a) == shape->tile_m;
+}
 static inline int fw_staged_dq_bytes(const fw_attention *a, const fw_flash_shape *shape) {
     return shape->consumers * FW_DQ_BLOCK * fw_dq_part_features(a) * (int)sizeof(float);
 }
@@ -99,6 +103,8 @@ fw_flash_grid fw_flash_grid_of(const fw_task *task, const fw_attention *a, const
 /* model.c */
 /* The sequences to plan for. Packed ones whose number is named are taken to be long, where speed matters most. */
 int64_t fw_planned_sequences(const fw_task *task, const fw_attention *a);
+/* Of dk and dv, where each member has pieces of work of its own. */
+double fw_planned_part_bytes(const fw_task *task, const fw_attention *a);
 /* The time if sequences have that many own rows. */
 double fw_model_attention(const fw_task *task, const fw_attention *a, const fw_flash_shape *shape, int64_t rows);
 
@@ -106,7 +112,7 @@ double fw_model_attention(const fw_task *task, const fw_attention *a, const fw_f
 FW_MUST_USE fw_status fw_choose_flash_shape(fw_task *task, fw_attention *a, int64_t rows, fw_flash_shape *shape);
 /* The time of the best shape that the pins allow, or infinity. It sets no knob. */
 FW_MUST_USE fw_status fw_rate_flash_kernel(fw_task *task, fw_attention *a, int64_t rows, double *microseconds);
-bool fw_has_pinned_flash_knobs(const fw_task *task, const fw_attention *a);
+bool fw_has_pinned_flash_knobs(const fw_task *task, const fw_knobs *pins, const fw_attention *a);
 /* The modelled time, raised where registers would spill. */
 double fw_rate_flash_shape(const fw_task *task, const fw_attention *a, const fw_flash_shape *shape, int64_t rows);
 /* What the knobs and launches of a kernel for gradients are named after; NULL for the forward. */

@@ -65,7 +65,14 @@ def _forward_in_order(
 
 
 _run_forward = Traced(_forward_in_order, _NAMED, {})
-_run_backward = Traced(add_backward, _NAMED | dict.fromkeys(("do", "o", "lse"), _OF_ROWS), {})
+_backward_by_determinism = {
+    is_asked: Traced(add_backward, _NAMED | dict.fromkeys(("do", "o", "lse"), _OF_ROWS), {"deterministic": is_asked})
+    for is_asked in (False, True)
+}
+
+
+def _run_backward(*arguments: Any) -> list[Tensor]:
+    return list(_backward_by_determinism[torch.are_deterministic_algorithms_enabled()](*arguments))
 
 
 def _trace_forward(q: Any, k: Any, v: Any, *settings: Any) -> Any:
@@ -86,7 +93,7 @@ _forward = torch.library.custom_op(
 )
 _backward = torch.library.custom_op(
     "fusewright::attention_backward",
-    lambda *arguments: list(_run_backward(*arguments)),
+    _run_backward,
     mutates_args=(),
     schema=f"(Tensor do, Tensor o, Tensor lse, Tensor q, Tensor k, Tensor v, {_SETTINGS}, bool with_bias) -> Tensor[]",
 )
