@@ -240,7 +240,9 @@ def test_one_plan_upsamples_images_of_many_sizes(plans):
 def test_plans_are_deterministic_when_pytorch_asks_for_it(monkeypatch, is_asked):
     asked, compile_graph = [], fw.Graph.compile
     monkeypatch.setattr(
-        fw.Graph, "compile", lambda graph, **given: asked.append(given["deterministic"]) or compile_graph(graph, **given)
+        fw.Graph,
+        "compile",
+        lambda graph, **given: asked.append(given["deterministic"]) or compile_graph(graph, **given),
     )
     torch.use_deterministic_algorithms(is_asked)
     try:

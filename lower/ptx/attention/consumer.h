@@ -52,7 +52,7 @@ void fw_clear_dead_keys(const fw_consumer *c, const fw_flash_work *work, fw_dim 
                         const fw_mma_operand *summed);
 
 /* Zeroes one row of a source's tile. */
-void fw_clear_row(fw_kernel *kernel, const fw_mma_operand *summed, fw_dim row);
+void fw_clear_row(fw_kernel *kernel, const fw_mma_operand *summed, fw_dim slot);
 
 /* The kernels' own walks: forward.c, backward.c and wide.c */
 void fw_consume_forward(const fw_flash_kernel *m);

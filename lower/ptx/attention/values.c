@@ -89,7 +89,7 @@ void fw_convert_tile(const fw_flash_kernel *m, const fw_flash_work *work, int so
     }
 }
 
-void fw_clear_row(fw_kernel *kernel, const fw_mma_operand *summed, fw_dim row) {
+void fw_clear_row(fw_kernel *kernel, const fw_mma_operand *summed, fw_dim slot) {
     kb *k = kernel->k;
     const fw_shared_tile *tile = &summed->tile;
     int bytes = summed->is_transposed ? FW_VECTOR_BYTES : fw_dtype_bits(tile->type) / 8;
@@ -98,8 +98,8 @@ void fw_clear_row(fw_kernel *kernel, const fw_mma_operand *summed, fw_dim row) {
     const kb_value zeros[] = {kb_i32(k, 0), kb_i32(k, 0), kb_i32(k, 0), kb_i32(k, 0)};
     KB_FOR (k, counter, kb_i32(k, 0), kb_i32(k, runs), kb_i32(k, 1)) {
         fw_dim feature = fw_size_mul(kernel->sizes, fw_bind_below(kernel, counter, runs), run);
-        ptx_address place = summed->is_transposed ? fw_shared_element(kernel, tile, row, feature)
-                                                  : fw_shared_element(kernel, tile, feature, row);
+        ptx_address place = summed->is_transposed ? fw_shared_element(kernel, tile, slot, feature)
+                                                  : fw_shared_element(kernel, tile, feature, slot);
         ptx_store(k, place, bytes, kb_true(k), zeros);
     }
 }
