@@ -45,7 +45,7 @@ static void add_feed(const model *m, const fw_feed *feed, demands *step) {
     step->writes += bytes / FW_WIDEST_SWIZZLE;
     step->fetch += bytes * padding * (straddles ? 1.4 : 1) / fw_feed_sharers(shape, feed) / l2_bytes_per_clock;
     if (feed->loader == FW_LOAD_BY_COPY) step->produce += COPY_SET_UP_CLOCKS + bytes / 8 / feed->copy_bytes;
-    if (fw_gathers_windows(feed))
+    if (fw_gathers_windows(feed) && m->product->engine == FW_MMA_WARPGROUP) /* as it was fitted */
         step->gather += gathered_windows_clocks + bytes / FW_WIDEST_SWIZZLE * gathered_window_row_clocks;
     /* TMA is slow to pad channels, and multicast does not help with that. */
     if (feed->windowed)
