@@ -35,6 +35,8 @@ static const struct {
     {"sm_90", "graph f(q: bf16[1,16,8192,512]) { o = attention(q, q, q) return o }"},
     {"sm_90", "graph f(q: bf16[2,32,8192,128], k: bf16[2,8,8192,128], l: f32[2,32,8192,1]) {"
               " dq, dk, dv = attention_backward(q, k, k, q, q, l, causal=top_left) return dq, dk, dv }"},
+    {"sm_90", "graph f(q: bf16[4,32,2048,128], k: bf16[4,8,2048,128], l: f32[4,32,2048,1]) {" /* without atomics */
+              " dq, dk, dv = attention_backward(q, k, k, q, q, l, causal=top_left) return dq, dk, dv }"},
     {"sm_80", "graph f(q: f16[2,16,4096,128]) { o = attention(q, q, q) return o }"},
     {"sm_90", "graph f(x: bf16[1024,131072]) { y = softmax(x) return y }"},
     {"sm_90", "graph f(x: f16[8192,8192]) { y = transpose(x) return y }"},

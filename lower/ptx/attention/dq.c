@@ -142,7 +142,9 @@ static fw_shared_tile score_gradients_of(const fw_consumer *c, const fw_cursor *
 void fw_write_score_gradients(const fw_consumer *c, const kb_value *words) {
     const fw_shared_tile tile = score_gradients_of(c, &c->written_gradients, c->team.number);
     fw_wait_empty(c->kernel, &c->written_gradients);
-    fw_mma_store_fragments(c->kernel, c->sums, &tile, words);
+    fw_mma sums = *c->sums;
+    sums.team.thread = fw_disguise_index(c->kernel, sums.team.thread);
+    fw_mma_store_fragments(c->kernel, &sums, &tile, words);
 }
 
 void fw_share_score_gradients(const fw_consumer *c) {
@@ -210,7 +212,7 @@ static void scale_and_trim(const fw_dq_part *part, const fw_flash_step *step, co
 static void stage_sums(const fw_dq_part *part, const fw_shared_tile *tile, const kb_value *values) {
     fw_kernel *kernel = part->c->kernel;
     fw_sizes *sizes = kernel->sizes;
-    fw_dim lane = part->c->m->lane;
+    fw_dim lane = fw_disguise_index(kernel, part->c->m->lane);
     for (ptrdiff_t block = 0; block < tile->columns / BLOCK_FEATURES; block += 2) {
         for (ptrdiff_t half = 0; half < FW_THREAD_ROWS; half++) {
             const kb_value *pair = &values[QUAD * block + 2 * half];

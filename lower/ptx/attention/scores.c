@@ -55,8 +55,7 @@ fw_batch *fw_open_scores(const fw_thread_rows *rows, const fw_flash_step *step) 
     return batch;
 }
 
-/* The same number, but no compiler can tell. */
-static fw_dim disguise(fw_kernel *kernel, fw_dim index) {
+fw_dim fw_disguise_index(fw_kernel *kernel, fw_dim index) {
     if (fw_dim_is_number(index)) return index;
     kb_value value = fw_index(kernel, index, fw_index_type(kernel, index));
     ptx_pin(kernel->k, &value, 1);
@@ -66,7 +65,7 @@ static fw_dim disguise(fw_kernel *kernel, fw_dim index) {
 const kb_value *fw_find_seen_scores(const fw_thread_rows *rows, const fw_flash_step *step) {
     fw_kernel *kernel = rows->c->kernel;
     const fw_attention *a = rows->c->a;
-    fw_batch *scores = batch_of_tile(rows, a->masking, disguise(kernel, step->tile));
+    fw_batch *scores = batch_of_tile(rows, a->masking, fw_disguise_index(kernel, step->tile));
     kb_value *is_seen = FW_NEW(kernel->arena, kb_value, scores->count);
     const kb_value *mask = a->mask ? fw_batch_values(scores, a->mask) : NULL;
     for (int r = 0; r < scores->count; r++) {

@@ -28,6 +28,8 @@ const kb_value *fw_find_seen_scores(const fw_thread_rows *rows, const fw_flash_s
 /* Zeroes the values that dropout does not keep. */
 void fw_drop_out(const fw_thread_rows *rows, fw_batch *scores, kb_value *values);
 
+/* The same number, but LLVM cannot tell, so what is built on it stays where it is and holds no register meanwhile. */
+fw_dim fw_disguise_index(fw_kernel *kernel, fw_dim index);
 /* Values for each score that a branch may change. */
 kb_variable *fw_hold_scores(const fw_thread_rows *rows, const kb_value *values);
 

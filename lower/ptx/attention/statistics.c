@@ -63,7 +63,7 @@ kb_value *fw_take_statistic(const fw_consumer *c, kb_value stage, fw_statistic w
     fw_sizes *sizes = kernel->sizes;
     int count = fw_count_values(c->products);
     kb_value *each = FW_NEW(kernel->arena, kb_value, count);
-    fw_dim own = fw_size_mul(sizes, fw_size_mod(sizes, c->m->lane, 4), VECTOR);
+    fw_dim own = fw_size_mul(sizes, fw_size_mod(sizes, fw_disguise_index(kernel, c->m->lane), 4), VECTOR);
     for (int r = 0; r < count; r += FW_THREAD_ROWS * VECTOR) {
         kb_value words[VECTOR];
         ptx_load(kernel->k, address_of(c->m, stage, which, fw_size_add(sizes, own, 2 * (int64_t)r)), FW_VECTOR_BYTES,
@@ -78,8 +78,9 @@ kb_value fw_holds_large_shift(const fw_consumer *c, kb_value stage) {
     fw_kernel *kernel = c->kernel;
     kb *k = kernel->k;
     kb_value is_large = kb_number(k, KB_PRED, 0);
+    fw_dim lane = fw_disguise_index(kernel, c->m->lane);
     for (int first = 0; first < c->shape->tile_n; first += PTX_WARP) {
-        fw_dim slot = fw_size_add(kernel->sizes, c->m->lane, first);
+        fw_dim slot = fw_size_add(kernel->sizes, lane, first);
         kb_value word;
         ptx_load(k, address_of(c->m, stage, FW_SHIFT, slot), sizeof(float),
                  fw_index(kernel, fw_size_less(kernel->sizes, slot, c->shape->tile_n), KB_PRED), &word);
