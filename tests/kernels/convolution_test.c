@@ -208,11 +208,32 @@ START_TEST(few_channels_are_padded_and_chains_stay_channels_last) {
 }
 END_TEST
 
+START_TEST(an_image_that_is_copied_takes_its_border) {
+    ASSERT_AGREES(.graph = "size H in 24..40 graph f(x: f16[2,3,H,27], w: f16[48,3,7,7], d: f16[2,48,(H+1)/2,13]) {"
+                           "  y = convolution(x, w, stride=[2,2], padding=[3,3], padding_after=[3,2])"
+                           "  dw: f32 = convolution_backward_weight(d, x, window=[7,7], stride=[2,2], padding=[3,3],"
+                           "    padding_after=[3,2]) return y, dw }",
+                  .sizes = "H=24;H=37", .target = _i ? "sm_80" : "sm_90");
+}
+END_TEST
+
+/* TMA is slow over rows of 144 bytes, so each block should load only half of them. */
+START_TEST(a_cluster_shares_a_filter_whose_rows_split_sectors) {
+    const char *report = test_listing("graph f(x: f16[64,72,60,60] strides[259200,1,4320,72], w: f16[80,72,3,3] "
+                                      "strides[648,1,216,72]) { y: f16 strides[288000,1,4800,80] ="
+                                      "  convolution(x, w, padding=[1,1]) return y }",
+                                      (fw_compile_options){0}, "explain");
+    ck_assert_int_eq(test_count_matches(report, "cluster_m=2"), 1);
+}
+END_TEST
+
 TEST_SUITE(convolution, tests) {
     tcase_add_loop_test(tests, every_direction_agrees, 0, 3 * FW_COUNT(layers));
     tcase_add_loop_test(tests, every_setting_agrees, 0, 6 * FW_COUNT(settings));
     tcase_add_loop_test(tests, a_patch_that_may_overhang_still_shares_its_loads, 0, 2);
     tcase_add_test(tests, few_channels_are_padded_and_chains_stay_channels_last);
+    tcase_add_loop_test(tests, an_image_that_is_copied_takes_its_border, 0, 2);
+    tcase_add_test(tests, a_cluster_shares_a_filter_whose_rows_split_sectors);
     tcase_add_loop_test(tests, a_row_of_taps_may_share_a_tile, 0, 2 * FW_COUNT(haloed));
     tcase_add_loop_test(tests, channels_may_be_padded_to_whole_steps, 0, 3 * FW_COUNT(loosely_filled));
     tcase_add_test(tests, padded_channels_are_never_swapped);

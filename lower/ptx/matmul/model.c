@@ -6,6 +6,7 @@
 enum {
     LEAST_STEP_CLOCKS = 300,
     LOAD_CLOCKS = 700,
+    SECTOR_BYTES = 32, /* of L2 */
     COPY_SET_UP_CLOCKS = 50,
     COMPUTED_AT_ONCE = 4096, /* elements, for whose loads a computing producer waits together */
 };
@@ -15,6 +16,7 @@ static const double l2_bytes_per_clock = 44;
 static const double instructions_per_clock[] = {95, 105}; /* of one warpgroup, and of two */
 /* To gather 128 bytes of a convolution's windows by TMA and by threads, and for those to start on a step. */
 static const double im2col_row_clocks = 4.2, gathered_window_row_clocks = 4.5, gathered_windows_clocks = 400;
+static const double split_filter_row_clocks = 9; /* for TMA to load a row of a filter that starts within a sector */
 
 typedef struct {
     const fw_task *task;
@@ -33,17 +35,28 @@ typedef struct {
     double computing; /* the part of that in which the producer gathers nothing */
 } demands;
 
+/* Whether a feed has rows that start between multiples of that many bytes. */
+static bool straddles(const model *m, const fw_feed *feed, int64_t bytes) {
+    const fw_strided *strided = &feed->strided;
+    return strided->source &&
+           fw_size_divisor(m->task->sizes, strided->strides[1]) * fw_dtype_bits(feed->value->type) % (8 * bytes);
+}
+
+static bool is_filter_beside_im2col(const model *m, const fw_feed *feed) {
+    FW_EACH (other, m->product->terms->feeds)
+        if (other != feed && other->windowed && other->windowed->pixel_axis == 1) return feed->loader == FW_LOAD_BY_TMA;
+    return false;
+}
+
 static void add_feed(const model *m, const fw_feed *feed, demands *step) {
     const fw_matmul_shape *shape = m->shape;
     int side = feed->operand->side;
     double bytes = fw_feed_bytes(shape, feed);
     /* TMA is slower over rows that it must fill with zeros, and over rows that straddle L2's lines. */
     double padding = feed->loader == FW_LOAD_BY_TMA ? 1.5 - 0.5 * fmin(1, m->extents[side] / shape->tile[side]) : 1;
-    const fw_strided *strided = &feed->strided;
-    bool straddles = strided->source && fw_size_divisor(m->task->sizes, strided->strides[1]) *
-                                            fw_dtype_bits(feed->value->type) % (8 * (int64_t)FW_WIDEST_SWIZZLE);
     step->writes += bytes / FW_WIDEST_SWIZZLE;
-    step->fetch += bytes * padding * (straddles ? 1.4 : 1) / fw_feed_sharers(shape, feed) / l2_bytes_per_clock;
+    step->fetch += bytes * padding * (straddles(m, feed, FW_WIDEST_SWIZZLE) ? 1.4 : 1) / fw_feed_sharers(shape, feed) /
+                   l2_bytes_per_clock;
     if (feed->loader == FW_LOAD_BY_COPY) step->produce += COPY_SET_UP_CLOCKS + bytes / 8 / feed->copy_bytes;
     if (fw_gathers_windows(feed) && m->product->engine == FW_MMA_WARPGROUP) /* as it was fitted */
         step->gather += gathered_windows_clocks + bytes / FW_WIDEST_SWIZZLE * gathered_window_row_clocks;
@@ -51,6 +64,8 @@ static void add_feed(const model *m, const fw_feed *feed, demands *step) {
     if (feed->windowed)
         step->produce +=
             bytes / FW_WIDEST_SWIZZLE * im2col_row_clocks * (shape->pads ? 1.6 : 1.0 / fw_feed_sharers(shape, feed));
+    if (is_filter_beside_im2col(m, feed) && straddles(m, feed, SECTOR_BYTES))
+        step->produce += bytes / FW_WIDEST_SWIZZLE * split_filter_row_clocks / fw_feed_sharers(shape, feed);
     if (feed->loader == FW_LOAD_BY_WORDS) step->produce += bytes / 4;
     if (feed->loader != FW_LOAD_BY_COMPUTING) return;
     double elements = (double)shape->tile[side] * shape->depth;
