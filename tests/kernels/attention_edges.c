@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "lower/harness.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 double row_number(int64_t offset) {
@@ -23,6 +24,7 @@ const char *every_length(int first, int last) {
 }
 
 void assert_graph_repeats(const char *text, fw_device *device, const char *target, int runs) {
+    if (getenv("FW_TEST_REPEAT_ONCE")) runs = 2;
     const fw_graph *graph = test_graph(text);
     fw_plan *plan =
         test_plan(graph, (fw_compile_options){.backend = "ptx", .target = target, .flags = FW_DETERMINISTIC});

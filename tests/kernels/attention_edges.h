@@ -25,7 +25,8 @@ test_tensor filled_rows(const char *name, size_t width, const double *values, si
 
 /* "S=first;..;S=last". */
 const char *every_length(int first, int last);
-/* Compiles a deterministic plan, and expects the same bits of all its outputs in each run. */
+/* Compiles a deterministic plan, and expects the same bits of all its outputs in each run. With
+ * FW_TEST_REPEAT_ONCE in the environment there are only two runs. */
 void assert_graph_repeats(const char *text, fw_device *device, const char *target, int runs);
 
 #endif
