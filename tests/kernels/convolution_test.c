@@ -140,6 +140,20 @@ START_TEST(a_row_of_taps_may_share_a_tile) {
 }
 END_TEST
 
+/* Sharing the tile would spare plain arithmetic loads too, but it cannot start at a later row. */
+START_TEST(without_tensor_cores_each_tap_has_its_own_tile) {
+    const char *graph =
+        fw_format(test_arena(),
+                  "graph f(x: %s[2,32,2,3] strides[192,1,96,32], w: %s[8,32,2,2] strides[128,1,64,32]) {"
+                  "  y = convolution(x, w) return y }",
+                  _i ? "f64" : "f32", _i ? "f64" : "f32");
+    ASSERT_COMPUTES(.graph = graph, .target = "sm_90", .method = "A by im2col TMA",
+                    .inputs = TENSORS({"x", VALUES(1, 2, 4)}, {"w", VALUES(1)}),
+                    .outputs = TENSORS({"y", VALUES(192, 384)}));
+    ck_assert_int_eq(test_count_matches(test_listing(graph, (fw_compile_options){0}, "explain"), "halo="), 0);
+}
+END_TEST
+
 #define SEVENTY_TWO "graph f(x: f16[2,72,5,7] strides[2520,1,504,72], w: f16[72,72,3,3] strides[648,1,216,72]) { y = "
 
 /* Their channels fill from half to three quarters of whole steps. */
@@ -235,6 +249,7 @@ TEST_SUITE(convolution, tests) {
     tcase_add_loop_test(tests, an_image_that_is_copied_takes_its_border, 0, 2);
     tcase_add_test(tests, a_cluster_shares_a_filter_whose_rows_split_sectors);
     tcase_add_loop_test(tests, a_row_of_taps_may_share_a_tile, 0, 2 * FW_COUNT(haloed));
+    tcase_add_loop_test(tests, without_tensor_cores_each_tap_has_its_own_tile, 0, 2);
     tcase_add_loop_test(tests, channels_may_be_padded_to_whole_steps, 0, 3 * FW_COUNT(loosely_filled));
     tcase_add_test(tests, padded_channels_are_never_swapped);
     tcase_add_loop_test(tests, work_fuses_on_the_way_in_and_out, 0, 2);

@@ -121,16 +121,21 @@ static int draw_setting(fw_random *random, const fw_knob *knob) {
     return knob->step ? knob->least + number * knob->step : knob->least << number;
 }
 
-static bool attends(const fw_unit *unit) {
+static bool multiplies(const fw_unit *unit) {
     FW_EACH_NODE (node, unit->body)
-        if (fw_is_attention(fw_node_op(unit->body, node))) return true;
+        if (fw_is_attention(fw_node_op(unit->body, node)) || fw_op_has(fw_node_op(unit->body, node), FW_PRODUCT))
+            return true;
     return false;
 }
 
+/* Small graphs never get the forms that pay at large sizes, unless those are pinned. Many pins seldom fit together, so
+ * they go to the products, if there are any. */
 static pin_list draw_pins(fw_arena *arena, fw_random *random, const fw_job *job) {
     pin_list pins = {0};
+    bool has_product = false;
+    FW_EACH (unit, job->units) has_product |= multiplies(*unit);
     FW_EACH (unit, job->units) {
-        if (!attends(*unit)) continue;
+        if (has_product && !multiplies(*unit)) continue;
         FW_EACH (value, (*unit)->knobs->values)
             if (fw_random_below(random, 4) && strcmp(value->knob->name, "atomics") != 0)
                 FW_PUSH(

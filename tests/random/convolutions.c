@@ -13,12 +13,14 @@ enum { MOST_MULTIPLICATIONS = 3000000, MOST_POSITIONS = 600 };
 typedef struct {
     value x, w, y; /* shapes */
     int64_t groups;
+    bool suits_tma;                        /* channels last, and enough of them for whole steps */
     value stride, dilation, before, after; /* lists, by spatial axis */
 } convolution;
 
 static void choose_channels(generator *g, convolution *c) {
     const char *counts = one_in(g, 3) ? "1|2|3|3|5|7|12|17|33" : "8|8|16|16|24|32|40|64|64|72|128";
-    bool is_depthwise = one_in(g, 5);
+    if (c->suits_tma) counts = "32|32|40|56|64|64|64|72|96|128";
+    bool is_depthwise = !c->suits_tma && one_in(g, 5);
     c->groups = number_among(g, is_depthwise ? counts : "1|1|1|1|1|1|2|3|4");
     int64_t inputs = is_depthwise ? 1 : number_among(g, counts);
     int64_t outputs = number_among(g, is_depthwise ? "1|1|1|2" : counts);
@@ -66,8 +68,8 @@ static void choose_image(generator *g, convolution *c, int axes) {
 
 static convolution some_convolution(generator *g) {
     int axes = (int)number_among(g, "1|2|2|2|2|3");
-    convolution c = {0};
-    c.x.type = fw_dtype_from_name(one_of(g, "f16|f16|f16|f16|bf16|bf16|bf16|bf16|f32|f32|f32|f32|f8e4m3|i8"));
+    convolution c = {.suits_tma = g->prefers_channels_last && one_in(g, 2)};
+    c.x.type = fw_dtype_from_name(one_of(g, "f16|f16|f16|f16|bf16|bf16|bf16|bf16|f32|f32|f32|f32|f64|f8e4m3|i8"));
     c.x.rank = FW_FIRST_SPATIAL_AXIS + axes;
     c.w = c.y = c.x;
     choose_channels(g, &c);

@@ -251,6 +251,6 @@ recipe generate_recipe(fw_arena *arena, uint64_t seed, recipe_focus focus) {
     if (one_in(&g, 8)) g.recipe.compile_flags |= FW_DETERMINISTIC;
     /* One NaN among its keys leaves nothing of a head to check. */
     if (one_in(&g, focus == FOCUS_ATTENTION ? 8 : 3)) g.recipe.verify_flags |= FW_VERIFY_SPECIAL_VALUES;
-    g.recipe.pins_knobs = focus == FOCUS_ATTENTION && !one_in(&g, 3);
+    g.recipe.pins_knobs = focus == FOCUS_NONE ? one_in(&g, 3) : !one_in(&g, 3);
     return g.recipe;
 }

@@ -37,7 +37,7 @@ typedef struct {
     FW_VEC(recipe_statement) statements;
     const char *target;
     uint64_t compile_flags, verify_flags;
-    bool pins_knobs; /* of attention's units, to values that the seed picks */
+    bool pins_knobs; /* to values that the seed picks */
 } recipe;
 
 /* What a graph is built around. With none, some graphs pick a product or a convolution. */

@@ -82,7 +82,7 @@ fw_status fw_task_launch(fw_task *task, fw_kernel *kernel, const char *suffix) {
     if (kernel->has_lost_index || step->launch.blocks == FW_NO_SIZE)
         return FW_FAIL(FW_UNSUPPORTED, "its index arithmetic is too long; narrower ranges of the sizes may shorten it");
     if (step->launch.shared_bytes > task->target->shared_bytes)
-        return FW_FAIL(FW_INVALID, "%s: these knobs need %d bytes of shared memory, and %s has %d", step->name,
-                       step->launch.shared_bytes, task->target->name, task->target->shared_bytes);
+        return FW_FAIL(FW_INVALID, "%s: with these knobs, it needs %d bytes of shared memory, and %s has %d",
+                       step->name, step->launch.shared_bytes, task->target->name, task->target->shared_bytes);
     return fw_add_kernel(job, kernel, step);
 }

@@ -131,9 +131,10 @@ static fw_status check_threads(const fw_sweep_planner *p) {
     if (p->row == 1 && p->threads == p->row_threads && p->threads % PTX_WARP == 0 &&
         fw_power_of_two_above(vectors_on(p, 0, true)) >= p->threads)
         return FW_OK;
-    return FW_FAIL(
-        FW_INVALID,
-        "threads and row_threads must be powers of two, or else the same whole warps along one contiguous row");
+    return FW_FAIL(FW_INVALID,
+                   "%s: with these knobs, threads and row_threads are neither powers of two nor the same whole warps "
+                   "along one contiguous row",
+                   p->task->unit ? p->task->unit->name : "a sweep");
 }
 
 /* Gives the axes threads, innermost first, as many as each uses without much padding. Returns how many are left. */

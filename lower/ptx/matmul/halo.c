@@ -14,6 +14,7 @@ static int64_t count_shifts(const fw_term *term) {
 
 bool fw_can_share_halo(const fw_product *product) {
     const fw_term *term = product->terms;
+    if (product->engine != FW_MMA_WARPGROUP) return false; /* no other starts at a later row of a tile */
     if (product->term_count != 1 || product->count != 1 || term->feeds.count != 2 || term->a->is_evaluated ||
         term->sum.is_phased || term->sum.slabs == 1 || product->is_swapped)
         return false;

@@ -1,5 +1,6 @@
 #include "lower/ptx/tile/mma.h"
 
+#include <assert.h>
 #include <string.h>
 
 enum {
@@ -315,6 +316,7 @@ static void multiply_by_thread(fw_kernel *kernel, const fw_mma *mma, const fw_sh
 
 void fw_mma_launch(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *a, const fw_mma_operand *b,
                    kb_value accumulates) {
+    assert(!a->first_row || fw_mma_lags(mma, a));
     if (mma->engine == FW_MMA_SCALAR) {
         for (int group = 0; group < mma->groups; group++) multiply_by_thread(kernel, mma, &a->tile, &b[group], group);
         return;
