@@ -154,6 +154,17 @@ START_TEST(without_tensor_cores_each_tap_has_its_own_tile) {
 }
 END_TEST
 
+START_TEST(windows_over_an_empty_image_give_zeros) {
+    ASSERT_COMPUTES(.graph =
+                        fw_format(test_arena(),
+                                  "size W in 0..64 graph f(x: f16[2,64,4,W] strides[256*W,1,64*W,64],"
+                                  "  w: f16[64,64,3,3] strides[576,1,192,64]) { y = convolution(x, w, %s) return y }",
+                                  _i ? "stride=[3,3], padding=[3,3], padding_after=[3,0]" : "padding=[1,2]"),
+                    .sizes = "W=0", .target = "sm_90", .inputs = TENSORS({"x", VALUES(1)}, {"w", VALUES(1)}),
+                    .outputs = TENSORS({"y", VALUES(0)}));
+}
+END_TEST
+
 #define SEVENTY_TWO "graph f(x: f16[2,72,5,7] strides[2520,1,504,72], w: f16[72,72,3,3] strides[648,1,216,72]) { y = "
 
 /* Their channels fill from half to three quarters of whole steps. */
@@ -250,6 +261,7 @@ TEST_SUITE(convolution, tests) {
     tcase_add_test(tests, a_cluster_shares_a_filter_whose_rows_split_sectors);
     tcase_add_loop_test(tests, a_row_of_taps_may_share_a_tile, 0, 2 * FW_COUNT(haloed));
     tcase_add_loop_test(tests, without_tensor_cores_each_tap_has_its_own_tile, 0, 2);
+    tcase_add_loop_test(tests, windows_over_an_empty_image_give_zeros, 0, 2);
     tcase_add_loop_test(tests, channels_may_be_padded_to_whole_steps, 0, 3 * FW_COUNT(loosely_filled));
     tcase_add_test(tests, padded_channels_are_never_swapped);
     tcase_add_loop_test(tests, work_fuses_on_the_way_in_and_out, 0, 2);

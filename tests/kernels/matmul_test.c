@@ -352,6 +352,15 @@ static const struct {
     {"sm_86", "tile_m=128,tile_n=128,stages=4", "shared memory"},
 };
 
+START_TEST(a_swap_that_does_not_fit_blames_the_knob) {
+    fw_compile_options options = {sizeof options, "ptx", "sm_90", .knobs = "swap=1"};
+    const fw_graph *graph = test_graph("graph f(x: f16[64,64], w: f16[64,64]) { y = fusion(x, w) body(x, w) {"
+                                       "  n = layer_norm(x) y = matmul(n, w) yield y } return y }");
+    fw_plan *plan = NULL;
+    ASSERT_FAILS(fw_compile(graph, &options, &plan), FW_INVALID, "with these knobs, its operand needs a reduction");
+}
+END_TEST
+
 START_TEST(knobs_that_do_not_fit_are_errors) {
     fw_compile_options options = {sizeof options, "ptx", misfits[_i].target, .knobs = misfits[_i].knobs};
     fw_plan *plan = NULL;
@@ -402,5 +411,6 @@ TEST_SUITE(matmul, tests) {
     tcase_add_loop_test(tests, pipelines_hold_under_any_schedule, 0, 4);
     tcase_add_test(tests, a_band_spans_an_operand_that_stays_in_l2);
     tcase_add_test(tests, every_lane_releases_the_copies_that_it_has_read);
+    tcase_add_test(tests, a_swap_that_does_not_fit_blames_the_knob);
     tcase_add_loop_test(tests, knobs_that_do_not_fit_are_errors, 0, FW_COUNT(misfits));
 }

@@ -283,8 +283,11 @@ static fw_status narrow_to_pinned_form(chooser *c) {
     int swap = pin_of(c, &swap_knob);
     if (can_swap(c->products) && (swap == 0 || swap == 1) && !narrow_to(c, offsetof(fw_matmul_shape, swap), swap)) {
         c->shapes.count = 0;
-        FW_TRY(list_shapes(c, swap, 0, 0));
-        FW_TRY(sort_shapes(c));
+        fw_status status = list_shapes(c, swap, 0, 0);
+        if (!status) status = sort_shapes(c);
+        if (status)
+            return FW_FAIL(FW_INVALID, "%s: with these knobs, %s", c->task->unit->name,
+                           fw_keep_message(c->task->arena, status));
     }
     if (c->can_pad) FW_TRY(narrow_to_pinned_flag(c, &pad_channels_knob, offsetof(fw_matmul_shape, pads)));
     if (can_share_halo(c)) FW_TRY(narrow_to_pinned_flag(c, &halo_knob, offsetof(fw_matmul_shape, halo)));

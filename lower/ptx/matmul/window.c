@@ -46,6 +46,15 @@ static bool fits_map(const fw_sliding *sliding) {
     return true;
 }
 
+/* No map describes an empty image, so windows must not have places that lie wholly in its padding. */
+static bool may_slide_over_nothing(const fw_sizes *sizes, const fw_windowed *w) {
+    for (int i = 0; i < w->sliding.axes; i++) {
+        const fw_slide *slide = &w->sliding.along[w->sliding.axes - 1 - i];
+        if (fw_size_least(sizes, w->image.extents[1 + i]) <= 0 && slide->last > slide->first) return true;
+    }
+    return false;
+}
+
 /* The pixel axis must count the window's places in the order that TMA walks them, and move nothing else. */
 static bool follow_pixels(fw_expressions *set, const fw_factor *factor, fw_windowed *w) {
     fw_sizes *sizes = set->sizes;
@@ -92,7 +101,9 @@ fw_windowed *fw_find_windowed(const fw_task *task, fw_expressions *set, const fw
     if (!factor->sliding.axes || !fits_map(&factor->sliding)) return NULL;
     fw_windowed w = {find_image(task, set, factor, load), factor->sliding, factor->sliding.runs_along_depth ? 0 : 1,
                      set};
-    if (!w.image.source || !follow_pixels(set, factor, &w) || !follow_channels(set, &w)) return NULL;
+    if (!w.image.source || may_slide_over_nothing(set->sizes, &w) || !follow_pixels(set, factor, &w) ||
+        !follow_channels(set, &w))
+        return NULL;
     return FW_COPY(task->arena, fw_windowed, &w, 1);
 }
 
