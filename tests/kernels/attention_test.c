@@ -175,6 +175,14 @@ START_TEST(a_product_too_wide_for_ptxas_is_refused) {
 }
 END_TEST
 
+/* The emulator reports a read of what no block wrote. */
+START_TEST(a_merge_passes_over_slices_that_a_short_head_leaves_empty) {
+    ASSERT_AGREES(.graph = "size D in 8..256 multiple of 8 graph f(q: bf16[1,1,20,D], k: bf16[1,1,200,D],"
+                           "  v: bf16[1,1,200,D]) { o, lse = attention(q, k, v) return o, lse }",
+                  .sizes = "D=24;D=136", .target = "sm_90", .knobs = "wide=1,slice=64,splits=2");
+}
+END_TEST
+
 static const char *const fusions[] = {
     /* Heads split from one projection, and joined again under a gate */
     "graph f(x: bf16[2,100,3,4,32], g: bf16[2,100,128]) { t = transpose(x, order=[2,0,3,1,4])"
@@ -282,6 +290,7 @@ END_TEST
 TEST_SUITE(attention, tests) {
     tcase_add_loop_test(tests, each_feature_agrees_on_each_path, 0, FW_COUNT(cases) * FW_COUNT(settings));
     tcase_add_loop_test(tests, a_product_too_wide_for_ptxas_is_refused, 0, 2);
+    tcase_add_test(tests, a_merge_passes_over_slices_that_a_short_head_leaves_empty);
     tcase_add_test(tests, q_stays_in_registers_only_where_products_overlap);
     tcase_add_loop_test(tests, each_pipeline_agrees, 0, FW_COUNT(pipelines));
     tcase_add_loop_test(tests, views_and_epilogues_join_the_kernel, 0, 2 * FW_COUNT(fusions));

@@ -55,6 +55,13 @@ static part load_part(fw_kernel *kernel, const fw_flash *f, int result, fw_dim n
     return loaded;
 }
 
+/* No block writes parts for a slice of features that lies wholly in the padding. */
+static fw_dim is_in_result(const fw_flash *f, int result, fw_dim row, fw_dim feature) {
+    fw_sizes *sizes = f->task->sizes;
+    fw_dim features = fw_size_max(sizes, f->a->sources[f->a->results[result].source].features, 1); /* for the lse */
+    return fw_size_mul(sizes, fw_size_less(sizes, row, count_rows(f)), fw_size_less(sizes, feature, features));
+}
+
 /* Neighbouring lanes share the parts, in a fixed order. */
 static part gather_parts(fw_kernel *kernel, const fw_flash *f, int result, fw_dim row, fw_dim feature, int lanes) {
     kb *k = kernel->k;
@@ -66,7 +73,7 @@ static part gather_parts(fw_kernel *kernel, const fw_flash *f, int result, fw_di
     kb_value first = fw_index(kernel, fw_size_mod(sizes, kernel->thread, lanes), KB_I32);
     kb_value splits = fw_index(kernel, f->grid.parts, KB_I32);
     KB_FOR (k, split, first,
-            kb_select(k, fw_index(kernel, fw_size_less(sizes, row, count_rows(f)), KB_PRED), splits, first),
+            kb_select(k, fw_index(kernel, is_in_result(f, result, row, feature), KB_PRED), splits, first),
             kb_i32(k, lanes)) {
         part next =
             load_part(kernel, f, result,
@@ -122,7 +129,7 @@ static fw_status merge_result(const fw_flash *f, int result) {
     fw_dim row = fw_settle_index(kernel, fw_size_div(sizes, vector, across));
     fw_dim feature = fw_size_mul(sizes, fw_settle_index(kernel, fw_size_mod(sizes, vector, across)), MERGED_FEATURES);
     const part sum = gather_parts(kernel, f, result, row, feature, lanes);
-    fw_dim is_writer = fw_size_mul(sizes, fw_size_less(sizes, row, count_rows(f)),
+    fw_dim is_writer = fw_size_mul(sizes, is_in_result(f, result, row, feature),
                                    fw_size_less(sizes, fw_size_mod(sizes, kernel->thread, lanes), 1));
     KB_IF (kernel->k, fw_index(kernel, is_writer, KB_PRED)) {
         store_merged(kernel, f->a, &f->a->results[result], row, feature, &sum);
