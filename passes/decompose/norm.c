@@ -189,9 +189,9 @@ void fw_decompose_dbn_weight(fw_decomposition *work) {
     gradient terms = begin_gradient(work);
     give_parameter_gradients(work, &terms);
     fw_tensor slope = times(work, scaled_mean(work, &terms, terms.product_sum), terms.inv_std);
-    fw_tensor intercept = scaled_mean(work, &terms, terms.dy_sum);
-    intercept = minus(work, times(work, slope, terms.mean), intercept);
+    fw_tensor intercept = times(work, scaled_mean(work, &terms, terms.dy_sum), terms.inv_std);
+    slope = times(work, slope, terms.inv_std);
     fw_give(work, "eq_scale_dy", times(work, terms.scale, terms.inv_std));
-    fw_give(work, "eq_scale_x", times(work, fw_neg(work->graph, slope), terms.inv_std));
-    fw_give(work, "eq_bias", times(work, intercept, terms.inv_std));
+    fw_give(work, "eq_scale_x", fw_neg(work->graph, slope));
+    fw_give(work, "eq_bias", minus(work, times(work, slope, terms.mean), intercept));
 }

@@ -409,7 +409,17 @@ START_TEST(a_thread_holds_both_halves_of_a_short_rotation) {
 }
 END_TEST
 
+/* Both terms of eq_bias are infinite, which factoring inv_std out of them would hide. */
+START_TEST(an_infinite_inv_std_gives_no_bias) {
+    ASSERT_COMPUTES(.graph = "graph f(dy: f32[1,1], x: f32[1,1], m: f32[1], s: f32[1]) {"
+                             "  dg, db, a, b, c = dbn_weight(dy, x, m, s, m) return c }",
+                    .inputs = TENSORS({"dy", VALUES(1)}, {"x", VALUES(3)}, {"m", VALUES(2)}, {"s", VALUES(INFINITY)}),
+                    .outputs = TENSORS({"c", VALUES(NAN)}));
+}
+END_TEST
+
 TEST_SUITE(sweep, tests) {
+    tcase_add_test(tests, an_infinite_inv_std_gives_no_bias);
     tcase_add_loop_test(tests, a_thread_holds_both_halves_of_a_short_rotation, 0, 2);
     tcase_add_loop_test(tests, maps_are_one_kernel, 0, FW_COUNT(maps));
     tcase_add_test(tests, reductions_that_would_overflow_shared_memory_stay_apart);
