@@ -56,13 +56,13 @@ static bool have_equal_attrs(const fw_graph *graph, fw_node a, fw_node b) {
     return true;
 }
 
-static void number_values(fw_arena *scratch, fw_graph *graph) {
+void fw_number_values(fw_arena *scratch, fw_graph *graph) {
     fw_map first_with_key = {0};
     fw_text key = {.arena = scratch};
     FW_EACH_NODE (node, graph) {
         fw_attrs attrs = fw_node_attrs(graph, node);
         FW_EACH (attr, attrs)
-            if (attr->kind == FW_ATTR_REGION) number_values(scratch, attr->as.region);
+            if (attr->kind == FW_ATTR_REGION) fw_number_values(scratch, attr->as.region);
         make_key(&key, graph, node);
         fw_node *first = fw_map_insert(scratch, &first_with_key, key.data, key.size, sizeof node);
         if (!first->id) {
@@ -76,6 +76,6 @@ static void number_values(fw_arena *scratch, fw_graph *graph) {
 }
 
 fw_status fw_pass_common_subexpressions(fw_pass_context *context, fw_graph *graph) {
-    number_values(context->scratch, graph);
+    fw_number_values(context->scratch, graph);
     return FW_OK;
 }

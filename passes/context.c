@@ -109,6 +109,8 @@ static fw_status estimate(fw_arena *scratch, fw_pass_context *context, fw_graph 
     FW_EACH (output, outputs) FW_TRY(fw_expect_tensor(graph, *output, "fw_estimate_fusion"));
     if (!context->estimate) return FW_FAIL(FW_UNSUPPORTED, "the backend does not fuse");
     fw_graph *body = fw_graph_extract(scratch, graph, nodes, outputs, NULL);
+    /* The built-in policies merge the copies that meet in a body, and the backend must judge what it will be given. */
+    if (!fw_runs_plug_in(context) && nodes.count > 1) fw_number_values(scratch, body);
     FW_TRY(fw_graph_status(body));
     return context->estimate(context->backend, body, microseconds);
 }

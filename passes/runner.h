@@ -60,6 +60,8 @@ fw_rule_use fw_describe_rule_use(fw_pass_context *context, const fw_graph *graph
 bool fw_replace_by_body(fw_pass_context *context, fw_graph *graph, fw_node node);
 /* FW_UNSUPPORTED if the backend cannot run as one unit a fusion that the graph states. */
 FW_MUST_USE fw_status fw_check_written_fusions(fw_pass_context *context, fw_graph *graph);
+/* The work of `cse`. */
+void fw_number_values(fw_arena *scratch, fw_graph *graph);
 /* A rule for a composite. */
 bool fw_decompose_node(fw_pass_context *context, fw_graph *graph, fw_node node);
 

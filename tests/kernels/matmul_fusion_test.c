@@ -184,7 +184,18 @@ START_TEST(a_reduction_of_named_sizes_ignores_padding) {
 }
 END_TEST
 
+/* The last kernel could hold two copies of p, one in the sum and one after it, but not one that serves both. */
+START_TEST(copies_of_a_product_are_judged_as_one) {
+    ASSERT_AGREES(.graph = "graph f(a: f32[128,74], b: f32[74,32], c: f32[128,1], d: f32[1,32], bias: f16[32]) {"
+                           "  p = matmul(a, b, precision=tf32) r = matmul(c, d, precision=tf32) s: f16 = add(p, r)"
+                           "  t = add(s, bias) u = relu(t) q: f8e4m3, scale: f8e8m0 = block_quantize(u, block=[32,1])"
+                           "  y = add(q, p) return y }",
+                  .target = "sm_90");
+}
+END_TEST
+
 TEST_SUITE(matmul_fusion, tests) {
+    tcase_add_test(tests, copies_of_a_product_are_judged_as_one);
     tcase_add_loop_test(tests, epilogues_reduce, 0, 2 * FW_COUNT(reductions));
     tcase_add_loop_test(tests, sums_of_products_share_accumulators, 0, 2 * FW_COUNT(sums));
     tcase_add_loop_test(tests, prologues_run_in_registers, 0, 2 * FW_COUNT(prologues));
