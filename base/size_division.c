@@ -1,57 +1,6 @@
-/* Division, remainders and comparisons of size expressions: the half of the normal form that reasons about bounds. */
+/* Division, remainders and comparisons of size expressions: the half of the normal form that depends on bounds. */
 #include "base/integer.h"
 #include "base/size_pool.h"
-
-/* An expression no greater than `term`, got by undoing its outermost operation; FW_NO_SIZE if there is none.
- * A minimum or maximum has two, which `choice` picks between. */
-static fw_dim lower_bound(fw_sizes *sizes, fw_term term, int choice) {
-    if (fw_dim_is_number(term.monomial)) return FW_NO_SIZE;
-    fw_size_node node = fw_size_inspect(sizes, term.monomial);
-    bool is_negative = term.coefficient < 0;
-    if (node.op == (is_negative ? FW_SIZE_MIN : FW_SIZE_MAX))
-        return fw_size_mul(sizes, term.coefficient, choice ? node.b : node.a);
-    if (choice) return FW_NO_SIZE;
-    if (node.op == FW_SIZE_MOD && is_negative && !fw_dim_is_number(node.b) && fw_size_least(sizes, node.b) > 0)
-        return fw_size_mul(sizes, term.coefficient, fw_size_sub(sizes, node.b, 1));
-    if (node.op == FW_SIZE_DIV && fw_dim_is_number(node.b) && term.coefficient % node.b == 0)
-        return fw_size_mul(sizes, term.coefficient / node.b, fw_size_sub(sizes, node.a, is_negative ? 0 : node.b - 1));
-    return FW_NO_SIZE;
-}
-
-/* What a term must be multiplied by to clear its division by a number. */
-static int64_t denominator_of(const fw_sizes *sizes, fw_term term) {
-    if (!fw_size_is(sizes, term.monomial, FW_SIZE_DIV)) return 1;
-    fw_dim divisor = fw_size_inspect(sizes, term.monomial).b;
-    return fw_dim_is_number(divisor) ? divisor / fw_gcd(divisor, term.coefficient) : 1;
-}
-
-/* Each try costs `effort` as much as the sum has terms. */
-static bool proves_not_negative(fw_sizes *sizes, fw_dim dim, int steps_left, int *effort) {
-    if (fw_size_least(sizes, dim) >= 0) return true;
-    if (!steps_left || fw_size_most(sizes, dim) < 0) return false;
-    fw_polynomial sum;
-    fw_polynomial_of(sizes, dim, &sum);
-    for (int i = 0; i < 2 * sum.count; i++) {
-        fw_term term = sum.terms[i / 2];
-        int64_t scale = denominator_of(sizes, term);
-        fw_term scaled = {fw_size_mul(sizes, scale, term.coefficient), term.monomial};
-        fw_dim bound = scaled.coefficient == FW_NO_SIZE ? FW_NO_SIZE : lower_bound(sizes, scaled, i % 2);
-        if (bound == FW_NO_SIZE) continue;
-        *effort -= sum.count;
-        if (*effort < 0) return false;
-        /* An integer is not negative if `scale` times it is above -scale. */
-        fw_dim rest = fw_size_mul_add(sizes, -term.coefficient, term.monomial, dim);
-        fw_dim least = fw_size_mul_add(sizes, scale, rest, fw_size_add(sizes, bound, scale - 1));
-        if (proves_not_negative(sizes, least, steps_left - 1, effort)) return true;
-    }
-    return false;
-}
-
-/* A proof only simplifies, so it gives up before it could use up the steps of the operation that wants it. */
-static bool proves_at_least(fw_sizes *sizes, fw_dim a, fw_dim b) {
-    int effort = 96;
-    return proves_not_negative(sizes, fw_size_sub(sizes, a, b), 2, &effort);
-}
 
 typedef struct {
     fw_dim quotient, remainder;
@@ -106,7 +55,7 @@ static division split(fw_sizes *sizes, fw_dim a, fw_dim b) {
 static bool has_fixed_quotient(fw_sizes *sizes, fw_dim a, fw_dim b, int64_t *quotient) {
     *quotient = 0;
     if (!fw_dim_is_number(b))
-        return proves_at_least(sizes, a, 0) && proves_at_least(sizes, fw_size_sub(sizes, b, 1), a);
+        return fw_proves_at_least(sizes, a, 0) && fw_proves_at_least(sizes, fw_size_sub(sizes, b, 1), a);
     int64_t least = fw_size_least(sizes, a);
     int64_t most = fw_size_most(sizes, a);
     *quotient = fw_divide_down(least, b);
@@ -207,8 +156,8 @@ static fw_dim take_remainder(fw_sizes *sizes, fw_dim a, fw_dim b) {
 
 static fw_dim extreme(fw_sizes *sizes, fw_size_op op, fw_dim a, fw_dim b) {
     if (a == FW_NO_SIZE || b == FW_NO_SIZE) return FW_NO_SIZE;
-    if (proves_at_least(sizes, a, b)) return op == FW_SIZE_MAX ? a : b;
-    if (proves_at_least(sizes, b, a)) return op == FW_SIZE_MAX ? b : a;
+    if (fw_proves_at_least(sizes, a, b)) return op == FW_SIZE_MAX ? a : b;
+    if (fw_proves_at_least(sizes, b, a)) return op == FW_SIZE_MAX ? b : a;
     return fw_size_compare(sizes, a, b) > 0 ? fw_size_intern(sizes, op, a, b) : fw_size_intern(sizes, op, b, a);
 }
 
@@ -217,8 +166,8 @@ static fw_dim compare(fw_sizes *sizes, fw_dim a, fw_dim b) {
     if (fw_size_least(sizes, a) >= fw_size_most(sizes, b)) return 1;
     fw_dim difference = fw_size_sub(sizes, a, b);
     if (difference == FW_NO_SIZE) return FW_NO_SIZE;
-    if (proves_at_least(sizes, difference, 0)) return 1;
-    if (proves_at_least(sizes, -1, difference)) return 0;
+    if (fw_proves_at_least(sizes, difference, 0)) return 1;
+    if (fw_proves_at_least(sizes, -1, difference)) return 0;
     int64_t constant = 0;
     fw_polynomial sum;
     fw_polynomial_of(sizes, fw_size_split(sizes, difference, &constant), &sum);

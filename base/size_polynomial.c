@@ -6,7 +6,7 @@
 /* Numbers stay within 2^62 of zero, clear of the handles and safe to negate. */
 static bool is_in_range(int64_t number) { return fw_dim_is_number(number) && fw_dim_is_number(-number); }
 
-static fw_dim checked_product(int64_t a, int64_t b) {
+fw_dim fw_checked_product(int64_t a, int64_t b) {
     int64_t product = 0;
     return __builtin_mul_overflow(a, b, &product) || !is_in_range(product) ? FW_NO_SIZE : product;
 }
@@ -117,7 +117,7 @@ static void add_product(fw_sizes *sizes, fw_polynomial *sum, fw_term term, fw_di
     fw_polynomial_of(sizes, dim, &factor);
     sum->overflowed |= factor.overflowed;
     for (int i = 0; i < factor.count; i++) {
-        int64_t coefficient = checked_product(term.coefficient, factor.terms[i].coefficient);
+        int64_t coefficient = fw_checked_product(term.coefficient, factor.terms[i].coefficient);
         fw_dim monomial = monomial_product(sizes, term.monomial, factor.terms[i].monomial);
         fw_polynomial_add(sizes, sum, (fw_term){coefficient, monomial});
     }
@@ -153,7 +153,7 @@ static bool rejoin(fw_sizes *sizes, fw_polynomial *sum, fw_term low, fw_dim rema
     fw_term scale = {low.coefficient, fw_monomial_quotient(sizes, low.monomial, remainder)};
     if (fw_size_is(sizes, node.b, FW_SIZE_ADD)) return rejoin_over_sum(sizes, sum, low, scale, node);
     fw_term base = term_of(sizes, node.b);
-    int64_t high_coefficient = checked_product(scale.coefficient, base.coefficient);
+    int64_t high_coefficient = fw_checked_product(scale.coefficient, base.coefficient);
     for (int i = 0; i < sum->count; i++) {
         fw_term high = sum->terms[i];
         if (high.coefficient != high_coefficient || high.monomial == low.monomial) continue;

@@ -112,6 +112,7 @@ static entry analyse(const fw_sizes *sizes, fw_size_node node) {
     case FW_SIZE_ADD:
         e.least = add_bounds(a[0], b[0], INT64_MIN);
         e.most = add_bounds(a[1], b[1], INT64_MAX);
+        if (e.least <= 0) e.least = fw_greater(e.least, fw_least_of_rising_sum(sizes, node.a, node.b));
         break;
     case FW_SIZE_MUL:
         bound_by_corners(&e, multiply_bounds, a, b);

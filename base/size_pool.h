@@ -31,6 +31,8 @@ fw_dim fw_size_intern(fw_sizes *sizes, fw_size_op op, fw_dim a, fw_dim b);
 int fw_size_compare(const fw_sizes *sizes, fw_dim a, fw_dim b);
 bool fw_size_is(const fw_sizes *sizes, fw_dim dim, fw_size_op op);
 
+/* FW_NO_SIZE if it is too large to be a number. */
+fw_dim fw_checked_product(int64_t a, int64_t b);
 void fw_polynomial_of(const fw_sizes *sizes, fw_dim dim, fw_polynomial *out);
 void fw_polynomial_add(const fw_sizes *sizes, fw_polynomial *sum, fw_term term);
 fw_dim fw_polynomial_intern(fw_sizes *sizes, const fw_polynomial *sum);
@@ -38,5 +40,11 @@ fw_dim fw_polynomial_intern(fw_sizes *sizes, const fw_polynomial *sum);
 int fw_factors_of(const fw_sizes *sizes, fw_dim monomial, fw_dim factors[FW_MAX_FACTORS]);
 /* FW_NO_SIZE if `divisor` is not a factor. */
 fw_dim fw_monomial_quotient(fw_sizes *sizes, fw_dim monomial, fw_dim divisor);
+
+/* The least of head + rest, if that plainly rises with each of its factors; or INT64_MIN. The bounds of its terms do
+ * not show that (H - 2) * (W - 2) is positive, once it has been multiplied out. */
+int64_t fw_least_of_rising_sum(const fw_sizes *sizes, fw_dim head, fw_dim rest);
+/* It gives up before it could use up the steps of the operation that wants it. */
+bool fw_proves_at_least(fw_sizes *sizes, fw_dim a, fw_dim b);
 
 #endif

@@ -51,6 +51,21 @@ START_TEST(a_part_is_no_greater_than_the_whole) {
 }
 END_TEST
 
+START_TEST(a_product_of_sizes_is_never_negative) {
+    fw_sizes *s = fw_sizes_new(test_arena());
+    fw_dim h = fw_size_declare(s, "H", 3, 64, 1);
+    fw_dim w = fw_size_declare(s, "W", 4, 64, 1);
+    fw_dim rows = fw_size_sub(s, h, 2);
+    ck_assert_int_eq(fw_size_least(s, fw_size_mul(s, rows, fw_size_sub(s, w, 2))), 2);
+    ck_assert_int_eq(fw_size_least(s, fw_size_mul(s, rows, rows)), 1);
+    ck_assert_int_eq(fw_size_least(s, fw_size_product(s, (fw_dim[]){h, h, fw_size_sub(s, h, 3)}, 3)), 0);
+    ck_assert_int_eq(fw_size_at_least(s, fw_size_mul(s, fw_size_sub(s, 64, h), w), 0), 1);
+    ck_assert_int_eq(fw_size_at_least(s, fw_size_mul(s, fw_size_sub(s, h, fw_size_div(s, h, 2)), w), 0), 1);
+    ck_assert(!fw_dim_is_number(fw_size_at_least(s, fw_size_mul(s, fw_size_sub(s, h, 4), fw_size_sub(s, w, 2)), 0)));
+    ck_assert(!fw_dim_is_number(fw_size_at_least(s, fw_size_mul(s, fw_size_sub(s, h, 4), fw_size_sub(s, w, 5)), 0)));
+}
+END_TEST
+
 /* As the slots of a workspace are, where many variants share them. */
 START_TEST(maxima_of_long_sums_never_use_up_the_pool) {
     fw_sizes *s = fw_sizes_new(test_arena());
@@ -156,6 +171,7 @@ TEST_SUITE(size, tests) {
     tcase_add_test(tests, an_index_taken_apart_joins_again);
     tcase_add_test(tests, a_vector_shares_its_quotient_and_bound);
     tcase_add_test(tests, a_part_is_no_greater_than_the_whole);
+    tcase_add_test(tests, a_product_of_sizes_is_never_negative);
     tcase_add_test(tests, maxima_of_long_sums_never_use_up_the_pool);
     tcase_add_test(tests, overflow_is_no_size);
     tcase_add_test(tests, simplifying_keeps_values_and_bounds);

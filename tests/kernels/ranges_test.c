@@ -257,10 +257,21 @@ START_TEST(a_pin_holds_at_every_size) {
 }
 END_TEST
 
+START_TEST(named_sizes_that_a_window_has_shrunk_can_be_merged) {
+    ASSERT_AGREES(.graph = "size H in 3..64 size W in 3..64 graph flat(x: f32[2,4,H,W], w: f32[8,4,3,3]) {"
+                           " y = convolution(x, w) z = reshape(y, shape=[2,8,(H-2)*(W-2)]) s = softmax(z) return s }",
+                  .sizes = "H=3,W=3;H=9,W=14");
+    ASSERT_AGREES(.graph = "size N in 1..4 graph pool(x: f32[N-1,N,1,N,3]) {"
+                           " y = avg_pool(x, window=[2], stride=[1]) return y }",
+                  .sizes = "N=1;N=3");
+}
+END_TEST
+
 TEST_SUITE(ranges, tests) {
     tcase_add_test(tests, long_rows_fill_their_tiles_and_keep_their_vectors);
     tcase_add_test(tests, a_split_reduction_makes_one_wave_at_any_size);
     tcase_add_loop_test(tests, kernels_multiply_rather_than_divide_by_named_sizes, 0, 2);
+    tcase_add_test(tests, named_sizes_that_a_window_has_shrunk_can_be_merged);
     tcase_add_test(tests, a_pin_holds_at_every_size);
     tcase_add_test(tests, a_large_product_of_unaligned_rows_takes_the_detour);
     tcase_add_loop_test(tests, the_model_puts_a_range_within_15_percent_of_exact_plans, 0, FW_COUNT(cases));
