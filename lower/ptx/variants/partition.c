@@ -144,18 +144,69 @@ static void try_cuts_of(const cutter *c, size_t position, cut *best) {
     c->uses[box->candidate]++;
 }
 
-static bool make_best_cut(const cutter *c) {
+static void make_cut(const cutter *c, const cut *chosen) {
     fw_partition *partition = c->partition;
-    cut best = {0};
-    for (size_t i = 0; i < partition->count; i++) try_cuts_of(c, i, &best);
-    if (best.gain <= 0) return false;
-    c->uses[partition->boxes[best.box].candidate]--;
-    for (size_t i = partition->count++; i > best.box; i--) partition->boxes[i] = partition->boxes[i - 1];
+    c->uses[partition->boxes[chosen->box].candidate]--;
+    for (size_t i = partition->count++; i > chosen->box; i--) partition->boxes[i] = partition->boxes[i - 1];
     for (size_t half = 0; half < 2; half++) {
-        partition->boxes[best.box + half] = best.halves[half];
-        c->uses[best.halves[half].candidate]++;
+        partition->boxes[chosen->box + half] = chosen->halves[half];
+        c->uses[chosen->halves[half].candidate]++;
     }
-    return true;
+}
+
+static bool has_room_for(const cutter *c, size_t cuts) {
+    return c->partition->count + cuts <= (size_t)FW_BOXES_PER_VARIANT * fw_most_variants(&c->survey->range);
+}
+
+static bool make_best_cut(const cutter *c) {
+    cut best = {0};
+    for (size_t i = 0; i < c->partition->count && has_room_for(c, 1); i++) try_cuts_of(c, i, &best);
+    if (best.gain > 0) make_cut(c, &best);
+    return best.gain > 0;
+}
+
+/* The cut at the most results of any sample that the candidate would serve better, and what those would gain. */
+static cut fence_in(const cutter *c, size_t position, size_t candidate) {
+    const fw_range *range = &c->survey->range;
+    int axis = range->size_count > 1 ? range->size_count + FW_RESULTS : 0;
+    const fw_box *box = &c->partition->boxes[position];
+    cut fence = {position, {*box, *box}};
+    int64_t last = -1;
+    for (size_t at = 0; at < c->survey->samples.count; at++) {
+        const fw_sample *sample = &c->survey->samples.items[at];
+        const double *losses = &c->losses[at * c->candidate_count];
+        if (!fw_box_holds(range, box, sample) || losses[candidate] >= losses[box->candidate]) continue;
+        fence.gain += losses[box->candidate] - losses[candidate];
+        last = fw_greater(last, sample->corner[axis]);
+    }
+    fence.halves[0].most[axis] = fence.halves[1].after[axis] = last;
+    return fence;
+}
+
+static bool make_cut_within(const cutter *c, const cut *fence) {
+    const fw_partition before = *c->partition;
+    cut best = {.gain = price_of_box};
+    make_cut(c, fence);
+    try_cuts_of(c, fence->box, &best);
+    if (best.gain > price_of_box) {
+        make_cut(c, &best);
+        return true;
+    }
+    *c->partition = before;
+    c->uses[before.boxes[fence->box].candidate]--;
+    return false;
+}
+
+/* No single cut finds a candidate that is the best for middling sizes, and bad on either side of them. */
+static bool make_two_cuts(const cutter *c) {
+    for (size_t position = 0; position < c->partition->count && has_room_for(c, 2); position++) {
+        for (size_t candidate = 0; candidate < c->candidate_count; candidate++) {
+            if (c->uses[candidate]) continue;
+            const cut fence = fence_in(c, position, candidate);
+            if (fence.gain > price_of_kernel && make_cut_within(c, &fence)) return true;
+        }
+    }
+    return false;
 }
 
 /* Makes `box` their union, if that is a box too. */
@@ -206,7 +257,7 @@ void fw_partition_range(fw_arena *scratch, const fw_sizes *sizes, const fw_surve
         out->boxes[1].alignment = FW_UNALIGNED;
     }
     for (size_t i = 0; i < out->count; i++) serve(&c, &out->boxes[i]);
-    while (out->count < (size_t)FW_BOXES_PER_VARIANT * fw_most_variants(&survey->range) && make_best_cut(&c)) continue;
+    while (make_best_cut(&c) || make_two_cuts(&c)) continue;
     while (join_two_boxes(out)) continue;
     for (size_t i = 0; i < out->count; i++)
         if (fw_box_holds(&survey->range, &out->boxes[i], survey->samples.items))
