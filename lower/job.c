@@ -187,8 +187,9 @@ fw_status fw_job_lower(fw_job *job) {
         if (!fw_embed_constant(job, node)) FW_TRY(lower_unit(job, node, pins));
     FW_EACH (pin, *pins)
         if (!pin->is_used)
-            return FW_FAIL(FW_INVALID, "no kernel%s%s has a knob named %s; `explain` lists them",
-                           pin->unit ? " named " : "", pin->unit ? pin->unit : "", pin->name);
+            return FW_FAIL(FW_INVALID, "no kernel%s%s has a knob named %s%s%s; `explain` lists them",
+                           pin->unit ? " named " : "", pin->unit ? pin->unit : "", pin->name,
+                           pin->obstacle ? ", since " : "", pin->obstacle ? pin->obstacle : "");
     return finish(job);
 }
 

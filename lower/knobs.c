@@ -34,11 +34,13 @@ fw_status fw_parse_pins(fw_arena *arena, const char *setting, fw_pins *pins) {
     return FW_OK;
 }
 
+static bool is_meant_for(const fw_pin *pin, const char *unit) { return !pin->unit || !strcmp(pin->unit, unit); }
+
 /* A pin that names the unit wins over one that does not, and a later over an earlier. */
 static const fw_pin *find_pin(const fw_pins *pins, const char *unit, const char *name, bool uses) {
     const fw_pin *found = NULL;
     FW_EACH (pin, *pins) {
-        if (strcmp(pin->name, name) != 0 || (pin->unit && strcmp(pin->unit, unit) != 0)) continue;
+        if (strcmp(pin->name, name) != 0 || !is_meant_for(pin, unit)) continue;
         pin->is_used |= uses;
         if (!found || pin->unit || !found->unit) found = pin;
     }
@@ -84,6 +86,11 @@ fw_status fw_choose_knob(fw_knobs *knobs, const fw_knob *knob, int *value) {
     if (pin) FW_TRY(knob->words ? read_word(knobs, knob, pin, value) : read_number(knobs, knob, pin, value));
     FW_PUSH(knobs->arena, knobs->values, (fw_knob_value){knob, *value, pin != NULL});
     return FW_OK;
+}
+
+void fw_withhold_knobs(const fw_knobs *knobs, const char *start, const char *obstacle) {
+    FW_EACH (pin, *knobs->pins)
+        if (!strncmp(pin->name, start, strlen(start)) && is_meant_for(pin, knobs->unit)) pin->obstacle = obstacle;
 }
 
 void fw_suggest_knobs(fw_knobs *knobs, const char *format, ...) {

@@ -18,6 +18,7 @@ typedef struct {
     int value;
     const char *word; /* in place of `value`, or NULL */
     bool is_used;
+    const char *obstacle; /* why some unit has no such knob, or NULL */
 } fw_pin;
 
 typedef FW_VEC(fw_pin) fw_pins;
@@ -36,6 +37,8 @@ FW_MUST_USE fw_status fw_parse_pins(fw_arena *arena, const char *setting, fw_pin
 
 /* Declares a knob. `*value` holds the heuristic's choice, and is replaced if the knob is pinned or tuned. */
 FW_MUST_USE fw_status fw_choose_knob(fw_knobs *knobs, const fw_knob *knob, int *value);
+/* Notes why the unit has no knob whose name starts so, for the error that a pin gets if no unit has. */
+void fw_withhold_knobs(const fw_knobs *knobs, const char *start, const char *obstacle);
 /* The value that a knob is pinned or tuned to, or -1. This declares nothing. */
 int fw_pinned_value(const fw_knobs *knobs, const fw_knob *knob);
 

@@ -140,6 +140,41 @@ START_TEST(the_heuristic_bounds_the_parts_of_dk_and_dv) {
 }
 END_TEST
 
+START_TEST(a_range_takes_atomics_only_within_that_bound) {
+    const char *text = "size B in 1..65536 size S in 1..1048576"
+                       " graph f(q: bf16[B,32,S,128], k: bf16[B,8,S,128], l: f32[B,32,S,1]) {"
+                       " dq, dk, dv = attention_backward(q, k, k, q, q, l, causal=top_left) return dq, dk, dv }";
+    const fw_compile_options options = {.backend = "ptx", .target = "sm_90", .flags = FW_NO_ASSEMBLY};
+    const fw_plan_data *plan = fw_plan_contents(test_plan(test_graph(text), options));
+    for (int64_t batch = 1; batch <= 64; batch *= 2) {
+        for (int64_t length = 8192; length <= 131072; length *= 2) {
+            bool clears_dq = false;
+            FW_EACH (step, plan->variants.items->steps)
+                clears_dq |= strstr(step->name, "clear_dq") &&
+                             fw_size_evaluate(plan->sizes, step->guard, (int64_t[]){batch, length});
+            ck_assert_int_eq(clears_dq, batch * length <= 32768);
+        }
+    }
+}
+END_TEST
+
+START_TEST(a_knob_that_is_ruled_out_says_by_what) {
+    static const struct {
+        fw_compile_options options;
+        const char *cause;
+    } cases[] = {
+        {{.target = "sm_90", .flags = FW_DETERMINISTIC, .knobs = "atomics=1"}, "since `deterministic` rules it out"},
+        {{.target = "sm_80", .knobs = "atomics=1"}, "since it needs wgmma"},
+        {{.target = "sm_90", .knobs = "atomics=1,dq_tile_m=128"}, "since atomics=1 leaves no kernel for dq"},
+    };
+    fw_compile_options options = cases[_i].options;
+    options.struct_size = sizeof options;
+    options.backend = "ptx";
+    ASSERT_FAILS(fw_compile(test_graph(one_head_of_keys(1, 8192)), &options, &(fw_plan *){NULL}), FW_INVALID,
+                 cases[_i].cause);
+}
+END_TEST
+
 /* Its section counts query heads, of which the other form has no such number. */
 START_TEST(a_setting_tuned_with_atomics_gives_way) {
     static const fw_compile_options others[] = {
@@ -272,6 +307,8 @@ TEST_SUITE(attention_backward, tests) {
     tcase_add_loop_test(tests, one_kernel_takes_all_three_gradients, 0, FW_COUNT(with_atomics));
     tcase_add_test(tests, long_sequences_take_atomics_unless_they_must_repeat);
     tcase_add_test(tests, the_heuristic_bounds_the_parts_of_dk_and_dv);
+    tcase_add_test(tests, a_range_takes_atomics_only_within_that_bound);
+    tcase_add_loop_test(tests, a_knob_that_is_ruled_out_says_by_what, 0, 3);
     tcase_add_loop_test(tests, a_setting_tuned_with_atomics_gives_way, 0, 3);
     tcase_add_test(tests, a_tile_that_cannot_take_dq_is_refused_or_leaves_it);
     tcase_add_loop_test(tests, each_pipeline_agrees, 0, FW_COUNT(pipelines));

@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-enum { MOST_KERNELS = 3 };
+enum { MOST_KERNELS = 3, MOST_PART_BYTES = 1 << 30 };
 
 typedef struct {
     int count;
@@ -37,13 +37,19 @@ static fw_status choose_shapes(fw_task *task) {
     return FW_OK;
 }
 
+static bool has_too_many_parts(const fw_task *task, const fw_attention *a) {
+    return a->dq && fw_planned_part_bytes(task, a) > MOST_PART_BYTES;
+}
+
 static double predict(fw_task *task) {
+    /* Sizes at which a kernel takes too much workspace must go to another variant, though that is slower. */
+    const double deterrent = 16;
     const flash_plan *plan = task->analysis;
     double microseconds = 0;
     for (int i = 0; i < plan->count; i++)
         microseconds +=
             fw_rate_flash_shape(task, &plan->kernels[i], &plan->shapes[i], planned_rows(task, &plan->kernels[i]));
-    return microseconds;
+    return has_too_many_parts(task, plan->kernels) ? deterrent * microseconds : microseconds;
 }
 
 /* Forward */
@@ -91,10 +97,16 @@ static bool joins_dk_and_dv(const fw_task *task, const fw_attention_graph *g) {
 static const fw_knob atomics_knob = {"atomics", "Whether the kernel for dk and dv also adds up dq, by atomics.", 0, 1,
                                      1};
 
-/* Under a mask the kernel could not tell which of its keys are dead. */
-static bool can_add_up_dq(const fw_task *task, const fw_attention *dk) {
-    return dk->engine == FW_MMA_WARPGROUP && !dk->mask && fw_dtype_bits(dk->weights.type) == 16 &&
-           !bias_gradient_of(task->body, task->chief).id && !(task->job->options.flags & FW_DETERMINISTIC);
+/* NULL if there is none. Under a mask the kernel could not tell which of its keys are dead. */
+static const char *find_obstacle_to_atomics(const fw_task *task, const fw_attention *dk) {
+    if (task->job->options.flags & FW_DETERMINISTIC) return "`deterministic` rules it out";
+    if (dk->engine != FW_MMA_WARPGROUP || fw_dtype_bits(dk->weights.type) != 16)
+        return "it needs wgmma and 16-bit inputs";
+    return dk->mask || bias_gradient_of(task->body, task->chief).id ? "it takes no mask and gives no dbias" : NULL;
+}
+
+static void withhold(const fw_task *task, const char *knobs, const char *obstacle) {
+    if (task->unit) fw_withhold_knobs(task->unit->knobs, knobs, obstacle);
 }
 
 /* What those pins ask for, or -1. One on the kernel for dq asks for that kernel. */
@@ -117,11 +129,14 @@ static fw_status rate(fw_task *task, fw_attention *a, double *microseconds) {
 
 /* Decides whether the second of two kernels takes over the first's work. */
 static fw_status choose_atomics(fw_task *task) {
-    enum { MOST_PART_BYTES = 1 << 30 };
     flash_plan *plan = task->analysis;
     fw_attention *dq = &plan->kernels[0];
     fw_attention *dk = &plan->kernels[1];
-    if (!can_add_up_dq(task, dk)) return FW_OK;
+    const char *obstacle = find_obstacle_to_atomics(task, dk);
+    if (obstacle) {
+        withhold(task, atomics_knob.name, obstacle);
+        return FW_OK;
+    }
     if (task->unit) drop_overruled_tuning(task, dq);
     double apart[2];
     double together = 0;
@@ -129,15 +144,17 @@ static fw_status choose_atomics(fw_task *task) {
     FW_TRY(rate(task, dk, &apart[1]));
     dk->dq = dq->results;
     FW_TRY(rate(task, dk, &together));
-    bool is_offered = together < INFINITY && fw_planned_part_bytes(task, dk) <= MOST_PART_BYTES;
+    bool is_offered = together < INFINITY && !has_too_many_parts(task, dk);
     int atomics = is_offered && together < apart[0] + apart[1];
     if (task->unit && pinned_atomics(task, task->unit->knobs, dq) == 0) atomics = false;
     FW_TRY(fw_task_knob(task, &atomics_knob, &atomics));
     if (task->unit && is_offered) fw_suggest_knobs(task->unit->knobs, "%s=%d", atomics_knob.name, !atomics);
-    if (atomics)
+    if (atomics) {
         *plan = (flash_plan){1, dk};
-    else
+        withhold(task, "dq_", "atomics=1 leaves no kernel for dq");
+    } else {
         dk->dq = NULL;
+    }
     return FW_OK;
 }
 
@@ -156,6 +173,7 @@ static fw_status analyse_backward(fw_task *task) {
         FW_TRY(choose_atomics(task));
     } else {
         FW_TRY(read_kernels(task, &g, (unsigned[]){FW_DQ, FW_DK, FW_DV}, 3));
+        withhold(task, atomics_knob.name, "it needs one kernel for dk and dv, which these heads do not allow");
     }
     return choose_shapes(task);
 }
@@ -171,7 +189,7 @@ static fw_expressions *start_bias_gradient(fw_task *task, fw_tensor gradient, fw
     fw_dim bytes = fw_size_mul(task->sizes, count, sizeof(float));
     fw_source *source = fw_scratch_source(set, fw_task_scratch(task, bytes), FW_F32, count);
     *sums = source->array;
-    fw_task_fill(task, sums->buffer, bytes, 0);
+    fw_task_clear(task, sums->buffer, bytes, "clear_dbias");
     fw_add_store(set, gradient, &index,
                  fw_intern_expr(set, (fw_expr){FW_EXPR_LOAD, FW_F32, .source = source,
                                                .index = fw_offset_of(set, strides, &index, type->rank), .guard = 1}));

@@ -20,7 +20,7 @@ static fw_dim slot_of_pair(fw_sizes *sizes, fw_dim block, fw_dim lane) {
 void fw_start_dq_sums(fw_flash *f) {
     fw_dim bytes = fw_size_mul(f->task->sizes, count_rows(f), fw_dq_features(f->a) * (int64_t)sizeof(float));
     f->dq_sums = (fw_global){fw_task_scratch(f->task, bytes), FW_F32, FW_VECTOR_BYTES};
-    fw_task_fill(f->task, f->dq_sums.buffer, bytes, 0);
+    fw_task_clear(f->task, f->dq_sums.buffer, bytes, "clear_dq");
 }
 
 static void store_block(fw_kernel *kernel, const fw_flash *f, fw_dim row, fw_dim block) {

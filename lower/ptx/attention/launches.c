@@ -60,7 +60,7 @@ static void prepare_queue(fw_flash *f) {
     const fw_global *counter = &f->sequences[f->a->offsets[FW_OWN].id ? FW_OWN : FW_WALKED].counter;
     if (!f->has_queue) return;
     f->counter = counter->type ? counter->buffer : fw_task_scratch(f->task, sizeof(int32_t));
-    if (!counter->type) fw_task_fill(f->task, f->counter, sizeof(int32_t), 0);
+    if (!counter->type) fw_task_clear(f->task, f->counter, sizeof(int32_t), "clear_queue");
 }
 
 static fw_status emit_walks(fw_flash *f) {

@@ -36,9 +36,9 @@ static fw_dim in_plan(const fw_task *task, fw_dim dim) {
 
 fw_buffer fw_task_scratch(fw_task *task, fw_dim bytes) { return fw_unit_scratch(task->job, in_plan(task, bytes)); }
 
-void fw_task_fill(fw_task *task, fw_buffer buffer, fw_dim bytes, uint32_t pattern) {
-    fw_unit_add_step(task->job, task->unit, FW_STEP_FILL, fw_task_suffix(task, "clear"))->fill =
-        (fw_fill){buffer, in_plan(task, bytes), pattern};
+void fw_task_clear(fw_task *task, fw_buffer buffer, fw_dim bytes, const char *suffix) {
+    fw_unit_add_step(task->job, task->unit, FW_STEP_FILL, fw_task_suffix(task, suffix))->fill =
+        (fw_fill){buffer, in_plan(task, bytes)};
 }
 
 /* The set may be over a copy of the body, which the family has added to. */

@@ -56,7 +56,7 @@ int64_t fw_planned(const fw_task *task, fw_dim dim);
 /* The time to move the body's inputs and outputs once. */
 double fw_transfer_microseconds(const fw_task *task);
 fw_buffer fw_task_scratch(fw_task *task, fw_dim bytes);
-void fw_task_fill(fw_task *task, fw_buffer buffer, fw_dim bytes, uint32_t pattern);
+void fw_task_clear(fw_task *task, fw_buffer buffer, fw_dim bytes, const char *suffix);
 
 /* Finds where the set's inputs, outputs and tables lie, which is known only once the unit is being lowered. */
 void fw_look_up_buffers(fw_task *task, const fw_expressions *set);

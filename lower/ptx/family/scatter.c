@@ -168,7 +168,7 @@ static fw_status take_steps(scatter *s) {
     if (task->unit && s->has_accumulator) s->accumulator = fw_task_scratch(task, bytes_of(s, accumulator_type(s)));
     if (task->unit && has_winners) {
         s->winners = fw_task_scratch(task, bytes_of(s, winners_type(s)));
-        fw_task_fill(task, s->winners, bytes_of(s, winners_type(s)), 0);
+        fw_task_clear(task, s->winners, bytes_of(s, winners_type(s)), "clear");
     }
     if (has_winners) FW_TRY(take_step(s, claim_step(s), 0, "claim"));
     FW_TRY(take_step(s, copy_step(s), 0, "copy"));
