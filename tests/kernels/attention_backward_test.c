@@ -165,6 +165,8 @@ START_TEST(a_knob_that_is_ruled_out_says_by_what) {
     } cases[] = {
         {{.target = "sm_90", .flags = FW_DETERMINISTIC, .knobs = "atomics=1"}, "since `deterministic` rules it out"},
         {{.target = "sm_80", .knobs = "atomics=1"}, "since it needs wgmma"},
+        {{.target = "sm_80", .knobs = "dk_pingpong=1"}, "since it needs wgmma"},
+        {{.target = "sm_90", .knobs = "dk_slice=64"}, "since it needs wide=1"},
         {{.target = "sm_90", .knobs = "atomics=1,dq_tile_m=128"}, "since atomics=1 leaves no kernel for dq"},
     };
     fw_compile_options options = cases[_i].options;
@@ -308,7 +310,7 @@ TEST_SUITE(attention_backward, tests) {
     tcase_add_test(tests, long_sequences_take_atomics_unless_they_must_repeat);
     tcase_add_test(tests, the_heuristic_bounds_the_parts_of_dk_and_dv);
     tcase_add_test(tests, a_range_takes_atomics_only_within_that_bound);
-    tcase_add_loop_test(tests, a_knob_that_is_ruled_out_says_by_what, 0, 3);
+    tcase_add_loop_test(tests, a_knob_that_is_ruled_out_says_by_what, 0, 5);
     tcase_add_loop_test(tests, a_setting_tuned_with_atomics_gives_way, 0, 3);
     tcase_add_test(tests, a_tile_that_cannot_take_dq_is_refused_or_leaves_it);
     tcase_add_loop_test(tests, each_pipeline_agrees, 0, FW_COUNT(pipelines));

@@ -75,25 +75,30 @@ static bool varies_in_length(const fw_attention *a) {
            fw_is_ragged(a, FW_WALKED);
 }
 
-static bool applies(const fw_attention *a, knob_number knob) {
-    bool uses_wgmma = a->engine == FW_MMA_WARPGROUP;
+/* Why the kernel has no such knob, or NULL. */
+static const char *obstacle_to(const fw_attention *a, knob_number knob) {
+    if (a->engine != FW_MMA_WARPGROUP && (knob == OVERLAP || knob == PINGPONG || knob == CLUSTER))
+        return "it needs wgmma";
+    if (a->is_wide && (knob == HOLDS_Q || knob == OVERLAP || knob == PINGPONG)) return "it needs wide=0";
+    if (a->gradients && (knob == HOLDS_Q || knob == OVERLAP)) return "it is for the forward pass";
     switch (knob) {
-    case PACK: return fw_most_packed_heads(a) > 1;
+    case PACK: return fw_most_packed_heads(a) > 1 ? NULL : "no heads can share a tile";
     case SLICE:
-    case STREAMS: return a->is_wide;
+    case STREAMS: return a->is_wide ? NULL : "it needs wide=1";
     case LAZY:
         return fw_normalises(a) && !a->is_exact && fw_dtype_bits(a->weights.type) == 16 &&
-               !fw_sums_in_halves(a, "values");
-    case HOLDS_Q: return !a->gradients && !a->is_wide && a->engine != FW_MMA_SCALAR;
-    case OVERLAP: return uses_wgmma && !a->gradients && !a->is_wide;
-    case PINGPONG: return uses_wgmma && !a->is_wide;
-    case CLUSTER: return uses_wgmma;
-    default: return true;
+                       !fw_sums_in_halves(a, "values")
+                   ? NULL
+                   : "it needs a forward softmax in 16 bits, without `strict` or `half_sums`";
+    case HOLDS_Q: return a->engine != FW_MMA_SCALAR ? NULL : "it needs tensor cores";
+    default: return NULL;
     }
 }
 
+static bool applies(const fw_attention *a, knob_number knob) { return !obstacle_to(a, knob); }
+
 static fw_status choose(const chooser *c, knob_number knob, int *value) {
-    return applies(c->a, knob) ? fw_task_knob(c->task, &c->knobs[knob], value) : FW_OK;
+    return fw_task_knob_unless(c->task, obstacle_to(c->a, knob), &c->knobs[knob], value);
 }
 
 static int pin_of(const chooser *c, knob_number knob) {

@@ -7,6 +7,11 @@ fw_status fw_task_knob(fw_task *task, const fw_knob *knob, int *value) {
     return task->unit ? fw_choose_knob(task->unit->knobs, knob, value) : FW_OK;
 }
 
+fw_status fw_task_knob_unless(fw_task *task, const char *obstacle, const fw_knob *knob, int *value) {
+    if (obstacle && task->unit) fw_withhold_knobs(task->unit->knobs, knob->name, obstacle);
+    return obstacle ? FW_OK : fw_task_knob(task, knob, value);
+}
+
 const char *fw_task_suffix(const fw_task *task, const char *suffix) {
     if (task->variant && suffix) return fw_format(task->arena, "%s_%s", task->variant, suffix);
     return suffix ? suffix : task->variant;

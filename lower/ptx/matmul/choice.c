@@ -294,6 +294,10 @@ static fw_status narrow_to_pinned_form(chooser *c) {
     return FW_OK;
 }
 
+static const char *lack_of_wgmma(const fw_product *product) {
+    return product->engine == FW_MMA_WARPGROUP ? NULL : "it needs wgmma";
+}
+
 /* Knobs that are not pinned take their values from the best shape that agrees with the pins. If none agrees with them
  * all, they take the plainest. */
 static fw_status choose_fields(chooser *c, fw_matmul_shape *shape) {
@@ -307,14 +311,16 @@ static fw_status choose_fields(chooser *c, fw_matmul_shape *shape) {
     if (!is_listed && pin_of(c, &halo_knob) < 0) narrow_to(c, offsetof(fw_matmul_shape, halo), 0);
     *shape = c->shapes.items[0];
     const fw_product *product = product_of(c, shape);
-    if (c->can_pad) FW_TRY(fw_task_knob(task, &pad_channels_knob, &shape->pads));
-    if (can_share_halo(c)) FW_TRY(fw_task_knob(task, &halo_knob, &shape->halo));
-    if (can_swap(product)) FW_TRY(fw_task_knob(task, &swap_knob, &shape->swap));
+    FW_TRY(fw_task_knob_unless(task, c->can_pad ? NULL : "there are no channels to pad", &pad_channels_knob,
+                               &shape->pads));
+    FW_TRY(fw_task_knob_unless(task, can_share_halo(c) ? NULL : "no taps can share a tile", &halo_knob, &shape->halo));
+    FW_TRY(fw_task_knob_unless(task, can_swap(product) ? NULL : "it needs tensor cores and one B", &swap_knob,
+                               &shape->swap));
     for (const struct field *field = fields; field < fields + FW_COUNT(fields); field++) {
         if (!is_listed && field->plainest >= 0) *value_in(shape, field->offset) = field->plainest;
         if (!is_listed && field->knob == &tile_k_knob) shape->depth = fw_least_depth(product);
-        if (!field->needs_wgmma || product->engine == FW_MMA_WARPGROUP)
-            FW_TRY(fw_task_knob(task, field->knob, value_in(shape, field->offset)));
+        FW_TRY(fw_task_knob_unless(task, field->needs_wgmma ? lack_of_wgmma(product) : NULL, field->knob,
+                                   value_in(shape, field->offset)));
     }
     return FW_OK;
 }
@@ -329,10 +335,11 @@ static fw_status choose_flow(fw_task *task, const fw_product *product, fw_matmul
     if (!misfit) shape->stages = enough_stages(product, shape);
     FW_TRY(fw_task_knob(task, &stages_knob, &shape->stages));
     FW_TRY(fw_task_knob(task, &band_knob, &shape->band));
-    if (product->engine == FW_MMA_WARPGROUP) FW_TRY(fw_task_knob(task, &streams_knob, &shape->streams));
+    FW_TRY(fw_task_knob_unless(task, lack_of_wgmma(product), &streams_knob, &shape->streams));
     shape->queue = product->grouping && !shape->pingpong && shape->cluster_k == 1;
-    if (product->grouping) FW_TRY(fw_task_knob(task, &queue_knob, &shape->queue));
-    if (product->engine == FW_MMA_WARPGROUP) FW_TRY(fw_task_knob(task, &lookahead_knob, &shape->lookahead));
+    FW_TRY(
+        fw_task_knob_unless(task, product->grouping ? NULL : "it needs a grouped product", &queue_knob, &shape->queue));
+    FW_TRY(fw_task_knob_unless(task, lack_of_wgmma(product), &lookahead_knob, &shape->lookahead));
     if (!misfit) misfit = fw_derive_shape(task, product, shape);
     if (misfit) return FW_FAIL(FW_INVALID, "%s: with these knobs, %s", task->unit->name, misfit);
     shape->microseconds = microseconds;
