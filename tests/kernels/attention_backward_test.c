@@ -162,18 +162,18 @@ START_TEST(a_knob_that_is_ruled_out_says_by_what) {
     static const struct {
         fw_compile_options options;
         const char *cause;
-    } cases[] = {
+    } pins[] = {
         {{.target = "sm_90", .flags = FW_DETERMINISTIC, .knobs = "atomics=1"}, "since `deterministic` rules it out"},
         {{.target = "sm_80", .knobs = "atomics=1"}, "since it needs wgmma"},
         {{.target = "sm_80", .knobs = "dk_pingpong=1"}, "since it needs wgmma"},
         {{.target = "sm_90", .knobs = "dk_slice=64"}, "since it needs wide=1"},
         {{.target = "sm_90", .knobs = "atomics=1,dq_tile_m=128"}, "since atomics=1 leaves no kernel for dq"},
     };
-    fw_compile_options options = cases[_i].options;
+    fw_compile_options options = pins[_i].options;
     options.struct_size = sizeof options;
     options.backend = "ptx";
     ASSERT_FAILS(fw_compile(test_graph(one_head_of_keys(1, 8192)), &options, &(fw_plan *){NULL}), FW_INVALID,
-                 cases[_i].cause);
+                 pins[_i].cause);
 }
 END_TEST
 

@@ -147,9 +147,10 @@ static void try_cuts_of(const cutter *c, size_t position, cut *best) {
 static void make_cut(const cutter *c, const cut *chosen) {
     fw_partition *partition = c->partition;
     c->uses[partition->boxes[chosen->box].candidate]--;
-    for (size_t i = partition->count++; i > chosen->box; i--) partition->boxes[i] = partition->boxes[i - 1];
+    fw_box *box = &partition->boxes[chosen->box];
+    memmove(box + 1, box, (partition->count++ - chosen->box) * sizeof *box);
     for (size_t half = 0; half < 2; half++) {
-        partition->boxes[chosen->box + half] = chosen->halves[half];
+        box[half] = chosen->halves[half];
         c->uses[chosen->halves[half].candidate]++;
     }
 }
@@ -159,8 +160,9 @@ static bool has_room_for(const cutter *c, size_t cuts) {
 }
 
 static bool make_best_cut(const cutter *c) {
+    if (!has_room_for(c, 1)) return false;
     cut best = {0};
-    for (size_t i = 0; i < c->partition->count && has_room_for(c, 1); i++) try_cuts_of(c, i, &best);
+    for (size_t i = 0; i < c->partition->count; i++) try_cuts_of(c, i, &best);
     if (best.gain > 0) make_cut(c, &best);
     return best.gain > 0;
 }
