@@ -104,9 +104,10 @@ static bool proves_not_negative(fw_sizes *sizes, fw_dim dim, int steps_left, int
     fw_polynomial sum;
     fw_polynomial_of(sizes, dim, &sum);
     fw_dim cofactor = without_common_factor(sizes, &sum);
-    if (cofactor != FW_NO_SIZE && (*effort -= sum.count) >= 0 &&
-        proves_not_negative(sizes, cofactor, steps_left, effort))
-        return true;
+    if (cofactor != FW_NO_SIZE) {
+        *effort -= sum.count;
+        if (*effort >= 0 && proves_not_negative(sizes, cofactor, steps_left, effort)) return true;
+    }
     for (int i = 0; i < 2 * sum.count; i++) {
         fw_term term = sum.terms[i / 2];
         int64_t scale = denominator_of(sizes, term);
