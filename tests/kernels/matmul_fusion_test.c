@@ -194,7 +194,29 @@ START_TEST(copies_of_a_product_are_judged_as_one) {
 }
 END_TEST
 
+/* By TMA alone, with multicast, by copies, and by computing. */
+START_TEST(a_gated_pair_takes_long_steps) {
+    static const struct {
+        const char *weights, *knobs, *method;
+    } ways[] = {
+        {"bf16[600,400] strides[1,600]", "tile_n=16,tile_k=512", "2 products in 64x16x512 tiles"},
+        {"bf16[600,400] strides[1,600]", "tile_n=48,tile_k=128,cluster_m=2", "B by TMA"},
+        {"bf16[600,400] strides[1,602]", "tile_n=32,tile_k=256", "B by cp.async"},
+        {"bf16[600,400] strides[1,601]", "tile_n=32,tile_k=128", "B by computing"},
+    };
+    const char *graph =
+        fw_format(test_arena(),
+                  "graph f(x: bf16[70,600], w: %s) { y = fusion(x, w) body(x, w) { p: f32 = matmul(x, w)"
+                  " g = slice(p, stop=200) u = slice(p, start=200) s = silu(g) y: bf16 = mul(s, u)"
+                  " yield y } return y }",
+                  ways[_i].weights);
+    ASSERT_AGREES(.graph = graph, .target = "sm_90", .passes = "decompose,split", .method = ways[_i].method,
+                  .knobs = fw_format(test_arena(), "tile_m=64,%s", ways[_i].knobs));
+}
+END_TEST
+
 TEST_SUITE(matmul_fusion, tests) {
+    tcase_add_loop_test(tests, a_gated_pair_takes_long_steps, 0, 4);
     tcase_add_test(tests, copies_of_a_product_are_judged_as_one);
     tcase_add_loop_test(tests, epilogues_reduce, 0, 2 * FW_COUNT(reductions));
     tcase_add_loop_test(tests, sums_of_products_share_accumulators, 0, 2 * FW_COUNT(sums));

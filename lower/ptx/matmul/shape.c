@@ -25,6 +25,8 @@ fw_mma_operand fw_feed_tile(const fw_matmul_shape *shape, const fw_feed *feed) {
                            .swizzle = FW_WIDEST_SWIZZLE};
     if (feed->has_halo) tile.rows += FW_HALO_ROWS;
     if (feed->operand->is_evaluated) tile.swizzle = (int)fw_gcd(tile.swizzle, fw_packed_bytes(tile.type, tile.columns));
+    if (feed->operand->side && feed->loader != FW_LOAD_BY_WORDS && !feed->is_transposed)
+        tile.gap = shape->neighbours * tile.rows;
     return (fw_mma_operand){tile, feed->is_transposed};
 }
 
@@ -43,13 +45,19 @@ int fw_feed_bytes(const fw_matmul_shape *shape, const fw_feed *feed) {
     return fw_shared_tile_bytes(&operand.tile) * (int)fw_greater(feed->copies, 1);
 }
 
+/* Interleaved tiles take the room that they would one after another, but start only a box apart. */
+static int interleaving_shift(const fw_matmul_shape *shape, const fw_term *term, const fw_feed *feed) {
+    const fw_shared_tile tile = fw_feed_tile(shape, feed).tile;
+    return tile.gap ? (int)(feed->operand - term->b) * (tile.rows * tile.swizzle - fw_shared_tile_bytes(&tile)) : 0;
+}
+
 /* The tiles come first, since they must be aligned. NULL gives the end. */
 int fw_feed_offset(const fw_matmul_shape *shape, const fw_term *term, const fw_feed *feed) {
     int offset = 0;
     for (int words = 0; words < 2; words++) {
         FW_EACH (other, term->feeds) {
             if ((other->loader == FW_LOAD_BY_WORDS) != words) continue;
-            if (other == feed) return offset;
+            if (other == feed) return offset + interleaving_shift(shape, term, feed);
             offset += (int)fw_round_up(fw_feed_bytes(shape, other), words ? 4 : FW_SWIZZLE_ALIGNMENT);
         }
     }
@@ -97,7 +105,7 @@ static const char *check_feed(const fw_product *product, const fw_matmul_shape *
         return "a box would straddle an operand's runs";
     if (feed->has_halo && fw_box_count(&tile) > 1) return "a step with a halo takes 128 bytes of K";
     if (feed->windowed && !fw_windowed_fits(feed->windowed, &tile)) return "a box would straddle taps or groups";
-    bool lie_apart = feed->is_transposed ? tile.columns % fw_box_columns(&tile) : fw_box_count(&tile) > 1;
+    bool lie_apart = feed->is_transposed && tile.columns % fw_box_columns(&tile);
     if (product->engine == FW_MMA_WARPGROUP && product->count > 1 && feed->operand->side &&
         (lie_apart || product->count * shape->tile[1] > WIDEST_WGMMA))
         return "the products' tiles cannot lie side by side";
@@ -140,6 +148,7 @@ static const char *check_reductions(const fw_product *product, const fw_matmul_s
 const char *fw_derive_shape(const fw_task *task, const fw_product *product, fw_matmul_shape *shape) {
     bool is_wgmma = product->engine == FW_MMA_WARPGROUP;
     shape->team_threads = is_wgmma && (shape->pingpong || shape->tile[0] % 128) ? PTX_WARPGROUP : 2 * PTX_WARPGROUP;
+    shape->neighbours = is_wgmma ? product->count - 1 : 0;
     shape->consumers = shape->pingpong ? 2 : shape->team_threads / PTX_WARPGROUP;
     shape->staging_buffers = is_wgmma && shape->splits > 1 && !product->is_swapped ? 2 : 0;
     for (size_t i = 0; i < product->epilogue->stores.count && shape->splits == 1; i++)

@@ -25,6 +25,7 @@ typedef struct {
     int lookahead; /* steps that are fetched into L2 at a time, as many steps before their turn */
 
     /* These follow from the knobs. */
+    int neighbours;      /* other tiles of B whose boxes alternate with one's own, so that wgmma takes all as one */
     int consumers;       /* warpgroups */
     int team_threads;    /* that share one tile */
     int staging_buffers; /* for each consumer warp */

@@ -66,7 +66,7 @@ fw_dim fw_column_in_slot(fw_sizes *sizes, fw_dim slot);
 void fw_mma_clear(fw_kernel *kernel, const fw_mma *mma, bool will_overwrite);
 /* `values` are ordered as fw_mma_result gives them. */
 void fw_mma_assign(fw_kernel *kernel, const fw_mma *mma, const kb_value *values);
-/* `b` has a tile for each group. They lie one after another, so that wgmma takes them as one. */
+/* `b` has a tile for each group. Their rows lie one after another, so that wgmma takes them as one. */
 void fw_mma_issue(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *a, const fw_mma_operand *b,
                   kb_value accumulates);
 /* The same without waiting for the product before, so that several may be in flight. */

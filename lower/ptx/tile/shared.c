@@ -8,7 +8,7 @@ int fw_shared_tile_bytes(const fw_shared_tile *tile) { return fw_box_count(tile)
 
 fw_dim fw_shared_offset(fw_sizes *sizes, const fw_shared_tile *tile, fw_dim row, fw_dim column) {
     fw_dim bytes = fw_byte_offset(sizes, tile->type, column);
-    fw_dim line = fw_size_mul_add(sizes, fw_size_div(sizes, bytes, tile->swizzle), tile->rows, row);
+    fw_dim line = fw_size_mul_add(sizes, fw_size_div(sizes, bytes, tile->swizzle), tile->rows + tile->gap, row);
     return fw_size_mul_add(sizes, line, tile->swizzle, fw_size_mod(sizes, bytes, tile->swizzle));
 }
 

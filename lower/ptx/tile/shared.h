@@ -12,6 +12,7 @@ typedef struct {
     fw_dtype type;
     int rows, columns;
     int swizzle; /* 32, 64 or 128 */
+    int gap;     /* rows of other tiles between one box and the next */
 } fw_shared_tile;
 
 int fw_box_columns(const fw_shared_tile *tile);
