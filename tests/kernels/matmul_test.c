@@ -377,6 +377,21 @@ START_TEST(a_band_spans_an_operand_that_stays_in_l2) {
 }
 END_TEST
 
+START_TEST(weights_leave_l2_first_unless_their_stream_is_long) {
+    static const struct {
+        const char *b, *knobs, *streams;
+    } weights[] = {
+        {"f16[4096,14336] strides[1,4096]", "swap=1,tile_m=128,tile_k=64", "streams=1 "},
+        {"f16[4096,28672] strides[1,4096]", "swap=1,tile_m=128,tile_k=64", "streams=0 "},
+        {"f16[4096,28672] strides[1,4096]", "swap=1,tile_m=64,tile_k=128", "streams=1 "},
+        {"f16[4096,57344] strides[1,4096]", "swap=1,tile_m=64,tile_k=128", "streams=0 "},
+    };
+    const char *text = test_listing(product("f16[1,4096]", weights[_i].b, "f16"),
+                                    (fw_compile_options){.knobs = weights[_i].knobs}, "explain");
+    ck_assert_ptr_nonnull(strstr(text, weights[_i].streams));
+}
+END_TEST
+
 /* Or racecheck would report the reads of the other lanes. There are eight consuming warps. */
 START_TEST(every_lane_releases_the_copies_that_it_has_read) {
     const fw_compile_options options = {.target = "sm_80", .knobs = "stages=3,splits=1"};
@@ -409,6 +424,7 @@ TEST_SUITE(matmul, tests) {
     tcase_add_loop_test(tests, one_product_feeds_the_next, 0, engines);
     tcase_add_loop_test(tests, every_setting_agrees, 0, FW_COUNT(settings));
     tcase_add_loop_test(tests, pipelines_hold_under_any_schedule, 0, 4);
+    tcase_add_loop_test(tests, weights_leave_l2_first_unless_their_stream_is_long, 0, 4);
     tcase_add_test(tests, a_band_spans_an_operand_that_stays_in_l2);
     tcase_add_test(tests, every_lane_releases_the_copies_that_it_has_read);
     tcase_add_test(tests, a_swap_that_does_not_fit_blames_the_knob);

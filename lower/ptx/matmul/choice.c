@@ -1,6 +1,6 @@
 /* Choosing a matmul kernel's knobs: the model ranks the shapes that can be built, and the tuner is offered the best. */
 #include "base/integer.h"
-#include "lower/ptx/matmul/shape.h"
+#include "lower/ptx/matmul/flow.h"
 
 #include <math.h>
 #include <stddef.h>
@@ -24,15 +24,6 @@ static const fw_knob cluster_n_knob = {"cluster_n", "Blocks along N that share l
 static const fw_knob cluster_k_knob = {"cluster_k", "Blocks of a cluster that share a tile along K.", 1, 4, 0};
 static const fw_knob splits_knob = {"splits", "Blocks that share a tile along K; a second launch adds their sums.", 1,
                                     MOST_SPLITS, 1};
-static const fw_knob stages_knob = {"stages", "Steps of K that shared memory holds.", 2, 16, 1};
-static const fw_knob band_knob = {"band", "Clusters along M that are walked together, to reuse L2.", 1, 1024, 1};
-
-static const fw_knob streams_knob = {"streams", "Operands that leave L2 first: 1 for A, 2 for B, 3 for both.", 0, 3, 1};
-
-static const fw_knob queue_knob = {"queue", "Whether a grouped product's tiles go to the first block that is free.", 0,
-                                   1, 1};
-static const fw_knob lookahead_knob = {"lookahead", "Steps of K that are fetched into L2 ahead of their turn.", 0, 16,
-                                       1};
 
 typedef struct {
     fw_task *task;
@@ -180,52 +171,6 @@ static fw_status rank_shapes(chooser *c) {
     return sort_shapes(c);
 }
 
-static double planned_bytes(const fw_task *task, const fw_product *product, int side) {
-    double bytes = (double)fw_planned(task, fw_side_extent(product, side)) *
-                   (double)fw_planned(task, product->terms->sum.k) * fw_dtype_bits(product->types[side]) / 8;
-    return side ? bytes * product->count : bytes;
-}
-
-/* A wave's tiles should span about a square of the result. But if only A can stay in L2, a band of all of it reads B
- * once; and where groups of rows each have a small B, a band of one keeps a wave within few groups. */
-static int default_band(const fw_task *task, const fw_product *product, const fw_matmul_shape *shape) {
-    enum { RESIDENT_BYTES = 8 << 20, EVICTED_BYTES = 32 << 20 };
-    double bytes[] = {planned_bytes(task, product, 0), planned_bytes(task, product, 1)};
-    if (fw_grouped_side(product) == 0 && bytes[1] <= RESIDENT_BYTES) return 1;
-    if (!product->grouping && bytes[0] <= RESIDENT_BYTES && bytes[1] >= EVICTED_BYTES) {
-        int64_t clusters =
-            fw_divide_up(fw_planned(task, fw_side_extent(product, 0)), (int64_t)shape->tile[0] * shape->cluster[0]);
-        return (int)fw_lesser(clusters, band_knob.most);
-    }
-    double side = sqrt((double)task->target->multiprocessors * shape->tile[0] * shape->tile[1]);
-    return (int)fw_greater(fw_power_of_two_above((int64_t)(side * 0.7 / shape->tile[0] / shape->cluster[0])), 1);
-}
-
-/* An operand that is read once, and is too large to serve a later kernel from L2, would only push other data out. */
-static int default_streams(const fw_task *task, const fw_product *product, const fw_matmul_shape *shape) {
-    enum { LARGE_BYTES = 20 << 20 };
-    int streams = 0;
-    FW_EACH (feed, product->terms->feeds) {
-        int other = 1 - feed->operand->side;
-        bool is_read_once =
-            fw_planned(task, fw_side_extent(product, other)) <= (int64_t)shape->tile[other] * shape->cluster[other];
-        if (is_read_once && feed->strided.source && fw_planned(task, feed->strided.source->bytes) > LARGE_BYTES)
-            streams |= 1 << feed->operand->side;
-    }
-    return streams;
-}
-
-/* From memory, more bytes in flight than hide its latency only delay the first step. */
-static int enough_stages(const fw_product *product, const fw_matmul_shape *shape) {
-    enum { ENOUGH_IN_FLIGHT = 80 << 10 };
-    int streamed = 0;
-    FW_EACH (feed, product->terms->feeds)
-        streamed += shape->streams >> feed->operand->side & 1 ? fw_feed_bytes(shape, feed) : 0;
-    return streamed && shape->tile[1] <= NARROW_TILE / 2
-               ? (int)fw_lesser(shape->stages, fw_greater(ENOUGH_IN_FLIGHT / streamed, 4))
-               : shape->stages;
-}
-
 static void suggest(const chooser *c, const fw_matmul_shape *shape, int band, int lookahead) {
     fw_text setting = {.arena = c->task->arena};
     fw_text_printf(&setting, "tile_m=%d,tile_n=%d,tile_k=%d,splits=%d,band=%d", shape->tile[0], shape->tile[1],
@@ -294,16 +239,12 @@ static fw_status narrow_to_pinned_form(chooser *c) {
     return FW_OK;
 }
 
-static const char *lack_of_wgmma(const fw_product *product) {
-    return product->engine == FW_MMA_WARPGROUP ? NULL : "it needs wgmma";
-}
-
 /* Knobs that are not pinned take their values from the best shape that agrees with the pins. If none agrees with them
  * all, they take the plainest. */
 static fw_status choose_fields(chooser *c, fw_matmul_shape *shape) {
     fw_task *task = c->task;
     FW_TRY(narrow_to_pinned_form(c));
-    if (pin_of(c, &queue_knob) == 1 && pin_of(c, &pingpong_knob) < 0)
+    if (pin_of(c, &fw_queue_knob) == 1 && pin_of(c, &pingpong_knob) < 0)
         narrow_to(c, offsetof(fw_matmul_shape, pingpong), 0);
     bool is_listed = true;
     for (const struct field *field = fields; field < fields + FW_COUNT(fields); field++)
@@ -319,30 +260,9 @@ static fw_status choose_fields(chooser *c, fw_matmul_shape *shape) {
     for (const struct field *field = fields; field < fields + FW_COUNT(fields); field++) {
         if (!is_listed && field->plainest >= 0) *value_in(shape, field->offset) = field->plainest;
         if (!is_listed && field->knob == &tile_k_knob) shape->depth = fw_least_depth(product);
-        FW_TRY(fw_task_knob_unless(task, field->needs_wgmma ? lack_of_wgmma(product) : NULL, field->knob,
+        FW_TRY(fw_task_knob_unless(task, field->needs_wgmma ? fw_lack_of_wgmma(product) : NULL, field->knob,
                                    value_in(shape, field->offset)));
     }
-    return FW_OK;
-}
-
-/* The knobs that decide when data moves, and that the model does not rank. */
-static fw_status choose_flow(fw_task *task, const fw_product *product, fw_matmul_shape *shape) {
-    shape->stages = 0;
-    const char *misfit = fw_derive_shape(task, product, shape);
-    shape->band = default_band(task, product, shape);
-    shape->streams = default_streams(task, product, shape);
-    double microseconds = misfit ? 0 : fw_model_matmul(task, product, shape);
-    if (!misfit) shape->stages = enough_stages(product, shape);
-    FW_TRY(fw_task_knob(task, &stages_knob, &shape->stages));
-    FW_TRY(fw_task_knob(task, &band_knob, &shape->band));
-    FW_TRY(fw_task_knob_unless(task, lack_of_wgmma(product), &streams_knob, &shape->streams));
-    shape->queue = product->grouping && !shape->pingpong && shape->cluster_k == 1;
-    FW_TRY(
-        fw_task_knob_unless(task, product->grouping ? NULL : "it needs a grouped product", &queue_knob, &shape->queue));
-    FW_TRY(fw_task_knob_unless(task, lack_of_wgmma(product), &lookahead_knob, &shape->lookahead));
-    if (!misfit) misfit = fw_derive_shape(task, product, shape);
-    if (misfit) return FW_FAIL(FW_INVALID, "%s: with these knobs, %s", task->unit->name, misfit);
-    shape->microseconds = microseconds;
     return FW_OK;
 }
 
@@ -354,12 +274,12 @@ fw_status fw_choose_matmul_shape(fw_task *task, fw_product *product, fw_matmul_s
     FW_TRY(rank_shapes(c));
     const fw_matmul_shape *best = c->shapes.items;
     for (size_t i = 0; task->unit && i < c->shapes.count && i < TUNED_SHAPES; i++)
-        suggest(c, &best[i], default_band(task, product_of(c, &best[i]), &best[i]), 0);
+        suggest(c, &best[i], fw_default_band(task, product_of(c, &best[i]), &best[i]), 0);
     for (int halves = 1; task->unit && halves <= 4; halves *= 4)
-        suggest(c, best, (int)fw_greater(default_band(task, product_of(c, best), best) * halves / 2, 1), 0);
+        suggest(c, best, (int)fw_greater(fw_default_band(task, product_of(c, best), best) * halves / 2, 1), 0);
     if (task->unit && can_multicast(product))
-        suggest(c, best, default_band(task, product_of(c, best), best), USUAL_LOOKAHEAD);
+        suggest(c, best, fw_default_band(task, product_of(c, best), best), USUAL_LOOKAHEAD);
     FW_TRY(choose_fields(c, shape));
     *product = *product_of(c, shape);
-    return choose_flow(task, product, shape);
+    return fw_choose_flow(task, product, shape);
 }
