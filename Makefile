@@ -23,7 +23,7 @@ test: configure
 	@scripts/run-tests $(BUILD) --parallel $(JOBS)
 
 test-python:
-	@scripts/install-dependencies
+	@scripts/install-dependencies manual
 	@scripts/test-python
 
 demo: all
