@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-enum { DEFAULT_ROUNDS = 9, MOST_ROUNDS = 10000, TURN_MICROSECONDS = 10000 };
+enum { DEFAULT_ROUNDS = 9, MOST_ROUNDS = 10000, TURN_MICROSECONDS = 10000, LONG_TURN_MICROSECONDS = 100000 };
 #define CLOCK_TICK_MICROSECONDS 0.001
 
 fw_status fw_testbed_start(fw_device *device, const fw_measure_options *options, fw_testbed *out) {
@@ -109,8 +109,9 @@ static fw_status time_entrant(const venue *v, const entrant *e, fw_timing_option
 static fw_status take_turn(void *context, size_t position, double *microseconds) {
     const venue *v = context;
     fw_timing timing;
-    FW_TRY(time_entrant(v, &v->entrants.items[position], (fw_timing_options){.budget_microseconds = TURN_MICROSECONDS},
-                        &timing));
+    const fw_timing_options turn = {.budget_microseconds =
+                                        v->contest.has_long_turns ? LONG_TURN_MICROSECONDS : TURN_MICROSECONDS};
+    FW_TRY(time_entrant(v, &v->entrants.items[position], turn, &timing));
     *microseconds = fmax(timing.microseconds, CLOCK_TICK_MICROSECONDS);
     return FW_OK;
 }

@@ -47,6 +47,9 @@ typedef struct {
     fw_size_values sizes;
     fw_race_policy policy;
     bool times_steps;
+    /* In short turns all rivals run at one clock. In long ones, a card at its power limit slows down for the rival that
+     * draws more, as it would in use. */
+    bool has_long_turns;
 } fw_contest;
 
 /* Races the rivals that have not failed; the first of them is the incumbent. A plan that cannot be loaded gets that as

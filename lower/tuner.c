@@ -167,6 +167,7 @@ static size_t fastest_challenger(const fw_rivals *trials) {
 static fw_status hold_play_off(const tuner *t, fw_arena *arena, fw_contest contest, fw_tuned_unit *tuned) {
     const fw_rival *trials = tuned->trials.items;
     fw_rivals pair = {0};
+    contest.has_long_turns = true;
     FW_PUSH(arena, pair, (fw_rival){trials->name, trials->plan});
     FW_PUSH(arena, pair, (fw_rival){trials[tuned->winner].name, trials[tuned->winner].plan});
     fw_arena *buffers = fw_arena_new(arena);

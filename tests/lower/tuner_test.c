@@ -113,6 +113,24 @@ START_TEST(a_winner_that_cannot_win_again_is_not_taken) {
 }
 END_TEST
 
+/* The fastest setting draws so much power that the card slows down under it, given 50 ms. */
+static fw_status read_throttled_clock(fw_arena *arena, const fw_program *program, const fw_execution *execution,
+                                      fw_timing_options options, fw_timing *out) {
+    FW_TRY(fake_testbed().time(arena, program, execution, options, out));
+    if (out->microseconds == 20 && options.budget_microseconds >= 50000) out->microseconds = 44;
+    return FW_OK;
+}
+
+START_TEST(a_winner_that_cannot_keep_its_pace_is_not_taken) {
+    char *report = NULL;
+    fw_testbed testbed = fake_testbed();
+    testbed.time = read_throttled_clock;
+    ASSERT_OK(tune_on(testbed, fake_request("y = exp(x)", NO_OPTIONS), FW_AS_TEXT, &report));
+    ASSERT_HAS(report, "20.0 us  tile=3  timed");
+    ASSERT_HAS(report, "40.0 us  tile=2  chosen");
+}
+END_TEST
+
 START_TEST(a_pinned_knob_is_not_searched) {
     json_t *report = tune("y = exp(x)", (fw_compile_options){.knobs = "exp_0.tile=1"});
     ck_assert_uint_eq(count_at(report, "units.0.candidates"), 1);
@@ -219,6 +237,7 @@ TEST_SUITE(tuner, tests) {
     tcase_add_loop_test(tests, knobs_are_timed_where_their_variant_runs, 0, 2);
     tcase_add_test(tests, gains_from_different_knobs_are_joined);
     tcase_add_test(tests, a_winner_that_cannot_win_again_is_not_taken);
+    tcase_add_test(tests, a_winner_that_cannot_keep_its_pace_is_not_taken);
     tcase_add_test(tests, a_pinned_knob_is_not_searched);
     tcase_add_test(tests, faulty_candidates_never_win_and_are_not_hushed_up);
     tcase_add_test(tests, refusals_are_reported_and_failures_stop_it);
