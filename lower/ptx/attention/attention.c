@@ -105,10 +105,6 @@ static const char *find_obstacle_to_atomics(const fw_task *task, const fw_attent
     return dk->mask || bias_gradient_of(task->body, task->chief).id ? "it takes no mask and gives no dbias" : NULL;
 }
 
-static void withhold(const fw_task *task, const char *knobs, const char *obstacle) {
-    if (task->unit) fw_withhold_knobs(task->unit->knobs, knobs, obstacle);
-}
-
 /* What those pins ask for, or -1. One on the kernel for dq asks for that kernel. */
 static int pinned_atomics(const fw_task *task, const fw_knobs *knobs, const fw_attention *dq) {
     int pinned = fw_pinned_value(knobs, &atomics_knob);
@@ -134,7 +130,7 @@ static fw_status choose_atomics(fw_task *task) {
     fw_attention *dk = &plan->kernels[1];
     const char *obstacle = find_obstacle_to_atomics(task, dk);
     if (obstacle) {
-        withhold(task, atomics_knob.name, obstacle);
+        fw_task_withhold(task, atomics_knob.name, obstacle);
         return FW_OK;
     }
     if (task->unit) drop_overruled_tuning(task, dq);
@@ -151,7 +147,7 @@ static fw_status choose_atomics(fw_task *task) {
     if (task->unit && is_offered) fw_suggest_knobs(task->unit->knobs, "%s=%d", atomics_knob.name, !atomics);
     if (atomics) {
         *plan = (flash_plan){1, dk};
-        withhold(task, "dq_", "atomics=1 leaves no kernel for dq");
+        fw_task_withhold(task, "dq_", "atomics=1 leaves no kernel for dq");
     } else {
         dk->dq = NULL;
     }
@@ -173,7 +169,7 @@ static fw_status analyse_backward(fw_task *task) {
         FW_TRY(choose_atomics(task));
     } else {
         FW_TRY(read_kernels(task, &g, (unsigned[]){FW_DQ, FW_DK, FW_DV}, 3));
-        withhold(task, atomics_knob.name, "it needs one kernel for dk and dv, which these heads do not allow");
+        fw_task_withhold(task, atomics_knob.name, "it needs one kernel for dk and dv, which these heads do not allow");
     }
     return choose_shapes(task);
 }

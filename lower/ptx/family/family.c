@@ -7,8 +7,12 @@ fw_status fw_task_knob(fw_task *task, const fw_knob *knob, int *value) {
     return task->unit ? fw_choose_knob(task->unit->knobs, knob, value) : FW_OK;
 }
 
+void fw_task_withhold(const fw_task *task, const char *start, const char *obstacle) {
+    if (task->unit) fw_withhold_knobs(task->unit->knobs, start, obstacle);
+}
+
 fw_status fw_task_knob_unless(fw_task *task, const char *obstacle, const fw_knob *knob, int *value) {
-    if (obstacle && task->unit) fw_withhold_knobs(task->unit->knobs, knob->name, obstacle);
+    if (obstacle) fw_task_withhold(task, knob->name, obstacle);
     return obstacle ? FW_OK : fw_task_knob(task, knob, value);
 }
 
