@@ -4,6 +4,7 @@
 static const char *outcome_of(const fw_tuned_unit *unit, const fw_rival *trial) {
     if (trial->failure) return fw_trial_is_faulty(trial) ? "faulty" : "does not fit";
     if (trial == &unit->trials.items[unit->winner]) return "chosen";
+    if (unit->overruled && trial == &unit->trials.items[unit->overruled]) return "wins only alone";
     return trial->standing.was_dropped ? "dropped early" : "timed";
 }
 

@@ -163,17 +163,25 @@ static size_t fastest_challenger(const fw_rivals *trials) {
     return best;
 }
 
-/* The best of many noisy times flatters itself, so the winner must beat the heuristic once more, alone. */
-static fw_status hold_play_off(const tuner *t, fw_arena *arena, fw_contest contest, fw_tuned_unit *tuned) {
-    const fw_rival *trials = tuned->trials.items;
+static fw_status hold_duel(const tuner *t, fw_arena *arena, fw_contest contest, const fw_rival *incumbent,
+                           const fw_rival *challenger, bool *challenger_wins) {
     fw_rivals pair = {0};
     contest.has_long_turns = true;
-    FW_PUSH(arena, pair, (fw_rival){trials->name, trials->plan});
-    FW_PUSH(arena, pair, (fw_rival){trials[tuned->winner].name, trials[tuned->winner].plan});
+    FW_PUSH(arena, pair, (fw_rival){incumbent->name, incumbent->plan});
+    FW_PUSH(arena, pair, (fw_rival){challenger->name, challenger->plan});
     fw_arena *buffers = fw_arena_new(arena);
     FW_TRY(fw_hold_contest(arena, buffers, t->testbed, contest, pair));
     fw_arena_free(buffers);
-    if (!fastest_challenger(&pair)) tuned->winner = 0;
+    *challenger_wins = fastest_challenger(&pair) != 0;
+    return FW_OK;
+}
+
+/* The best of many noisy times flatters itself, so the winner must beat the heuristic once more, alone. */
+static fw_status hold_play_off(const tuner *t, fw_arena *arena, fw_contest contest, fw_tuned_unit *tuned) {
+    const fw_rival *trials = tuned->trials.items;
+    bool wins_again = false;
+    FW_TRY(hold_duel(t, arena, contest, trials, &trials[tuned->winner], &wins_again));
+    if (!wins_again) tuned->winner = 0;
     return FW_OK;
 }
 
@@ -215,6 +223,12 @@ static fw_status choose_sizes(const tuner *t, const fw_job *job, const fw_unit *
     return FW_OK;
 }
 
+static void store_winner(const tuner *t, const fw_tuned_unit *tuned) {
+    const fw_rival *winner = &tuned->trials.items[tuned->winner];
+    fw_tuning_set_unit(t->results->tuning, tuned->key, label(t, tuned->name, tuned->sizes), winner->name,
+                       winner->standing.microseconds);
+}
+
 static fw_status tune_unit(tuner *t, fw_arena *scratch, const fw_job *job, const fw_unit *unit) {
     fw_arena *arena = t->request.arena;
     fw_graph *alone = NULL;
@@ -225,14 +239,12 @@ static fw_status tune_unit(tuner *t, fw_arena *scratch, const fw_job *job, const
     fw_run_in_parallel(t->testbed->options.threads, batch->candidates.count, compile_candidate, batch);
     FW_TRY(fw_status_copy(batch->candidates.items[0].status));
 
-    fw_tuned_unit tuned = {unit->name, job->backend->name};
+    fw_tuned_unit tuned = {unit->name, unit->key, job->backend->name};
     FW_EACH (c, batch->candidates) add_trial(arena, c, &tuned.trials);
     FW_TRY(choose_sizes(t, job, unit, &tuned.sizes));
     FW_TRY(pick_winner(t, scratch, batch, &tuned));
 
-    const fw_rival *winner = &tuned.trials.items[tuned.winner];
-    fw_tuning_set_unit(t->results->tuning, unit->key, label(t, unit->name, tuned.sizes), winner->name,
-                       winner->standing.microseconds);
+    store_winner(t, &tuned);
     FW_EACH (trial, tuned.trials) trial->plan = NULL; /* they go with the batch */
     FW_PUSH(arena, t->results->units, tuned);
     return FW_OK;
@@ -253,6 +265,45 @@ static fw_status tune_units(tuner *t, const fw_job *job) {
 
 /* The whole graph */
 
+static fw_status compile_whole(const tuner *t, const fw_backend *backend, const fw_tuning *tuning, fw_rival *entry) {
+    fw_request request = t->request;
+    request.tuning = tuning;
+    fw_job *job = NULL;
+    fw_plan *plan = NULL;
+    FW_TRY(fw_request_lower(&request, backend, &job));
+    FW_TRY(fw_job_plan(job, &plan));
+    fw_own_plan(request.arena, plan);
+    entry->plan = plan;
+    return FW_OK;
+}
+
+static bool has_winners(const tuner *t, const fw_backend *backend) {
+    FW_EACH (tuned, t->results->units)
+        if (tuned->backend == backend->name && tuned->winner) return true;
+    return false;
+}
+
+/* Units share the L2 cache and the card's power, so settings that each win alone can lose together. */
+static fw_status confirm_winners(const tuner *t, const fw_backend *backend, fw_rival *entry) {
+    fw_arena *arena = t->request.arena;
+    fw_rival untuned = {entry->name};
+    bool is_untuned_faster = false;
+    fw_testbed_announce(arena, t->testbed, "timing %s with and without the winners", fw_graph_name(t->request.graph));
+    FW_TRY(compile_whole(t, backend, NULL, &untuned));
+    fw_contest contest = {t->request.graph, t->results->sizes, FW_TIME_ALL};
+    FW_TRY(hold_duel(t, arena, contest, entry, &untuned, &is_untuned_faster));
+    if (!is_untuned_faster) return FW_OK;
+
+    entry->plan = untuned.plan;
+    FW_EACH (tuned, t->results->units) {
+        if (tuned->backend != backend->name) continue;
+        tuned->overruled = tuned->winner;
+        tuned->winner = 0;
+        store_winner(t, tuned);
+    }
+    return FW_OK;
+}
+
 /* Lowers the graph to learn its units, tunes them, and compiles it again with the winners. */
 static fw_status tune_backend(tuner *t, const fw_backend *backend, fw_rival *entry) {
     fw_request survey = t->request;
@@ -262,15 +313,8 @@ static fw_status tune_backend(tuner *t, const fw_backend *backend, fw_rival *ent
     fw_job *job = NULL;
     FW_TRY(fw_request_lower(&survey, backend, &job));
     FW_TRY(tune_units(t, job));
-
-    fw_request tuned = t->request;
-    tuned.tuning = t->results->tuning;
-    fw_plan *plan = NULL;
-    FW_TRY(fw_request_lower(&tuned, backend, &job));
-    FW_TRY(fw_job_plan(job, &plan));
-    fw_own_plan(t->request.arena, plan);
-    entry->plan = plan;
-    return FW_OK;
+    FW_TRY(compile_whole(t, backend, t->results->tuning, entry));
+    return job->units.count > 1 && has_winners(t, backend) ? confirm_winners(t, backend, entry) : FW_OK;
 }
 
 static fw_status race_backends(tuner *t) {

@@ -1,4 +1,5 @@
-/* The tuner: each distinct unit's candidate settings are compiled alone and raced, and then the backends are. */
+/* The tuner: each distinct unit's candidate settings are compiled alone and raced. Then the whole graph is raced
+ * with the winners and without, and at last on each backend. */
 #ifndef FW_LOWER_TUNER_H
 #define FW_LOWER_TUNER_H
 
@@ -6,9 +7,10 @@
 #include "lower/contest.h"
 
 typedef struct {
-    const char *name, *backend;
+    const char *name, *key, *backend;
     fw_rivals trials; /* named by their settings; the heuristic's comes first */
     size_t winner;
+    size_t overruled;     /* a trial that won alone but was given up for the whole graph's sake, or 0 */
     fw_size_values sizes; /* at which they were timed */
 } fw_tuned_unit;
 

@@ -131,6 +131,27 @@ START_TEST(a_winner_that_cannot_keep_its_pace_is_not_taken) {
 }
 END_TEST
 
+/* The fastest setting of exp takes 20 us alone, and 30 with neg, but here it spoils what neg finds in the cache. */
+static fw_status read_crowded_clock(fw_arena *arena, const fw_program *program, const fw_execution *execution,
+                                    fw_timing_options options, fw_timing *out) {
+    FW_TRY(fake_testbed().time(arena, program, execution, options, out));
+    if (out->microseconds == 20 + 10) out->microseconds = 55;
+    return FW_OK;
+}
+
+START_TEST(winners_that_slow_the_whole_graph_are_given_up) {
+    char *text = NULL;
+    fw_testbed testbed = fake_testbed();
+    testbed.time = read_crowded_clock;
+    ASSERT_OK(tune_on(testbed, fake_request("t = exp(x)\n y = neg(t)", NO_OPTIONS), FW_AS_JSON, &text));
+    json_t *report = test_json(text);
+    ck_assert_str_eq(text_at(report, "units.0.candidates.0.outcome"), "chosen");
+    ck_assert_str_eq(text_at(report, "units.0.candidates.2.outcome"), "wins only alone");
+    ck_assert_double_eq(number_at(report, "backends.0.microseconds"), 40 + 10);
+    ck_assert_str_eq(compiled("y = exp(x)", NULL), "first tile=2");
+}
+END_TEST
+
 START_TEST(a_pinned_knob_is_not_searched) {
     json_t *report = tune("y = exp(x)", (fw_compile_options){.knobs = "exp_0.tile=1"});
     ck_assert_uint_eq(count_at(report, "units.0.candidates"), 1);
@@ -238,6 +259,7 @@ TEST_SUITE(tuner, tests) {
     tcase_add_test(tests, gains_from_different_knobs_are_joined);
     tcase_add_test(tests, a_winner_that_cannot_win_again_is_not_taken);
     tcase_add_test(tests, a_winner_that_cannot_keep_its_pace_is_not_taken);
+    tcase_add_test(tests, winners_that_slow_the_whole_graph_are_given_up);
     tcase_add_test(tests, a_pinned_knob_is_not_searched);
     tcase_add_test(tests, faulty_candidates_never_win_and_are_not_hushed_up);
     tcase_add_test(tests, refusals_are_reported_and_failures_stop_it);
