@@ -59,6 +59,7 @@ typedef enum {
 typedef struct {
     fw_purpose purpose;
     fw_size_values timed_sizes;       /* in the tuner's survey: a value for each named size, in order */
+    int64_t whole_graph_bytes;        /* in a trial of a part: those of the graph that it was cut from */
     fw_bytes device_properties;       /* the contents of the options' file */
     bool is_detour;                   /* the job is for the sizes of another's `detour`, and assumes no alignment */
     const struct fw_testbed *testbed; /* on which passes time fusions; NULL for the options' GPU */
@@ -103,6 +104,8 @@ fw_step *fw_unit_add_step(fw_job *job, fw_unit *unit, fw_step_kind kind, const c
 /* Tells the caller's `progress`, if there is one. Only on the thread that started the job. */
 FW_PRINTF(2, 3) void fw_job_announce(const fw_job *job, const char *format, ...);
 bool fw_job_wants(const fw_job *job, const char *form);
+/* The typical bytes of the graph's inputs and outputs. It is the same for a part that is on trial. */
+int64_t fw_whole_graph_bytes(const fw_job *job);
 
 /* The arithmetic of a graph's products, and the bytes of its inputs and outputs. */
 fw_dim fw_count_flops(fw_graph *graph);

@@ -16,6 +16,7 @@ typedef struct {
 
 typedef struct {
     const fw_job *job;
+    fw_circumstances circumstances;
     FW_VEC(alternative) alternatives;
 } batch;
 
@@ -27,26 +28,26 @@ static void release_batch(void *resource) {
     }
 }
 
-static fw_status compile_in(fw_arena *scratch, const fw_job *outer, alternative *a) {
+static fw_status compile_in(fw_arena *scratch, const batch *b, alternative *a) {
+    const fw_job *outer = b->job;
     fw_request request = {scratch,
                           a->graph,
                           fw_options_without_passes(outer->options),
                           .target = outer->target,
                           .tuning = outer->tuning,
-                          .circumstances = outer->circumstances};
-    request.circumstances.purpose = FW_FOR_TRIAL;
+                          .circumstances = b->circumstances};
     fw_job *job = NULL;
     FW_TRY(fw_request_lower(&request, outer->backend, &job));
     return fw_job_plan(job, &a->plan);
 }
 
-static fw_status compile_guarded(const fw_job *outer, alternative *a) {
-    FW_RETURN_GUARDED(scratch, compile_in(scratch, outer, a));
+static fw_status compile_guarded(const batch *b, alternative *a) {
+    FW_RETURN_GUARDED(scratch, compile_in(scratch, b, a));
 }
 
 static void compile_alternative(void *context, size_t position) {
     const batch *b = context;
-    b->alternatives.items[position].status = compile_guarded(b->job, &b->alternatives.items[position]);
+    b->alternatives.items[position].status = compile_guarded(b, &b->alternatives.items[position]);
 }
 
 static fw_status open_testbed(fw_job *job) {
@@ -65,7 +66,7 @@ static fw_status open_testbed(fw_job *job) {
 fw_status fw_time_graphs(void *self, fw_arena *scratch, fw_graph *const *graphs, size_t count, double *microseconds) {
     fw_job *job = self;
     FW_TRY(open_testbed(job));
-    batch *b = FW_COPY(scratch, batch, &(batch){job}, 1);
+    batch *b = FW_COPY(scratch, batch, &((batch){job, fw_trial_circumstances(job)}), 1);
     fw_arena_defer(scratch, release_batch, b);
     for (size_t i = 0; i < count; i++) FW_PUSH(scratch, b->alternatives, (alternative){graphs[i]});
     fw_run_in_parallel(job->options.threads, count, compile_alternative, b);

@@ -199,6 +199,19 @@ fw_status fw_isolate_unit(fw_arena *arena, const fw_job *job, const fw_unit *uni
     return fw_graph_status(*out);
 }
 
+int64_t fw_whole_graph_bytes(const fw_job *job) {
+    int64_t inherited = job->circumstances.whole_graph_bytes;
+    return inherited ? inherited : fw_typical(job->graph->sizes, fw_count_bytes(job->graph));
+}
+
+fw_circumstances fw_trial_circumstances(const fw_job *job) {
+    fw_circumstances circumstances = job->circumstances;
+    circumstances.purpose = FW_FOR_TRIAL;
+    circumstances.timed_sizes = (fw_size_values){0};
+    circumstances.whole_graph_bytes = fw_whole_graph_bytes(job);
+    return circumstances;
+}
+
 fw_unit_variant *fw_unit_begin_variant(fw_job *job, fw_unit *unit, fw_dim guard, const char *when) {
     FW_PUSH(job->arena, unit->variants,
             (fw_unit_variant){guard, when, .first_step = unit->first_step + unit->step_count});

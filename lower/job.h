@@ -14,6 +14,8 @@ FW_MUST_USE fw_status fw_job_run_passes(fw_job *job);
 FW_MUST_USE fw_status fw_job_lower(fw_job *job);
 /* A whole graph that has the unit as its only node. */
 FW_MUST_USE fw_status fw_isolate_unit(fw_arena *arena, const fw_job *job, const fw_unit *unit, fw_graph **out);
+/* Those in which a part of the job's graph, compiled alone, gets the kernels that it would within it. */
+fw_circumstances fw_trial_circumstances(const fw_job *job);
 
 /* Compiles graphs of the same inputs and outputs as they stand, and races them for fw_time_groupings. */
 FW_MUST_USE fw_status fw_time_graphs(void *job, fw_arena *scratch, fw_graph *const *graphs, size_t count,

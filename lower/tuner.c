@@ -79,7 +79,7 @@ static unit_batch *start_batch(fw_arena *arena, const tuner *t, const fw_job *jo
                                const fw_graph *alone) {
     unit_batch *batch = FW_COPY(arena, unit_batch, &((unit_batch){t->request, job->backend, unit->key}), 1);
     batch->request.graph = alone;
-    batch->request.circumstances.purpose = FW_FOR_TRIAL;
+    batch->request.circumstances = fw_trial_circumstances(job);
     batch->request.options = fw_options_without_passes(t->request.options);
     batch->request.options.knobs = fw_pinned_setting(arena, unit->knobs);
     fw_arena_defer(arena, release_batch, batch);

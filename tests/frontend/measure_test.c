@@ -1,6 +1,7 @@
 /* fw_benchmark and fw_tune with the real backends. */
 #include "base/owned.h"
 #include "frontend/measure.h"
+#include "lower/job.h"
 #include "tests/runtime/sample_plan.h"
 #include "tests/support/folder.h"
 #include "tests/support/json.h"
@@ -94,6 +95,28 @@ START_TEST(every_suggested_setting_compiles_alone_and_runs) {
 }
 END_TEST
 
+/* Alone, its weights would leave L2 first. The table makes the graph too long for that. */
+START_TEST(a_unit_on_trial_has_the_setting_of_its_graph) {
+    const char *text = "graph f(x: f16[1,4096], w: f16[4096,2816] strides[1,4096], table: f16[24576,8192], i: i32[4]) {"
+                       " y: f16 = matmul(x, w) z = take(table, i) return y, z }";
+    fw_request request;
+    fw_job *whole = NULL, *trial = NULL;
+    fw_graph *alone = NULL;
+    ASSERT_OK(fw_request_start(test_arena(), test_graph(text),
+                               OPTIONS(.backend = "ptx", .target = "sm_90", .flags = FW_NO_ASSEMBLY), FW_REQUIRE_TARGET,
+                               &request));
+    ASSERT_OK(fw_request_lower(&request, request.backends.items[0], &whole));
+    ASSERT_OK(fw_isolate_unit(test_arena(), whole, whole->units.items[0], &alone));
+    request.graph = alone;
+    request.options = fw_options_without_passes(request.options);
+    request.circumstances = fw_trial_circumstances(whole);
+    ASSERT_OK(fw_request_lower(&request, whole->backend, &trial));
+    const char *setting = fw_knob_setting(test_arena(), trial->units.items[0]->knobs);
+    ASSERT_HAS(setting, "streams=0");
+    ck_assert_str_eq(setting, fw_knob_setting(test_arena(), whole->units.items[0]->knobs));
+}
+END_TEST
+
 START_TEST(tunes_and_times_on_a_gpu) {
     fw_device *gpu = test_gpu();
     if (!gpu) {
@@ -115,5 +138,6 @@ END_TEST
 TEST_SUITE(measure, tests) {
     tcase_add_loop_test(tests, rates_follow_from_the_work_and_the_time, 0, 2);
     tcase_add_loop_test(tests, every_suggested_setting_compiles_alone_and_runs, 0, 2);
+    tcase_add_test(tests, a_unit_on_trial_has_the_setting_of_its_graph);
     tcase_add_test(tests, tunes_and_times_on_a_gpu);
 }

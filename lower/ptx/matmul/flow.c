@@ -44,7 +44,8 @@ static int64_t streamed_bytes(const fw_task *task, const fw_product *product, co
     return bytes > LARGE_BYTES ? bytes : 0;
 }
 
-static bool is_bound_by_memory(const fw_task *task, const fw_product *product, const fw_matmul_shape *shape) {
+/* Such a product is bound by memory. */
+static bool is_narrow(const fw_task *task, const fw_product *product, const fw_matmul_shape *shape) {
     enum { FEW_ROWS = 32 };
     return fw_lesser(fw_planned(task, fw_side_extent(product, 0)), shape->tile[1]) <= FEW_ROWS;
 }
@@ -54,8 +55,7 @@ static bool is_bound_by_memory(const fw_task *task, const fw_product *product, c
 static bool is_too_long_to_leave_first(const fw_task *task, const fw_product *product, const fw_matmul_shape *shape,
                                        int64_t bytes) {
     enum { LONG_GRAPH_BYTES = 350 << 20, LONG_OPERAND_BYTES = 150 << 20 };
-    fw_graph *graph = task->job->graph;
-    return fw_typical(graph->sizes, fw_count_bytes(graph)) > LONG_GRAPH_BYTES ||
+    return fw_whole_graph_bytes(task->job) > LONG_GRAPH_BYTES ||
            (shape->depth == fw_least_depth(product) && bytes > LONG_OPERAND_BYTES);
 }
 
@@ -64,8 +64,7 @@ static int default_streams(const fw_task *task, const fw_product *product, const
     int streams = 0;
     FW_EACH (feed, product->terms->feeds) {
         int64_t bytes = streamed_bytes(task, product, shape, feed);
-        if (bytes &&
-            !(is_bound_by_memory(task, product, shape) && is_too_long_to_leave_first(task, product, shape, bytes)))
+        if (bytes && !(is_narrow(task, product, shape) && is_too_long_to_leave_first(task, product, shape, bytes)))
             streams |= 1 << feed->operand->side;
     }
     return streams;
@@ -77,7 +76,7 @@ static int enough_stages(const fw_task *task, const fw_product *product, const f
     int streamed = 0;
     FW_EACH (feed, product->terms->feeds)
         streamed += streamed_bytes(task, product, shape, feed) ? fw_feed_bytes(shape, feed) : 0;
-    return streamed && is_bound_by_memory(task, product, shape)
+    return streamed && is_narrow(task, product, shape)
                ? (int)fw_lesser(shape->stages, fw_greater(ENOUGH_IN_FLIGHT / streamed, 4))
                : shape->stages;
 }
