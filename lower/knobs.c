@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "base/text.h"
 
+#include <fnmatch.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -88,9 +89,9 @@ fw_status fw_choose_knob(fw_knobs *knobs, const fw_knob *knob, int *value) {
     return FW_OK;
 }
 
-void fw_withhold_knobs(const fw_knobs *knobs, const char *start, const char *obstacle) {
+void fw_withhold_knobs(const fw_knobs *knobs, const char *pattern, const char *obstacle) {
     FW_EACH (pin, *knobs->pins)
-        if (!strncmp(pin->name, start, strlen(start)) && is_meant_for(pin, knobs->unit)) pin->obstacle = obstacle;
+        if (!fnmatch(pattern, pin->name, 0) && is_meant_for(pin, knobs->unit)) pin->obstacle = obstacle;
 }
 
 void fw_suggest_knobs(fw_knobs *knobs, const char *format, ...) {

@@ -37,8 +37,8 @@ FW_MUST_USE fw_status fw_parse_pins(fw_arena *arena, const char *setting, fw_pin
 
 /* Declares a knob. `*value` holds the heuristic's choice, and is replaced if the knob is pinned or tuned. */
 FW_MUST_USE fw_status fw_choose_knob(fw_knobs *knobs, const fw_knob *knob, int *value);
-/* Notes why the unit has no knob whose name starts so, for the error that a pin gets if no unit has. */
-void fw_withhold_knobs(const fw_knobs *knobs, const char *start, const char *obstacle);
+/* Notes why the unit has no knob that matches, as "dq_*", for the error that a pin gets if no unit has. */
+void fw_withhold_knobs(const fw_knobs *knobs, const char *pattern, const char *obstacle);
 /* The value that a knob is pinned or tuned to, or -1. This declares nothing. */
 int fw_pinned_value(const fw_knobs *knobs, const fw_knob *knob);
 

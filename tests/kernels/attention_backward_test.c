@@ -158,6 +158,18 @@ START_TEST(a_range_takes_atomics_only_within_that_bound) {
 }
 END_TEST
 
+START_TEST(a_pinned_kernel_keeps_that_bound_at_its_largest_sizes) {
+    const char *text =
+        fw_format(test_arena(),
+                  "size S in 4096..%d"
+                  " graph f(q: bf16[1,32,S,128], k: bf16[1,8,S,128], l: f32[1,32,S,1]) {"
+                  " dq, dk, dv = attention_backward(q, k, k, q, q, l, causal=top_left) return dq, dk, dv }",
+                  _i ? 131072 : 32768);
+    ASSERT_HAS(test_listing(text, (fw_compile_options){.knobs = "dk_queue=1"}, "explain"),
+               _i ? "atomics=0" : "atomics=1");
+}
+END_TEST
+
 START_TEST(a_knob_that_is_ruled_out_says_by_what) {
     static const struct {
         fw_compile_options options;
@@ -166,6 +178,8 @@ START_TEST(a_knob_that_is_ruled_out_says_by_what) {
         {{.target = "sm_90", .flags = FW_DETERMINISTIC, .knobs = "atomics=1"}, "since `deterministic` rules it out"},
         {{.target = "sm_80", .knobs = "atomics=1"}, "since it needs wgmma"},
         {{.target = "sm_80", .knobs = "dk_pingpong=1"}, "since it needs wgmma"},
+        {{.target = "sm_80", .knobs = "dk_overlap=1"}, "since it is for the forward pass"},
+        {{.target = "sm_90", .knobs = "dk_slices=64"}, "named dk_slices; `explain`"},
         {{.target = "sm_90", .knobs = "dk_slice=64"}, "since it needs wide=1"},
         {{.target = "sm_90", .knobs = "atomics=1,dq_tile_m=128"}, "since atomics=1 leaves no kernel for dq"},
     };
@@ -310,7 +324,8 @@ TEST_SUITE(attention_backward, tests) {
     tcase_add_test(tests, long_sequences_take_atomics_unless_they_must_repeat);
     tcase_add_test(tests, the_heuristic_bounds_the_parts_of_dk_and_dv);
     tcase_add_test(tests, a_range_takes_atomics_only_within_that_bound);
-    tcase_add_loop_test(tests, a_knob_that_is_ruled_out_says_by_what, 0, 5);
+    tcase_add_loop_test(tests, a_pinned_kernel_keeps_that_bound_at_its_largest_sizes, 0, 2);
+    tcase_add_loop_test(tests, a_knob_that_is_ruled_out_says_by_what, 0, 7);
     tcase_add_loop_test(tests, a_setting_tuned_with_atomics_gives_way, 0, 3);
     tcase_add_test(tests, a_tile_that_cannot_take_dq_is_refused_or_leaves_it);
     tcase_add_loop_test(tests, each_pipeline_agrees, 0, FW_COUNT(pipelines));

@@ -37,8 +37,19 @@ static fw_status choose_shapes(fw_task *task) {
     return FW_OK;
 }
 
+static fw_knobs knobs_with_only(const fw_task *task, fw_pins *pins) {
+    return (fw_knobs){.unit = task->unit->knobs->unit, .pins = pins};
+}
+
+/* A pin leaves the unit no other variant for the larger sizes. */
+static bool serves_every_size(const fw_task *task, const fw_attention *a) {
+    if (!task->unit) return false;
+    const fw_knobs users = knobs_with_only(task, task->unit->knobs->pins);
+    return fw_has_pinned_flash_knobs(task, &users, a);
+}
+
 static bool has_too_many_parts(const fw_task *task, const fw_attention *a) {
-    return a->dq && fw_planned_part_bytes(task, a) > MOST_PART_BYTES;
+    return a->dq && fw_part_bytes(task, a, serves_every_size(task, a) ? fw_size_most : fw_typical) > MOST_PART_BYTES;
 }
 
 static double predict(fw_task *task) {
@@ -114,8 +125,9 @@ static int pinned_atomics(const fw_task *task, const fw_knobs *knobs, const fw_a
 /* A setting that was tuned for one form does not fit the other. */
 static void drop_overruled_tuning(const fw_task *task, const fw_attention *dq) {
     fw_knobs *knobs = task->unit->knobs;
-    int by_user = pinned_atomics(task, &(fw_knobs){.unit = knobs->unit, .pins = knobs->pins}, dq);
-    int by_tuning = pinned_atomics(task, &(fw_knobs){.unit = knobs->unit, .pins = &knobs->tuned}, dq);
+    const fw_knobs users = knobs_with_only(task, knobs->pins), tuned = knobs_with_only(task, &knobs->tuned);
+    int by_user = pinned_atomics(task, &users, dq);
+    int by_tuning = pinned_atomics(task, &tuned, dq);
     if (by_user >= 0 && by_tuning >= 0 && by_user != by_tuning) knobs->tuned = (fw_pins){0};
 }
 
@@ -147,7 +159,7 @@ static fw_status choose_atomics(fw_task *task) {
     if (task->unit && is_offered) fw_suggest_knobs(task->unit->knobs, "%s=%d", atomics_knob.name, !atomics);
     if (atomics) {
         *plan = (flash_plan){1, dk};
-        fw_task_withhold(task, "dq_", "atomics=1 leaves no kernel for dq");
+        fw_task_withhold(task, "dq_*", "atomics=1 leaves no kernel for dq");
     } else {
         dk->dq = NULL;
     }

@@ -77,10 +77,10 @@ static bool varies_in_length(const fw_attention *a) {
 
 /* Why the kernel has no such knob, or NULL. */
 static const char *obstacle_to(const fw_attention *a, knob_number knob) {
+    if (a->gradients && (knob == HOLDS_Q || knob == OVERLAP)) return "it is for the forward pass";
     if (a->engine != FW_MMA_WARPGROUP && (knob == OVERLAP || knob == PINGPONG || knob == CLUSTER))
         return "it needs wgmma";
     if (a->is_wide && (knob == HOLDS_Q || knob == OVERLAP || knob == PINGPONG)) return "it needs wide=0";
-    if (a->gradients && (knob == HOLDS_Q || knob == OVERLAP)) return "it is for the forward pass";
     switch (knob) {
     case PACK: return fw_most_packed_heads(a) > 1 ? NULL : "no heads can share a tile";
     case SLICE:

@@ -146,11 +146,12 @@ static double count_waves(const fw_attention *a, double whole) {
     return a->is_wide ? (whole + ceil(whole)) / 2 : ceil(whole);
 }
 
-double fw_planned_part_bytes(const fw_task *task, const fw_attention *a) {
-    double members = (double)fw_planned(task, fw_members_apart(a));
+double fw_part_bytes(const fw_task *task, const fw_attention *a, int64_t (*value_of)(const fw_sizes *, fw_dim)) {
+    double members = (double)value_of(task->sizes, fw_members_apart(a));
     double elements = 0;
     for (int i = 0; i < a->result_count && members > 1; i++)
-        elements += (double)fw_planned(task, fw_size_product(task->sizes, a->results[i].type.dims, FW_ATTENTION_RANK));
+        elements +=
+            (double)value_of(task->sizes, fw_size_product(task->sizes, a->results[i].type.dims, FW_ATTENTION_RANK));
     return members * elements * sizeof(float);
 }
 
@@ -159,7 +160,7 @@ static double dq_microseconds(const fw_task *task, const fw_attention *a) {
     if (!a->dq) return 0;
     double sums =
         sizeof(float) * (double)fw_planned(task, fw_size_product(task->sizes, a->dq->type.dims, FW_ATTENTION_RANK));
-    double parts = fw_planned_part_bytes(task, a);
+    double parts = fw_part_bytes(task, a, fw_typical);
     return (4 * sums + 2 * parts) / task->target->bytes_per_microsecond + (parts > 0 ? 4 : 2) * FW_LAUNCH_MICROSECONDS;
 }
 

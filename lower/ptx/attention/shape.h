@@ -104,7 +104,7 @@ fw_flash_grid fw_flash_grid_of(const fw_task *task, const fw_attention *a, const
 /* The sequences to plan for. Packed ones whose number is named are taken to be long, where speed matters most. */
 int64_t fw_planned_sequences(const fw_task *task, const fw_attention *a);
 /* Of dk and dv, where each member has pieces of work of its own. */
-double fw_planned_part_bytes(const fw_task *task, const fw_attention *a);
+double fw_part_bytes(const fw_task *task, const fw_attention *a, int64_t (*value_of)(const fw_sizes *, fw_dim));
 /* The time if sequences have that many own rows. */
 double fw_model_attention(const fw_task *task, const fw_attention *a, const fw_flash_shape *shape, int64_t rows);
 

@@ -7,8 +7,8 @@ fw_status fw_task_knob(fw_task *task, const fw_knob *knob, int *value) {
     return task->unit ? fw_choose_knob(task->unit->knobs, knob, value) : FW_OK;
 }
 
-void fw_task_withhold(const fw_task *task, const char *start, const char *obstacle) {
-    if (task->unit) fw_withhold_knobs(task->unit->knobs, start, obstacle);
+void fw_task_withhold(const fw_task *task, const char *pattern, const char *obstacle) {
+    if (task->unit) fw_withhold_knobs(task->unit->knobs, pattern, obstacle);
 }
 
 fw_status fw_task_knob_unless(fw_task *task, const char *obstacle, const fw_knob *knob, int *value) {

@@ -48,7 +48,7 @@ FW_MUST_USE fw_status fw_task_knob(fw_task *task, const fw_knob *knob, int *valu
 /* The same, unless there is an obstacle, which the error for a pin then gives. */
 FW_MUST_USE fw_status fw_task_knob_unless(fw_task *task, const char *obstacle, const fw_knob *knob, int *value);
 /* fw_withhold_knobs, which does nothing while the passes are only asking. */
-void fw_task_withhold(const fw_task *task, const char *start, const char *obstacle);
+void fw_task_withhold(const fw_task *task, const char *pattern, const char *obstacle);
 /* What ends the names of launches that have that suffix, which may be NULL. */
 const char *fw_task_suffix(const fw_task *task, const char *suffix);
 /* The set's refusal as a status. */

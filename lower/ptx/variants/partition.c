@@ -195,7 +195,7 @@ static bool make_cut_within(const cutter *c, const cut *fence) {
         return true;
     }
     *c->partition = before;
-    c->uses[before.boxes[fence->box].candidate]--;
+    c->uses[before.boxes[fence->box].candidate]--; /* both of the fence's halves had it */
     return false;
 }
 
