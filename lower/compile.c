@@ -140,6 +140,19 @@ static fw_status admit_plan(const fw_job *job) {
     return FW_OK;
 }
 
+fw_status fw_request_for_unit(fw_arena *arena, const fw_request *whole, const fw_job *job, const fw_unit *unit,
+                              fw_request *out) {
+    fw_graph *alone = NULL;
+    FW_TRY(fw_isolate_unit(arena, job, unit, &alone));
+    *out = *whole;
+    out->arena = arena;
+    out->graph = alone;
+    out->options = fw_options_without_passes(whole->options);
+    out->options.knobs = fw_pinned_setting(arena, unit->knobs);
+    out->circumstances = fw_trial_circumstances(job);
+    return FW_OK;
+}
+
 fw_status fw_request_lower(const fw_request *request, const fw_backend *backend, fw_job **out) {
     fw_job *job = NULL;
     FW_TRY(fw_job_start(request->arena, request->graph, &request->options, backend, request->target, &job));

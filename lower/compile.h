@@ -40,6 +40,9 @@ fw_compile_options fw_options_without_passes(fw_compile_options options);
 /* Reads the options, and finds the target, the cache and the tuning results. */
 FW_MUST_USE fw_status fw_request_start(fw_arena *arena, const fw_graph *graph, const fw_compile_options *options,
                                        fw_target_policy policy, fw_request *out);
+/* A request for one unit of its job alone, with no passes left to run and the knobs that it has there. */
+FW_MUST_USE fw_status fw_request_for_unit(fw_arena *arena, const fw_request *whole, const fw_job *job,
+                                          const fw_unit *unit, fw_request *out);
 
 /* Takes the graph through one backend. FW_UNSUPPORTED if that refuses it, or if the flags rule out its plan. */
 FW_MUST_USE fw_status fw_request_lower(const fw_request *request, const fw_backend *backend, fw_job **out);

@@ -75,13 +75,9 @@ static void compile_candidate(void *context, size_t position) {
     batch->candidates.items[position].status = compile_guarded(batch, &batch->candidates.items[position]);
 }
 
-static unit_batch *start_batch(fw_arena *arena, const tuner *t, const fw_job *job, const fw_unit *unit,
-                               const fw_graph *alone) {
-    unit_batch *batch = FW_COPY(arena, unit_batch, &((unit_batch){t->request, job->backend, unit->key}), 1);
-    batch->request.graph = alone;
-    batch->request.circumstances = fw_trial_circumstances(job);
-    batch->request.options = fw_options_without_passes(t->request.options);
-    batch->request.options.knobs = fw_pinned_setting(arena, unit->knobs);
+static unit_batch *start_batch(const fw_request *alone, const fw_backend *backend, const fw_unit *unit) {
+    fw_arena *arena = alone->arena;
+    unit_batch *batch = FW_COPY(arena, unit_batch, &((unit_batch){*alone, backend, unit->key}), 1);
     fw_arena_defer(arena, release_batch, batch);
     FW_PUSH(arena, batch->candidates, (candidate){""});
     FW_EACH (suggestion, unit->knobs->candidates) FW_PUSH(arena, batch->candidates, (candidate){*suggestion});
@@ -231,9 +227,9 @@ static void store_winner(const tuner *t, const fw_tuned_unit *tuned) {
 
 static fw_status tune_unit(tuner *t, fw_arena *scratch, const fw_job *job, const fw_unit *unit) {
     fw_arena *arena = t->request.arena;
-    fw_graph *alone = NULL;
-    FW_TRY(fw_isolate_unit(scratch, job, unit, &alone));
-    unit_batch *batch = start_batch(scratch, t, job, unit, alone);
+    fw_request alone;
+    FW_TRY(fw_request_for_unit(scratch, &t->request, job, unit, &alone));
+    unit_batch *batch = start_batch(&alone, job->backend, unit);
     fw_testbed_announce(scratch, t->testbed, "tuning %s: %s", unit->name,
                         fw_counted(scratch, batch->candidates.count, "setting"));
     fw_run_in_parallel(t->testbed->options.threads, batch->candidates.count, compile_candidate, batch);

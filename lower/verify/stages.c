@@ -14,21 +14,16 @@ static fw_status check_pass(void *context, const fw_pass_report *report) {
     return report->pass ? fw_verify_rewrite(checker->original, report->graph, &checker->options, NULL) : FW_OK;
 }
 
-static fw_status check_unit(fw_arena *scratch, fw_request request, const fw_job *job, const fw_unit *unit,
+static fw_status check_unit(fw_arena *scratch, const fw_request *whole, const fw_job *job, const fw_unit *unit,
                             fw_device *device, const fw_verify_options *options) {
-    fw_graph *alone = NULL;
-    FW_TRY(fw_isolate_unit(scratch, job, unit, &alone));
-    request.arena = scratch;
-    request.graph = alone;
-    request.options = fw_options_without_passes(request.options);
-    request.options.knobs = fw_pinned_setting(scratch, unit->knobs);
-    request.circumstances.purpose = FW_FOR_TRIAL;
+    fw_request request;
+    FW_TRY(fw_request_for_unit(scratch, whole, job, unit, &request));
     fw_job *trial = NULL;
     fw_plan *plan = NULL;
     FW_TRY(fw_request_lower(&request, job->backend, &trial));
     FW_TRY(fw_job_plan(trial, &plan));
     fw_own_plan(scratch, plan);
-    return fw_verify(alone, plan, device, options, NULL);
+    return fw_verify(request.graph, plan, device, options, NULL);
 }
 
 static fw_status verify_stages(fw_arena *scratch, const fw_graph *graph, const fw_compile_options *compile,
@@ -50,7 +45,7 @@ static fw_status verify_stages(fw_arena *scratch, const fw_graph *graph, const f
     const fw_job *job = choice.job;
     FW_EACH (unit, job->units) {
         fw_arena *arena = fw_arena_new(scratch);
-        fw_status status = check_unit(arena, request, job, *unit, device, &checker.options);
+        fw_status status = check_unit(arena, &request, job, *unit, device, &checker.options);
         fw_arena_free(arena);
         FW_TRY(fw_status_within(status, fw_node_at(job->graph, (*unit)->node)->location,
                                 "every pass is right, but not the unit %s (%s)", (*unit)->name,

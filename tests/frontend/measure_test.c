@@ -1,7 +1,6 @@
 /* fw_benchmark and fw_tune with the real backends. */
 #include "base/owned.h"
 #include "frontend/measure.h"
-#include "lower/job.h"
 #include "tests/runtime/sample_plan.h"
 #include "tests/support/folder.h"
 #include "tests/support/json.h"
@@ -99,18 +98,14 @@ END_TEST
 START_TEST(a_unit_on_trial_has_the_setting_of_its_graph) {
     const char *text = "graph f(x: f16[1,4096], w: f16[4096,2816] strides[1,4096], table: f16[24576,8192], i: i32[4]) {"
                        " y: f16 = matmul(x, w) z = take(table, i) return y, z }";
-    fw_request request;
+    fw_request request, alone;
     fw_job *whole = NULL, *trial = NULL;
-    fw_graph *alone = NULL;
     ASSERT_OK(fw_request_start(test_arena(), test_graph(text),
                                OPTIONS(.backend = "ptx", .target = "sm_90", .flags = FW_NO_ASSEMBLY), FW_REQUIRE_TARGET,
                                &request));
     ASSERT_OK(fw_request_lower(&request, request.backends.items[0], &whole));
-    ASSERT_OK(fw_isolate_unit(test_arena(), whole, whole->units.items[0], &alone));
-    request.graph = alone;
-    request.options = fw_options_without_passes(request.options);
-    request.circumstances = fw_trial_circumstances(whole);
-    ASSERT_OK(fw_request_lower(&request, whole->backend, &trial));
+    ASSERT_OK(fw_request_for_unit(test_arena(), &request, whole, whole->units.items[0], &alone));
+    ASSERT_OK(fw_request_lower(&alone, whole->backend, &trial));
     const char *setting = fw_knob_setting(test_arena(), trial->units.items[0]->knobs);
     ASSERT_HAS(setting, "streams=0");
     ck_assert_str_eq(setting, fw_knob_setting(test_arena(), whole->units.items[0]->knobs));
