@@ -42,6 +42,23 @@ START_TEST(dims_may_be_ragged_one_or_zero) {
 }
 END_TEST
 
+/* A step is four instructions deep. One that K cuts short stands after the loop, unless it needs all four too. */
+static const struct {
+    int k, instructions;
+} last_steps[] = {{8, 1}, {48, 3}, {56, 4}, {128, 4}, {136, 5}, {144, 5}, {152, 6}, {176, 7}, {184, 4}};
+
+START_TEST(a_short_last_step_multiplies_only_what_k_fills) {
+    int k = last_steps[_i / 2].k;
+    const char *graph =
+        product(fw_format(test_arena(), "f16[600,%d]", k), fw_format(test_arena(), "f16[%d,128]", k), "f32");
+    const char *knobs =
+        fw_format(test_arena(), "swap=0,tile_m=64,tile_n=32,tile_k=64,splits=1,cluster_k=1,pingpong=%d", _i % 2);
+    const char *listing = test_listing(graph, (fw_compile_options){.knobs = knobs}, "ptx");
+    ck_assert_int_eq(test_count_matches(listing, "wgmma.mma_async"), last_steps[_i / 2].instructions);
+    ASSERT_AGREES(.graph = graph, .target = "sm_90", .knobs = knobs);
+}
+END_TEST
+
 START_TEST(one_plan_serves_every_size) {
     ASSERT_AGREES(.graph = "size M in 0..300 size N in 0..300 size K in 0..300 "
                            "graph f(a: f16[M,K], b: f16[K,N]) { y = matmul(a, b) return y }",
@@ -405,6 +422,7 @@ TEST_SUITE(matmul, tests) {
     tcase_add_loop_test(tests, halves_multiply_in_all_four_layouts, 0, 8);
     tcase_add_loop_test(tests, every_target_multiplies, 0, FW_COUNT(targets));
     tcase_add_loop_test(tests, dims_may_be_ragged_one_or_zero, 0, engines * FW_COUNT(edge_shapes));
+    tcase_add_loop_test(tests, a_short_last_step_multiplies_only_what_k_fills, 0, 2 * FW_COUNT(last_steps));
     tcase_add_loop_test(tests, one_plan_serves_every_size, 0, engines);
     tcase_add_test(tests, rows_may_end_within_a_vector);
     tcase_add_loop_test(tests, k_may_be_split, 0, 2 * FW_COUNT(split_graphs));

@@ -29,6 +29,14 @@ KERNELS = [
     ),
     *(
         (
+            f"graph f(a: bf16[900,{depth}], b: bf16[{depth},384]) {{ y = matmul(a, b) return y }}",
+            f"swap=0,tile_m=128,tile_n=192,tile_k=64,splits=1,cluster_k=1,pingpong={pingpong}",
+        )
+        for depth in (24, 72, 840)
+        for pingpong in (0, 1)
+    ),
+    *(
+        (
             f"graph f(q: {kind}[1,2,999,{size}], k: {kind}[1,2,999,{size}]) "
             f"{{ o: f16 = attention(q, k, k, causal=top_left) return o }}",
             f"splits=1,{knobs}",

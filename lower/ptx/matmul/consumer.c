@@ -118,6 +118,13 @@ static void multiply_step(const consumer *c, fw_stage *stage, kb_value is_later,
     fw_advance(c->kernel, &c->cursor);
 }
 
+/* The depth of a last step that needs fewer instructions than the others, and so stands after the loop; or 0. */
+static int short_step_depth(const consumer *c, const fw_term *term) {
+    if (c->mma.engine != FW_MMA_WARPGROUP || term->a->is_evaluated || term->scale_block) return 0;
+    int depth = fw_depth_of_last_step(&c->m->schedule, term);
+    return depth + c->mma.kind.depth <= c->m->shape->depth ? depth : 0;
+}
+
 /* The main loop. `start` is NULL for zeros. */
 static loop_state multiply(const consumer *c, const fw_term *term, fw_dim steps, const kb_value *start) {
     fw_kernel *kernel = c->kernel;
@@ -132,13 +139,21 @@ static loop_state multiply(const consumer *c, const fw_term *term, fw_dim steps,
     } else {
         fw_mma_clear(kernel, &c->mma, fw_size_least(kernel->sizes, steps) > 0);
     }
-    EACH_STEP(step, c, steps) {
+    int short_depth = short_step_depth(c, term);
+    fw_dim whole_steps = fw_size_sub(kernel->sizes, steps, short_depth > 0);
+    EACH_STEP(step, c, whole_steps) {
         kb_value is_later = kb_with(k, kb_gt, step, 0);
-        fw_stage stage = await_stage(c, term, fw_bind_below(kernel, step, steps));
+        fw_stage stage = await_stage(c, term, fw_bind_below(kernel, step, whole_steps));
         if (state.totals)
             multiply_scaled_step(c, &stage, state.totals);
         else
             multiply_step(c, &stage, is_later, start ? kb_true(k) : is_later, &state);
+    }
+    if (short_depth) {
+        kb_value is_later = kb_number(k, KB_PRED, whole_steps > 0);
+        fw_stage stage = await_stage(c, term, whole_steps);
+        stage.filled_depth = short_depth;
+        multiply_step(c, &stage, is_later, start ? kb_true(k) : is_later, &state);
     }
     return state;
 }

@@ -128,6 +128,12 @@ fw_dim fw_count_steps(const fw_schedule *schedule, const fw_work *work, const fw
     return schedule->product->grouping == FW_GROUPED_ROWS ? fw_size_mul(sizes, steps, work->span.is_in_group) : steps;
 }
 
+int fw_depth_of_last_step(const fw_schedule *schedule, const fw_term *term) {
+    bool walks_all_of_k = !fw_steps_vary(schedule->product) && fw_parts_of_k(schedule->shape) == 1;
+    if (!walks_all_of_k || fw_walked_slabs(&term->sum) != 1 || !fw_dim_is_number(term->sum.k)) return 0;
+    return (int)(term->sum.k % schedule->shape->depth);
+}
+
 /* A group's walk along K ends where the group does, so only its first step is partial. */
 fw_site fw_site_of(const fw_schedule *schedule, const fw_work *work, const fw_term *term, int side, fw_dim step) {
     fw_kernel *kernel = schedule->kernel;

@@ -137,6 +137,7 @@ bool fw_multiply_stage(fw_stage *stage, int shift, kb_value accumulates) {
         if (!feed->operand->is_evaluated)
             *(feed->operand->side ? &b[feed->operand - term->b] : &a) = tile_of(stage, feed);
     a.first_row = term->first_rows[shift];
+    a.filled_depth = stage->filled_depth;
     if (shift)
         b->tile.base = kb_with(stage->kernel->k, kb_add, b->tile.base, (int64_t)shift * fw_shared_tile_bytes(&b->tile));
     fw_mma_issue(stage->kernel, stage->mma, &a, b, accumulates);

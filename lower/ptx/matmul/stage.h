@@ -14,6 +14,7 @@ typedef struct {
     kb_value buffer;
     fw_site sites[2];
     kb_value *const *statistics; /* for each anchor of A, a value for each of the thread's rows */
+    int filled_depth;            /* of a last step that is short; otherwise 0 */
     fw_map words;                /* that were read, by their feed and place */
     fw_layout fragments;
     const fw_point *points; /* of those */

@@ -166,7 +166,8 @@ static void multiply_by_warpgroup(fw_kernel *kernel, const fw_mma *mma, const fw
     size_t count = 4 * (size_t)mma->column_blocks * (size_t)mma->groups;
     size_t part = count > WIDEST_WGMMA / 2 ? PART_OF_WIDER / 2 : count;
     fw_dim first_row = origin_of(kernel, mma, PTX_WARPGROUP).at[FW_ROW];
-    int products = depth_of(a) / mma->kind.depth * mma->row_blocks;
+    int filled_depth = a->filled_depth ? a->filled_depth : depth_of(a);
+    int products = (filled_depth + mma->kind.depth - 1) / mma->kind.depth * mma->row_blocks;
     int together = accumulator_count(mma) <= 64 ? 4 : 2;
     kb_value fragments[4 * 4];
     kb_value *held = a->fragments ? FW_COPY(kernel->arena, kb_value, a->fragments, 4 * products) : NULL;
@@ -316,7 +317,7 @@ static void multiply_by_thread(fw_kernel *kernel, const fw_mma *mma, const fw_sh
 
 void fw_mma_launch(fw_kernel *kernel, const fw_mma *mma, const fw_mma_operand *a, const fw_mma_operand *b,
                    kb_value accumulates) {
-    assert(!a->first_row || fw_mma_lags(mma, a));
+    assert((!a->first_row && !a->filled_depth) || fw_mma_lags(mma, a));
     if (mma->engine == FW_MMA_SCALAR) {
         for (int group = 0; group < mma->groups; group++) multiply_by_thread(kernel, mma, &a->tile, &b[group], group);
         return;

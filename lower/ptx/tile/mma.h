@@ -14,7 +14,8 @@ typedef enum { FW_MMA_WARPGROUP, FW_MMA_WARP, FW_MMA_SCALAR } fw_mma_engine;
 typedef struct {
     fw_shared_tile tile;
     bool is_transposed;
-    int first_row; /* of the tile that wgmma reads as A's first */
+    int first_row;    /* of the tile that wgmma reads as A's first */
+    int filled_depth; /* if not 0, A has only zeros from this far along K, which wgmma passes over */
     /* A may be computed in registers instead, and then its tile gives only the depth. This is asked for the four words
      * of each fragment, which fw_mma_fragment_layout describes, and is given the first register's number there. */
     void (*compute)(void *context, int first_register, kb_value words[4]);
