@@ -24,7 +24,6 @@ const char *every_length(int first, int last) {
 }
 
 void assert_graph_repeats(const char *text, fw_device *device, const char *target, int runs) {
-    if (getenv("FW_TEST_REPEAT_ONCE")) runs = 2;
     const fw_graph *graph = test_graph(text);
     fw_plan *plan =
         test_plan(graph, (fw_compile_options){.backend = "ptx", .target = target, .flags = FW_DETERMINISTIC});
@@ -33,7 +32,7 @@ void assert_graph_repeats(const char *text, fw_device *device, const char *targe
     ASSERT_OK(fw_harness_new(arena, plan, device, &(fw_harness_options){.graph = graph}, &harness));
     fw_stored *first = FW_NEW(arena, fw_stored, harness->tensor_count);
     fw_stored *latest = FW_NEW(arena, fw_stored, harness->tensor_count);
-    for (int run = 0; run < runs; run++) {
+    for (int run = 0; run < test_repetitions(runs); run++) {
         ASSERT_OK(fw_harness_run(harness));
         for (size_t i = fw_graph_inputs(graph).count; i < harness->tensor_count; i++) {
             fw_stored *image = run ? &latest[i] : &first[i];

@@ -25,8 +25,7 @@ test_tensor filled_rows(const char *name, size_t width, const double *values, si
 
 /* "S=first;..;S=last". */
 const char *every_length(int first, int last);
-/* Compiles a deterministic plan, and expects the same bits of all its outputs in each run. With
- * FW_TEST_REPEAT_ONCE in the environment there are only two runs. */
+/* Compiles a deterministic plan, and expects the same bits of all its outputs in each run. */
 void assert_graph_repeats(const char *text, fw_device *device, const char *target, int runs);
 
 #endif

@@ -1,4 +1,5 @@
-/* Checks run in child processes, so that a crash, a hang or a GPU context that a fault has ruined costs one graph. */
+/* Checks run in child processes, so that a crash, a hang or a GPU context that a fault has ruined costs one graph.
+ * Under CK_FORK=no they run in this one, where a debugger or compute-sanitizer sees them, and nothing is shrunk. */
 #include "tests/random/runner.h"
 
 #include "base/file.h"
@@ -93,16 +94,16 @@ static bool fork_and_wait(const worker *self) {
     return false;
 }
 
-static _Noreturn void check_until_a_failure(const worker *self) {
+/* Each check has that many seconds, or with 0 any time. */
+static void check_until_a_failure(const worker *self, int seconds) {
     for (uint64_t position; (position = self->batch->started++) < self->batch->count; self->batch->passed++) {
-        fw_arena *arena = fw_arena_new(NULL);
+        fw_arena *arena = fw_arena_new(test_arena());
         *self->child = (progress){self->batch->first_seed + position};
         recipe test = make_recipe(arena, self->batch, self->child->seed);
         for (size_t check = self->batch->checks_only_backend ? check_count() - 1 : 0; check < check_count(); check++)
-            if (!passes(self, &test, check, SECONDS_FOR_A_CHECK)) _exit(EXIT_SUCCESS);
+            if (!passes(self, &test, check, seconds)) return;
         fw_arena_free(arena);
     }
-    _exit(EXIT_SUCCESS);
 }
 
 static bool fails_in_the_same_way(const recipe *test, void *context) {
@@ -156,7 +157,10 @@ static void shrink_and_report(worker *self) {
 
 static _Noreturn void work(worker self) {
     while (self.batch->started < self.batch->count) {
-        if (fork_and_wait(&self)) check_until_a_failure(&self);
+        if (fork_and_wait(&self)) {
+            check_until_a_failure(&self, SECONDS_FOR_A_CHECK);
+            _exit(EXIT_SUCCESS);
+        }
         if (self.child->is_checking)
             shrink_and_report(&self);
         else if (self.child->signal)
@@ -164,6 +168,23 @@ static _Noreturn void work(worker self) {
                     strsignal(self.child->signal));
     }
     _exit(EXIT_SUCCESS);
+}
+
+static void check_in_children(batch *all) {
+    (void)fflush(stdout);
+    for (uint64_t jobs = random_setting("FW_RANDOM_JOBS", 1); jobs; jobs--) {
+        worker self = {all, shared_memory(sizeof(progress))};
+        if (fork() == 0) work(self);
+    }
+    while (wait(NULL) > 0) continue;
+}
+
+static void check_here(batch *all) {
+    progress last = {0};
+    if (!all->subject) (void)test_gpu(); /* whose context then outlasts each graph */
+    check_until_a_failure(&(worker){all, &last}, 0);
+    ck_assert_msg(!last.is_checking, "seed %" PRIu64 " fails %s on %s: %s", last.seed,
+                  check_name(test_arena(), last.check), all->device, last.message);
 }
 
 uint64_t random_setting(const char *name, uint64_t otherwise) {
@@ -190,12 +211,11 @@ void assert_random_graphs_suit(const random_subject *subject, recipe_focus focus
     all->device = device && *device ? device : "emulator";
     all->folder = getenv("FW_RANDOM_FOLDER");
     all->shrink_seconds = (int)random_setting("FW_RANDOM_SHRINK_SECONDS", DEFAULT_SHRINK_SECONDS);
-    (void)fflush(stdout);
-    for (uint64_t jobs = random_setting("FW_RANDOM_JOBS", 1); jobs; jobs--) {
-        worker self = {all, shared_memory(sizeof(progress))};
-        if (fork() == 0) work(self);
-    }
-    while (wait(NULL) > 0) continue;
+    const char *forks = getenv("CK_FORK");
+    if (forks && !strcmp(forks, "no"))
+        check_here(all);
+    else
+        check_in_children(all);
     uint64_t passed = all->passed;
     printf("%" PRIu64 " of %" PRIu64 " random graphs passed on %s\n", passed, all->count, all->device);
     (void)fflush(stdout);

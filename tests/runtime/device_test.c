@@ -60,7 +60,7 @@ START_TEST(the_sample_runs_and_can_be_timed) {
     fw_timing timing;
     ASSERT_OK(fw_time_program(test_arena(), s->program, &s->execution, (fw_timing_options){5, 1e9, true}, &timing));
     ck_assert_int_eq(timing.runs, 5);
-    if (device->kind == FW_DEVICE_CUDA)
+    if (device->kind == FW_DEVICE_CUDA && !test_is_instrumented())
         ck_assert(timing.step_microseconds[SAMPLE_LAUNCH] > 0 && timing.microseconds < 1000);
 }
 END_TEST

@@ -66,11 +66,12 @@ static fw_status execute_afresh(const fw_harness *harness) {
 
 static double least_microseconds(fw_status (*queue)(const fw_harness *), const fw_harness *harness) {
     double least = INFINITY;
+    int runs = harness->device->kind == FW_DEVICE_CUDA ? test_repetitions(RUNS) : RUNS;
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         fw_status status = FW_OK;
         double start = microseconds_now();
-        for (int run = 0; run < RUNS && !status; run++) status = queue(harness);
-        least = fmin(least, (microseconds_now() - start) / RUNS);
+        for (int run = 0; run < runs && !status; run++) status = queue(harness);
+        least = fmin(least, (microseconds_now() - start) / runs);
         ASSERT_OK(status);
         ASSERT_OK(fw_device_synchronize(harness->device, NULL));
     }
@@ -165,9 +166,10 @@ START_TEST(executing_adds_at_most_two_microseconds_to_a_bare_launch) {
     double bare = least_microseconds(launch_bare, harness), whole = least_microseconds(execute, harness);
     show(harness->program->plan, "a bare launch", bare);
     show(harness->program->plan, "executing", whole);
-    ck_assert_double_le(whole - bare, 2);
     double afresh = least_microseconds(execute_afresh, harness);
     show(harness->program->plan, "executing at new sizes", afresh);
+    if (test_is_instrumented()) return;
+    ck_assert_double_le(whole - bare, 2);
     if (fw_plan_contents(harness->program->plan)->modules.count == 1) ck_assert_double_le(afresh - bare, 2);
 }
 END_TEST
@@ -188,7 +190,7 @@ START_TEST(loading_takes_under_ten_milliseconds_a_kernel) {
     ASSERT_OK(fw_program_load(plan, gpu, &program));
     double microseconds = microseconds_now() - start;
     show(plan, "loading", microseconds);
-    ck_assert_double_lt(microseconds, 1e4 * (double)fw_plan_contents(plan)->modules.count);
+    if (!test_is_instrumented()) ck_assert_double_lt(microseconds, 1e4 * (double)fw_plan_contents(plan)->modules.count);
     fw_program_free(program);
     fw_plan_free(plan);
 }

@@ -137,7 +137,8 @@ START_TEST(threads_share_one_program) {
     worker workers[THREADS];
     for (int t = 0; t < THREADS; t++) {
         const fw_harness *buffers = buffers_for(plan, device, t + 1, 1);
-        workers[t] = worker_for(t ? workers[0].program : buffers->program, buffers, 36 * (t + 1), gpu ? 1000 : 5);
+        workers[t] = worker_for(t ? workers[0].program : buffers->program, buffers, 36 * (t + 1),
+                                gpu ? test_repetitions(1000) : 5);
     }
     for (int t = 0; t < THREADS; t++) ck_assert_int_eq(pthread_create(&workers[t].thread, NULL, work, &workers[t]), 0);
     for (int t = 0; t < THREADS; t++) ck_assert_int_eq(pthread_join(workers[t].thread, NULL), 0);
@@ -210,7 +211,8 @@ START_TEST(a_captured_execution_replays_after_other_work) {
 
     const char *larger = "graph f(a: f16[512,8192], b: f16[8192,512]) { y = matmul(a, b) return y }";
     const fw_harness *other = buffers_for(plan_for(gpu, backends[_i], larger, NULL), gpu, 1, 1);
-    worker bystander = worker_for(other->program, other, 8192, 1), replayer = worker_for(NULL, small, 2048, 100);
+    worker bystander = worker_for(other->program, other, 8192, 1),
+           replayer = worker_for(NULL, small, 2048, test_repetitions(100));
     work(&bystander);
     ASSERT_OK(bystander.status);
 

@@ -63,6 +63,8 @@ void test_skip(const char *reason) {
     (void)snprintf(skips->last_reason, sizeof skips->last_reason, "%s", reason);
 }
 
+bool test_is_instrumented(void) { return getenv("FW_TEST_INSTRUMENTED"); }
+
 void test_assert_ok(fw_status status, const char *file, int line) {
     ck_assert_msg(!status, "%s:%d: %.3000s (%s)", file, line, fw_status_message(status), fw_status_origin(status));
 }

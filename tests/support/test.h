@@ -29,6 +29,11 @@ fw_arena *test_arena(void);
 /* Counts the running test as skipped; the caller then returns. */
 void test_skip(const char *reason);
 
+/* FW_TEST_INSTRUMENTED says that a tool such as racecheck watches each launch. That may take it seconds, so times on a
+ * GPU mean nothing, and what would be repeated `runs` times is done twice. */
+bool test_is_instrumented(void);
+static inline int test_repetitions(int runs) { return test_is_instrumented() ? 2 : runs; }
+
 #define ASSERT_OK(status) test_assert_ok((status), __FILE__, __LINE__)
 /* Also frees the status. */
 #define ASSERT_FAILS(status, code, fragment) test_assert_fails((status), (code), (fragment), __FILE__, __LINE__)
