@@ -94,6 +94,7 @@ START_TEST(the_descriptors_compute_the_graph) {
 END_TEST
 
 START_TEST(every_call_has_an_engine) {
+    device = NULL;
     if (cudnn_describe_h100(&builder))
         assert_random_graphs_suit(&(random_subject){"a described H100", drop_what_is_refused, check_here},
                                   (recipe_focus)_i, COUNT);
@@ -102,6 +103,7 @@ END_TEST
 
 START_TEST(cudnn_agrees_with_the_reference) {
     const char *asked = getenv("FW_TEST_DEVICE");
+    device = NULL;
     if (asked && !strncmp(asked, "cuda", strlen("cuda")))
         assert_random_graphs_suit(&(random_subject){"cuDNN", drop_what_is_refused, check_on_gpu}, (recipe_focus)_i,
                                   COUNT);

@@ -44,18 +44,38 @@ END_TEST
 
 /* A step is four instructions deep. One that K cuts short stands after the loop, unless it needs all four too. */
 static const struct {
+    const char *type;
     int k, instructions;
-} last_steps[] = {{8, 1}, {48, 3}, {56, 4}, {128, 4}, {136, 5}, {144, 5}, {152, 6}, {176, 7}, {184, 4}};
+} last_steps[] = {{"f16", 8, 1},   {"f16", 48, 3},  {"f16", 56, 4},  {"f16", 128, 4}, {"f16", 136, 5}, {"f16", 144, 5},
+                  {"f16", 152, 6}, {"f16", 176, 7}, {"f16", 184, 4}, {"i8", 160, 5},  {"i8", 176, 6}};
+
+static void assert_multiplies_in(int instructions, const char *graph, const char *knobs) {
+    const char *listing = test_listing(graph, (fw_compile_options){.knobs = knobs}, "ptx");
+    ck_assert_int_eq(test_count_matches(listing, "wgmma.mma_async"), instructions);
+    ASSERT_AGREES(.graph = graph, .target = "sm_90", .knobs = knobs);
+}
 
 START_TEST(a_short_last_step_multiplies_only_what_k_fills) {
+    const char *type = last_steps[_i / 2].type;
     int k = last_steps[_i / 2].k;
-    const char *graph =
-        product(fw_format(test_arena(), "f16[600,%d]", k), fw_format(test_arena(), "f16[%d,128]", k), "f32");
-    const char *knobs =
-        fw_format(test_arena(), "swap=0,tile_m=64,tile_n=32,tile_k=64,splits=1,cluster_k=1,pingpong=%d", _i % 2);
-    const char *listing = test_listing(graph, (fw_compile_options){.knobs = knobs}, "ptx");
-    ck_assert_int_eq(test_count_matches(listing, "wgmma.mma_async"), last_steps[_i / 2].instructions);
-    ASSERT_AGREES(.graph = graph, .target = "sm_90", .knobs = knobs);
+    assert_multiplies_in(last_steps[_i / 2].instructions,
+                         product(fw_format(test_arena(), "%s[600,%d]", type, k),
+                                 fw_format(test_arena(), "%s[%d,128] strides[1,%d]", type, k, k), "f32"),
+                         fw_format(test_arena(),
+                                   "swap=0,tile_m=64,tile_n=32,tile_k=%d,splits=1,cluster_k=1,pingpong=%d",
+                                   *type == 'f' ? 64 : 128, _i % 2));
+}
+END_TEST
+
+START_TEST(each_term_and_each_shift_of_a_halo_has_a_short_step) {
+    assert_multiplies_in(5 + 2,
+                         "graph f(x: f16[200,72], w: f16[72,64], z: f16[200,24], v: f16[24,64]) {"
+                         " p: f32 = matmul(x, w) q: f32 = matmul(z, v) y = add(p, q) return y }",
+                         "swap=0,tile_m=64,tile_n=32,tile_k=64");
+    assert_multiplies_in(3 * 3,
+                         "graph f(x: f16[2,40,300] strides[12000,1,40], w: f16[32,40,3] strides[120,1,40]) {"
+                         " y = convolution(x, w, padding=[1]) return y }",
+                         "halo=1,tile_m=64,tile_n=32");
 }
 END_TEST
 
@@ -386,6 +406,19 @@ START_TEST(knobs_that_do_not_fit_are_errors) {
 }
 END_TEST
 
+START_TEST(a_square_cluster_must_share_a_load) {
+    const char *b = "bf16[256,16] strides[1,258]";
+    const char *knobs =
+        "splits=1,cluster_k=1,tile_k=64,pingpong=0,tile_m=64,tile_n=32,swap=0,stages=2,cluster_m=2,cluster_n=2";
+    fw_compile_options options = {sizeof options, "ptx", "sm_90", .knobs = knobs};
+    fw_plan *plan = NULL;
+    ASSERT_FAILS(fw_compile(test_graph(product("bf16[900,256] strides[258,1]", b, "f32")), &options, &plan), FW_INVALID,
+                 "needs an operand that TMA loads");
+    ASSERT_AGREES(.graph = product("bf16[900,256]", b, "f32"), .target = "sm_90", .knobs = knobs,
+                  .method = "A by TMA, B by cp.async");
+}
+END_TEST
+
 START_TEST(a_band_spans_an_operand_that_stays_in_l2) {
     const fw_compile_options options = {.knobs = "swap=0,tile_m=128,tile_n=256,cluster_m=2"};
     const char *b = "f16[512,65536] strides[1,512]";
@@ -423,6 +456,7 @@ TEST_SUITE(matmul, tests) {
     tcase_add_loop_test(tests, every_target_multiplies, 0, FW_COUNT(targets));
     tcase_add_loop_test(tests, dims_may_be_ragged_one_or_zero, 0, engines * FW_COUNT(edge_shapes));
     tcase_add_loop_test(tests, a_short_last_step_multiplies_only_what_k_fills, 0, 2 * FW_COUNT(last_steps));
+    tcase_add_test(tests, each_term_and_each_shift_of_a_halo_has_a_short_step);
     tcase_add_loop_test(tests, one_plan_serves_every_size, 0, engines);
     tcase_add_test(tests, rows_may_end_within_a_vector);
     tcase_add_loop_test(tests, k_may_be_split, 0, 2 * FW_COUNT(split_graphs));
@@ -443,6 +477,7 @@ TEST_SUITE(matmul, tests) {
     tcase_add_loop_test(tests, every_setting_agrees, 0, FW_COUNT(settings));
     tcase_add_loop_test(tests, pipelines_hold_under_any_schedule, 0, 4);
     tcase_add_loop_test(tests, weights_leave_l2_first_unless_their_stream_is_long, 0, 4);
+    tcase_add_test(tests, a_square_cluster_must_share_a_load);
     tcase_add_test(tests, a_band_spans_an_operand_that_stays_in_l2);
     tcase_add_test(tests, every_lane_releases_the_copies_that_it_has_read);
     tcase_add_test(tests, a_swap_that_does_not_fit_blames_the_knob);

@@ -36,7 +36,7 @@ fw_work fw_locate_work(const fw_schedule *schedule, kb_value number);
 
 /* Of one walk. Only if they vary does the work matter. */
 fw_dim fw_count_steps(const fw_schedule *schedule, const fw_work *work, const fw_term *term);
-/* How much of K the last step has, if that is less than a step and the same in every walk; otherwise 0. */
+/* How much of K the last step has, if it alone is short and every walk is alike; otherwise 0. */
 int fw_depth_of_last_step(const fw_schedule *schedule, const fw_term *term);
 static inline bool fw_steps_vary(const fw_product *product) {
     return fw_has_uneven_work(product) || product->splits > 1;

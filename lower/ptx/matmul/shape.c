@@ -112,6 +112,15 @@ static const char *check_feed(const fw_product *product, const fw_matmul_shape *
     return NULL;
 }
 
+/* A block releases its stages to its row and its column of the cluster. Only a shared load then keeps the block across
+ * the diagonal from running ahead, and from releasing a stage twice in one phase. */
+static const char *check_cluster(const fw_matmul_shape *shape, const fw_term *term) {
+    if (shape->cluster[0] == 1 || shape->cluster[1] == 1) return NULL;
+    FW_EACH (feed, term->feeds)
+        if (fw_feed_sharers(shape, feed) > 1) return NULL;
+    return "a cluster along both M and N needs an operand that TMA loads";
+}
+
 static const char *check_tile(const fw_product *product, const fw_matmul_shape *shape) {
     if (product->engine != FW_MMA_WARPGROUP && shape->tile[1] % 32 && (shape->tile[1] != 16 || shape->tile[0] % 128))
         return "tile_n must be a multiple of 32";
@@ -167,6 +176,7 @@ const char *fw_derive_shape(const fw_task *task, const fw_product *product, fw_m
     if (!misfit) misfit = check_reductions(product, shape, &room);
     shape->stage_bytes = FW_SWIZZLE_ALIGNMENT;
     for (const fw_term *term = product->terms; term < product->terms + product->term_count && !misfit; term++) {
+        misfit = check_cluster(shape, term);
         FW_EACH (feed, term->feeds)
             if (!misfit) misfit = check_feed(product, shape, feed);
         shape->stage_bytes = (int)fw_greater(shape->stage_bytes, fw_feed_offset(shape, term, NULL));
