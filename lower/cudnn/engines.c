@@ -43,6 +43,7 @@ static fw_cudnn_latitude latitude_of(const fw_job *job, const fw_cudnn_writer *w
     /* Engines that multiply in TF32 do not have this note. Those that do copy f32 to 16 bits, and lose its range. */
     *(needs.allows_tf32 ? &doubtful : &barred) |= FW_CUDNN_NUMERICAL(DOWN_CONVERT_INPUTS);
     if (needs.avoids_tensor_cores) barred |= FW_CUDNN_NUMERICAL(TENSOR_CORE);
+    if (needs.avoids_cublaslt) barred |= FW_CUDNN_BEHAVIOR(CUBLASLT_DEPENDENCY);
     if (job->options.flags & FW_DETERMINISTIC) barred |= FW_CUDNN_NUMERICAL(NONDETERMINISTIC);
     return (fw_cudnn_latitude){.barred = barred, .doubtful = doubtful, .has_named_sizes = writer->call.sizes.count};
 }

@@ -11,6 +11,7 @@ typedef struct {
     fw_node node;             /* of the unit's body, for a refusal to name; by default the last */
     bool allows_tf32;         /* the graph asks for it, so a knob may admit engines that narrow f32 */
     bool avoids_tensor_cores; /* they would multiply f32 as TF32, which the graph does not ask for */
+    bool avoids_cublaslt;     /* it lacks the result's type, and cuDNN then has it write another */
     bool is_nondeterministic; /* whatever the engine, as when the descriptors ask for a sum by atomics */
     fw_cudnn_faults faults;   /* added by fw_cudnn_expose */
 } fw_cudnn_needs;

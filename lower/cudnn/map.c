@@ -97,16 +97,19 @@ static void turn_into_images(const fw_cudnn_space *space) {
 fw_status fw_cudnn_lower_map(fw_cudnn_fusion *fusion) {
     FW_TRY(fw_cudnn_check_sweep(fusion));
     fw_cudnn_space space = fw_cudnn_gather_space(fusion, (fw_cudnn_accesses){0});
-    bool is_scattered = fold(&space), needs_images = false, reduces = false;
+    bool is_scattered = fold(&space), needs_images = false, reduces = false, spans = false;
     FW_TRY(fw_cudnn_settle_space(&space, FW_CUDNN_SPACE_RANK));
     FW_TRY(fw_cudnn_lay_out_sweep(&space));
     FW_EACH (access, space.accesses) {
         const fw_cudnn_tensor *traced = fw_cudnn_traced(fusion, access->tensor);
         reduces |= traced->is_reduced;
-        if (traced->origin == FW_CUDNN_MEMORY &&
-            !fw_cudnn_same_dims(fusion->graph, access->view->layout.dims, fusion->graph->dims))
-            FW_TRY(check_broadcast(&space, access, &needs_images));
+        if (traced->origin != FW_CUDNN_MEMORY) continue;
+        bool is_whole = fw_cudnn_same_dims(fusion->graph, access->view->layout.dims, fusion->graph->dims);
+        spans |= is_whole && access->view == &traced->read;
+        if (!is_whole) FW_TRY(check_broadcast(&space, access, &needs_images));
     }
+    /* With only one element to read, it has summed 16 copies for 10. */
+    fw_cudnn_expect(fusion, spans || !reduces, "to reduce, cuDNN needs to read a tensor that has every element");
     if (needs_images || reduces) turn_into_images(&space);
     fw_cudnn_write_sweep(fusion);
     fusion->lowering->slowdown = is_scattered ? SCATTERED_SLOWDOWN : 0;

@@ -69,6 +69,17 @@ static fw_status find_products(matmul *m) {
     return FW_OK;
 }
 
+static bool cublaslt_gives(fw_cudnn_product_types types, fw_dtype result) {
+    if (result == types.compute) return true;
+    return fw_cudnn_is_half(result) && (result == types.operands || fw_cudnn_is_fp8(types.operands));
+}
+
+static void keep_from_cublaslt(const matmul *m) {
+    const fw_cudnn_fusion *fusion = m->fusion;
+    FW_EACH (stored, fusion->stored)
+        fusion->lowering->needs.avoids_cublaslt |= !cublaslt_gives(m->types, fw_tensor_type(fusion->body, *stored));
+}
+
 /* Folding */
 
 static void gather_space(matmul *m, fw_cudnn_accesses accesses) {
@@ -101,8 +112,8 @@ static void transpose(matmul *m) {
     SWAP_SIDES(fw_cudnn_access, space->accesses.items);
 }
 
-/* Batch axes that the right operand does not have merge into the rows. A product that is stored at once is not the work
- * of a fusion engine, and takes any batch. */
+/* Batch axes that the right operand does not have merge into the rows. A product that cuBLASLt can store at once needs
+ * no fusion engine, and takes any batch. */
 static fw_status fold(matmul *m) {
     const fw_cudnn_fusion *fusion = m->fusion;
     fw_cudnn_space *space = &m->space;
@@ -121,8 +132,7 @@ static fw_status fold(matmul *m) {
     for (size_t i = RIGHT; i < m->operand_count && space->rank >= 2; i++)
         right_moves |= space->axes[space->rank - 2].strides[i] != 0;
     if (space->rank < 2 || right_moves) fw_cudnn_insert_axis(space, space->rank - 1, 1);
-    bool is_plain = !fw_cudnn_has_sweep(fusion) && !m->products[1].id &&
-                    !fw_cudnn_is_fp8(fw_tensor_type(fusion->body, fw_cudnn_space_of(fusion)));
+    bool is_plain = !fw_cudnn_has_sweep(fusion) && !m->products[1].id && !fusion->lowering->needs.avoids_cublaslt;
     return fw_cudnn_settle_space(space, is_plain ? 0 : FW_CUDNN_BATCH + 1);
 }
 
@@ -198,6 +208,8 @@ static fw_cudnn_value dequantize(const matmul *m, size_t position, fw_cudnn_valu
                             "cuDNN dequantizes only i4, i8 and FP8, into 16 bits that only the product reads, by "
                             "scales of that type or f32");
     if (!view || !fits) return x;
+    fw_cudnn_note(fusion, "cuDNN may scale each block's sum, without rounding %s to %s first or letting it overflow",
+                  fw_cudnn_label(fusion, result), fw_dtype_name(type->dtype));
 
     const fw_type *scales = fw_type_of(fusion->body, scale);
     fw_cudnn_layout of_scales = {{1, scales->dims[scales->rank - 2], scales->dims[scales->rank - 1]},
@@ -258,6 +270,7 @@ fw_status fw_cudnn_lower_matmul(fw_cudnn_fusion *fusion) {
     fusion->graph->engine = FW_CUDNN_PRODUCT_ENGINE;
     FW_TRY(find_products(&m));
     if (m.products[1].id) expect_pair_to_meet(&m);
+    keep_from_cublaslt(&m);
     /* One tensor may be an operand twice, or be swept too, each time under another layout. */
     fw_cudnn_view views[MOST_OPERANDS];
     fw_cudnn_accesses accesses = {0};

@@ -71,6 +71,16 @@ static fw_status check_integers(const checker *c, fw_node node, fw_dtype result_
     return fw_cudnn_refuse(c->fusion, node, "cuDNN saturates where %s should wrap", fw_dtype_name(result_type));
 }
 
+/* The error grows with the operand, until at 2^31 the sine is 0. Wide integers are no angles, and may well be there. */
+static fw_status check_periodic(const checker *c, fw_node node) {
+    fw_tensor operand = fw_node_input(c->body, node, 0);
+    if (fw_is_integer(fw_tensor_type(c->body, operand)) && c->facts[operand.id].magnitude > FW_CUDNN_LARGEST_EXACT)
+        return fw_cudnn_refuse(c->fusion, node, "cuDNN loses all accuracy on integers as large as these may be");
+    fw_cudnn_deviate(c->fusion, "cuDNN may lose accuracy in %s where its operand is far from 0",
+                     label(c, fw_node_result(c->body, node, 0)));
+    return FW_OK;
+}
+
 static fw_status check_arithmetic(const checker *c, fw_node node, fw_dtype result_type, facts *result) {
     unsigned traits = fw_cudnn_traits(fw_node_op(c->body, node));
     fw_dtype compute_type = fw_compute_type(c->body, node);
@@ -86,10 +96,7 @@ static fw_status check_arithmetic(const checker *c, fw_node node, fw_dtype resul
     if (!(traits & FW_CUDNN_APPROXIMATE)) return FW_OK;
     result->approximate = node;
     if (c->is_strict) return fw_cudnn_refuse(c->fusion, node, "cuDNN may approximate it, which strict forbids");
-    if (traits & FW_CUDNN_PERIODIC)
-        fw_cudnn_note(c->fusion, "cuDNN may lose accuracy in %s where its operand is far from 0",
-                      label(c, fw_node_result(c->body, node, 0)));
-    return FW_OK;
+    return traits & FW_CUDNN_PERIODIC ? check_periodic(c, node) : FW_OK;
 }
 
 static fw_status check_reduction(const checker *c, fw_node node, fw_tensor result) {
@@ -113,7 +120,7 @@ static fw_status inherit(const checker *c, fw_node node, fw_tensor operand, fw_d
     facts seen = c->facts[operand.id];
     fw_dtype type = fw_tensor_type(c->body, operand);
     fw_op maker = fw_node_op(c->body, fw_tensor_producer(c->body, operand));
-    if (maker == FW_OP_BLOCK_DEQUANTIZE) return FW_OK; /* the tensor cores take it rounded */
+    if (maker == FW_OP_BLOCK_DEQUANTIZE) return FW_OK; /* the product has a note on it */
     if (c->fusion->tensors[operand.id].origin == FW_CUDNN_COMPUTED && is_narrow(type)) seen.unrounded = operand;
     if (seen.approximate.id && !result->approximate.id) result->approximate = seen.approximate;
     if (!seen.unrounded.id) return FW_OK;

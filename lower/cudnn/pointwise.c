@@ -145,6 +145,16 @@ static operation expand_gelu(const expansion *x) {
     return FW_CUDNN_OPERATION(MUL, probability, x->operands[0]);
 }
 
+/* cuDNN takes 1 - t^2 of an approximate tanh, which cancels. With u = exp(-2|x|), it is 4u / (1 + u)^2. */
+static operation expand_tanh_backward(const expansion *x) {
+    value distance = compute(x, FW_CUDNN_OPERATION(ABS, x->operands[1]));
+    value u = compute(x, FW_CUDNN_OPERATION(EXP, compute(x, FW_CUDNN_OPERATION(MUL, distance, literal(x, -2)))));
+    value half_sum =
+        compute(x, FW_CUDNN_OPERATION(MUL, compute(x, FW_CUDNN_OPERATION(ADD, u, literal(x, 1))), literal(x, 0.5)));
+    value slope = compute(x, FW_CUDNN_OPERATION(DIV, u, compute(x, FW_CUDNN_OPERATION(MUL, half_sum, half_sum))));
+    return FW_CUDNN_OPERATION(MUL, slope, x->operands[0]);
+}
+
 enum { WHOLE = FW_CUDNN_WHOLE, STEPS = FW_CUDNN_STEPS, APPROXIMATE = FW_CUDNN_APPROXIMATE };
 
 #define MODE(name) FW_CUDNN_ENTRY(POINTWISE, name)
@@ -193,7 +203,7 @@ static const row rows[FW_OP_COUNT] = {
     [FW_OP_LOGICAL_OR] = {MODE(MAX), WHOLE | STEPS, .expand = expand_logical},
     [FW_OP_SELECT] = {.traits = WHOLE, .expand = expand_select},
     [FW_OP_RELU_BACKWARD] = {.traits = STEPS, .expand = expand_relu_backward},
-    [FW_OP_TANH_BACKWARD] = {MODE(TANH_BWD), APPROXIMATE},
+    [FW_OP_TANH_BACKWARD] = {.traits = APPROXIMATE, .expand = expand_tanh_backward},
     [FW_OP_SIGMOID_BACKWARD] = {MODE(SIGMOID_BWD), APPROXIMATE},
     [FW_OP_ELU_BACKWARD] = {MODE(ELU_BWD), APPROXIMATE, "alpha", PARAMETER(ELU_ALPHA)},
     [FW_OP_GELU_BACKWARD] = {MODE(GELU_BWD), APPROXIMATE},

@@ -6,10 +6,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/lsan_interface.h>
-#endif
-
 /* clang-format off */
 #define NHWC(c, h, w) " strides[" #c "*" #h "*" #w ",1," #w "*" #c "," #c "]"
 #define QKV "q: f16[2,4,24,32], k: f16[2,2,24,32], v: f16[2,2,24,32]"
@@ -118,6 +114,9 @@ const cudnn_lowering_case cudnn_cases[] = {
 
     /* More products */
     {"graph tf32(a: f32[64,32], b: f32[32,48]) { y = matmul(a, b, precision=tf32)\n return y }", 1},
+    {"graph tf32_narrowed(a: f32[9,32], b: f32[32,238]) { y: f16 = matmul(a, b, precision=tf32)\n return y }", 1},
+    {"graph other_half(a: f16[9,32], b: f16[32,240]) { y: bf16 = matmul(a, b)\n return y }", 1},
+    {"graph bytes_to_floats(a: i8[64,32], b: i8[32,48] strides[1,32]) { y: f32 = matmul(a, b)\n return y }", 1},
     {"graph amax(a: f8e4m3[64,32], b: f8e4m3[32,48] strides[1,32], s: f32[]) {\n p = matmul(a, b)\n"
      "y: bf16 = mul(p, s)\n m: f32 = reduce_amax(y)\n return y, m }", 1},
     {"graph row_sums(a: f16[64,32], b: f16[32,48]) { p: f32 = matmul(a, b)\n y = reduce_sum(p, axes=[1])\n return y }", 1},
@@ -139,6 +138,9 @@ const cudnn_lowering_case cudnn_cases[] = {
      "o = pad(first, 64, before=[0], after=[1])\n y = grouped_matmul(a, w, o)\n return y }", 5},
 
     /* Reductions */
+    {"graph summed_copies(x: f32[1]) { b = broadcast(x, shape=[10])\n y = reduce_sum(b)\n return y }", 2},
+    {"graph summed_places() { i = iota(shape=[10])\n f: f32 = cast(i)\n y = reduce_sum(f)\n return y }", 2},
+    {"graph summed_exponentials(x: f32[7,10]) { e = exp(x)\n y = reduce_sum(e, axes=[1])\n return y }", 1},
     {"graph sums(x: f16[33,24]) { y: f32 = reduce_sum(x, axes=[0])\n return y }", 1},
     {"graph largest(x: f32[33,24]) { e = exp(x)\n y = reduce_max(e, axes=[1])\n return y }", 1},
     {"graph mean(x: bf16[4,33,24]) { y = reduce_mean(x)\n return y }", 2},
@@ -307,13 +309,4 @@ void cudnn_assert_frontend_case(int position, fw_device *device) {
         ASSERT_FAILS(status, FW_MISMATCH, "o[");
     else
         ASSERT_OK(status);
-}
-
-const fw_cudnn_library *cudnn_open_real(void) {
-#ifdef __SANITIZE_ADDRESS__
-    __lsan_disable();
-#endif
-    const fw_cudnn_library *library = NULL;
-    fw_status_free(fw_cudnn_open(&library));
-    return library;
 }

@@ -3,7 +3,6 @@
 #ifndef FW_TESTS_CUDNN_CASES_H
 #define FW_TESTS_CUDNN_CASES_H
 
-#include "runtime/cudnn/loader.h"
 #include "tests/support/kernel_test.h"
 
 typedef struct {
@@ -29,8 +28,5 @@ bool cudnn_report(fw_status status, const char *graph);
 
 /* That one of cudnn-frontend's graphs gives its results, if cuDNN runs it. */
 void cudnn_assert_frontend_case(int position, fw_device *device);
-
-/* The real cuDNN, or NULL. It leaks, so from here on the test looks for no leaks; cudnn_host does that. */
-const fw_cudnn_library *cudnn_open_real(void);
 
 #endif

@@ -6,14 +6,6 @@
 #include <math.h>
 #include <string.h>
 
-/* NULL if the test is skipped. */
-static fw_device *gpu_with_cudnn(void) {
-    fw_device *gpu = test_gpu();
-    const fw_cudnn_library *library = gpu ? cudnn_open_real() : NULL;
-    if (!library) test_skip(gpu ? "there is no cuDNN" : "there is no GPU");
-    return library ? gpu : NULL;
-}
-
 static fw_status verify(fw_device *gpu, const char *text, const char *knobs) {
     const fw_graph *graph = test_graph(text);
     fw_compile_options options = {.backend = "cudnn", .target = fw_device_target(gpu), .knobs = knobs};
@@ -21,13 +13,13 @@ static fw_status verify(fw_device *gpu, const char *text, const char *knobs) {
 }
 
 START_TEST(a_case_agrees_with_the_reference) {
-    if (!gpu_with_cudnn()) return;
+    if (!test_gpu_for("cudnn")) return;
     ASSERT_AGREES(.graph = cudnn_cases[_i].graph, .backend = "cudnn", .sizes = cudnn_all_sizes(&cudnn_cases[_i]));
 }
 END_TEST
 
 START_TEST(every_op_agrees_with_the_reference) {
-    fw_device *gpu = gpu_with_cudnn();
+    fw_device *gpu = test_gpu_for("cudnn");
     if (!gpu) return;
     int failures = 0;
     for (int i = 0; i < cudnn_op_count; i++) {
@@ -39,7 +31,7 @@ START_TEST(every_op_agrees_with_the_reference) {
 END_TEST
 
 START_TEST(every_configuration_agrees_with_the_reference) {
-    fw_device *gpu = gpu_with_cudnn();
+    fw_device *gpu = test_gpu_for("cudnn");
     if (!gpu) return;
     int failures = 0;
     const char *graph = cudnn_op_graph("add(a, b)", true);
@@ -64,7 +56,7 @@ END_TEST
 
 /* The product of x and a 1 is x. */
 START_TEST(nan_and_infinity_pass_through_clipping) {
-    if (!gpu_with_cudnn()) return;
+    if (!test_gpu_for("cudnn")) return;
     const char *graph = fw_format(test_arena(),
                                   "graph f(x: f16[8,1], one: f16[1,1]) {\n a: f32 = %s\n r = relu(a)\n"
                                   "c = relu(a, upper=6.0)\n high = max(a, one)\n low = min(one, a)\n"
@@ -78,7 +70,7 @@ START_TEST(nan_and_infinity_pass_through_clipping) {
 END_TEST
 
 START_TEST(a_rounding_is_kept) {
-    if (!gpu_with_cudnn()) return;
+    if (!test_gpu_for("cudnn")) return;
     ASSERT_COMPUTES(.graph = "graph f(x: f32[8]) { n: bf16 = cast(x)\n y: f32 = cast(n)\n return y }",
                     .backend = "cudnn", .inputs = TENSORS({"x", VALUES(1 + 0x1p-10)}),
                     .outputs = TENSORS({"y", VALUES(1)}));
@@ -86,7 +78,7 @@ START_TEST(a_rounding_is_kept) {
 END_TEST
 
 START_TEST(fp8_saturates) {
-    if (!gpu_with_cudnn()) return;
+    if (!test_gpu_for("cudnn")) return;
     const char *type = _i % 2 ? "f8e5m2" : "f8e4m3";
     double largest = _i % 2 ? 57344 : 448;
     const char *graph = fw_format(test_arena(), "graph f(x: %s[16,1], one: bf16[1,1]) { y: %s = %s\n return y }",
@@ -98,21 +90,29 @@ START_TEST(fp8_saturates) {
 END_TEST
 
 START_TEST(softplus_does_not_overflow) {
-    if (!gpu_with_cudnn()) return;
+    if (!test_gpu_for("cudnn")) return;
     ASSERT_COMPUTES(.graph = "graph f(x: f32[8]) { y = softplus(x)\n return y }", .backend = "cudnn",
                     .inputs = TENSORS({"x", VALUES(100, 1e30)}), .outputs = TENSORS({"y", VALUES(100, 1e30)}));
 }
 END_TEST
 
 START_TEST(a_small_softplus_keeps_its_bits) {
-    if (!gpu_with_cudnn()) return;
+    if (!test_gpu_for("cudnn")) return;
     ASSERT_AGREES(.graph = "graph f(x: f32[64]) { far = add(x, 9.0)\n y = softplus(far, beta=-1)\n return y }",
                   .backend = "cudnn");
 }
 END_TEST
 
+START_TEST(the_slope_of_tanh_keeps_its_bits) {
+    if (!test_gpu_for("cudnn")) return;
+    ASSERT_COMPUTES(.graph = "graph f(x: f32[4]) { y = tanh_backward(1.0, x)\n return y }", .backend = "cudnn",
+                    .inputs = TENSORS({"x", VALUES(0, 1, -3, INFINITY)}),
+                    .outputs = TENSORS({"y", VALUES(1, 0.41997434, 0.00986604, 0)}), .tolerance = 1e-5);
+}
+END_TEST
+
 START_TEST(what_cudnn_frontend_ran_gives_its_results) {
-    fw_device *gpu = gpu_with_cudnn();
+    fw_device *gpu = test_gpu_for("cudnn");
     if (!gpu) return;
     cudnn_assert_frontend_case(_i, gpu);
 }
@@ -128,4 +128,5 @@ TEST_SUITE(cudnn_gpu, tests) {
     tcase_add_loop_test(tests, fp8_saturates, 0, 4);
     tcase_add_test(tests, softplus_does_not_overflow);
     tcase_add_test(tests, a_small_softplus_keeps_its_bits);
+    tcase_add_test(tests, the_slope_of_tanh_keeps_its_bits);
 }

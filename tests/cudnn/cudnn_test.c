@@ -153,13 +153,31 @@ START_TEST(doubtful_numerics_are_noted_and_strict_avoids_them) {
                      "cuDNN may compute y without rounding p to bf16 first");
     ck_assert_str_eq(fw_plan_note(cudnn_plan(cudnn_op_graph("tanh(a)", false)), 0),
                      "cuDNN may approximate tanh, and no rounding to 16 bits hides that in y");
-    ck_assert_str_eq(fw_plan_note(cudnn_plan("graph f(x: f16[8]) { y = sin(x)\n return y }"), 0),
-                     "cuDNN may lose accuracy in y where its operand is far from 0");
+    ck_assert_str_eq(fw_plan_note(cudnn_plan(case_named("nibbles")), 0),
+                     "cuDNN may scale each block's sum, without rounding b to f16 first or letting it overflow");
 
     fw_compile_options strict = {.backend = "cudnn", .target = "sm_90", .flags = FW_STRICT};
     const fw_plan *cut = test_plan(test_graph(case_named("residual")), strict);
     ck_assert(variant_of(cut)->steps.count == 2 && !fw_plan_note(cut, 0));
     ASSERT_FAILS(try_compiling(case_named("linear_gelu"), strict), FW_UNSUPPORTED, "which strict forbids");
+    ASSERT_FAILS(try_compiling(case_named("nibbles"), strict), FW_UNSUPPORTED, "b = block_dequantize");
+}
+END_TEST
+
+START_TEST(a_sine_is_not_trusted_far_from_zero) {
+    ck_assert_str_eq(fw_plan_note(cudnn_plan("graph f(x: f16[8]) { y = sin(x)\n return y }"), 0),
+                     "results may differ: cuDNN may lose accuracy in y where its operand is far from 0");
+    ASSERT_FAILS(try_compiling("graph f(x: i32[8]) { y = cos(x)\n return y }",
+                               (fw_compile_options){.backend = "cudnn", .target = "sm_90"}),
+                 FW_UNSUPPORTED, "loses all accuracy");
+}
+END_TEST
+
+START_TEST(cublaslt_gets_only_the_result_types_that_it_has) {
+    static const char *const names[] = {"plain",         "odd",        "tf32",           "integers",
+                                        "tf32_narrowed", "other_half", "bytes_to_floats"};
+    const char *listing = test_listing(case_named(names[_i]), (fw_compile_options){.backend = "cudnn"}, "cudnn");
+    ck_assert_int_eq(test_count_matches(listing, "cublaslt_dependency"), _i >= 4);
 }
 END_TEST
 
@@ -188,6 +206,8 @@ TEST_SUITE(cudnn, tests) {
     tcase_add_test(tests, scores_that_can_be_empty_beside_a_result_are_refused);
     tcase_add_test(tests, what_may_differ_is_taken_only_by_name);
     tcase_add_test(tests, doubtful_numerics_are_noted_and_strict_avoids_them);
+    tcase_add_test(tests, a_sine_is_not_trusted_far_from_zero);
+    tcase_add_loop_test(tests, cublaslt_gets_only_the_result_types_that_it_has, 0, 7);
     tcase_add_test(tests, a_rounding_that_a_comparison_sees_goes_through_memory);
     tcase_add_test(tests, a_long_chain_is_cut);
 }

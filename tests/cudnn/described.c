@@ -22,7 +22,7 @@ static bool has_stub(void) {
 
 const fw_cudnn_library *cudnn_open_without_driver(void) {
     bool has_driver = dlopen("libcuda.so.1", RTLD_NOW);
-    const fw_cudnn_library *library = !has_driver && has_stub() ? cudnn_open_real() : NULL;
+    const fw_cudnn_library *library = !has_driver && has_stub() ? test_real_cudnn() : NULL;
     if (!library)
         test_skip(has_driver ? "a real driver is installed" : "cuDNN or the toolkit's driver stub is missing");
     return library;

@@ -18,10 +18,8 @@ START_TEST(is_right_without_a_gpu) {
 END_TEST
 
 START_TEST(is_right_on_a_gpu) {
-    if (test_gpu())
-        assert_is_right(_i ? "cudnn" : "ptx", "M = 4096: right");
-    else
-        test_skip("there is no GPU");
+    const char *backend = _i ? "cudnn" : "ptx";
+    if (test_gpu_for(backend)) assert_is_right(backend, "M = 4096: right");
 }
 END_TEST
 

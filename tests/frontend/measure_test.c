@@ -113,11 +113,8 @@ START_TEST(a_unit_on_trial_has_the_setting_of_its_graph) {
 END_TEST
 
 START_TEST(tunes_and_times_on_a_gpu) {
-    fw_device *gpu = test_gpu();
-    if (!gpu) {
-        test_skip("there is no GPU");
-        return;
-    }
+    fw_device *gpu = test_gpu_for("ptx");
+    if (!gpu) return;
     fw_graph *graph = test_graph(two_products);
     char *report = NULL;
     ASSERT_OK(fw_tune(graph, OPTIONS(.tuning = test_path("t.json")), gpu, NULL, FW_AS_JSON, &report));

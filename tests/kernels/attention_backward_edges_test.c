@@ -173,11 +173,8 @@ START_TEST(deterministic_gradients_repeat_on_the_emulator) {
 END_TEST
 
 START_TEST(deterministic_gradients_repeat_on_a_gpu) {
-    fw_device *gpu = test_gpu();
-    if (!gpu) {
-        test_skip("there is no GPU");
-        return;
-    }
+    fw_device *gpu = test_gpu_for("ptx");
+    if (!gpu) return;
     for (const char *const *dims = (const char *const[]){"[1,12,1024,64]", "[64,12,1024,64]", NULL}; *dims; dims++)
         assert_graph_repeats(training(operands(*dims, *dims, ""), ""), gpu, fw_device_target(gpu), 20);
 }

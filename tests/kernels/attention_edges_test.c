@@ -314,11 +314,8 @@ START_TEST(deterministic_plans_repeat_on_the_emulator) {
 END_TEST
 
 START_TEST(deterministic_plans_repeat_on_a_gpu) {
-    fw_device *gpu = test_gpu();
-    if (!gpu) {
-        test_skip("there is no GPU");
-        return;
-    }
+    fw_device *gpu = test_gpu_for("ptx");
+    if (!gpu) return;
     assert_repeats(gpu, fw_device_target(gpu), "1,12,1024,64", "1,12,1024,64", 20);
     assert_repeats(gpu, fw_device_target(gpu), "64,12,1024,64", "64,12,1024,64", 20);
     assert_repeats(gpu, fw_device_target(gpu), "1,12,1,64", "1,12,16384,64", 20);

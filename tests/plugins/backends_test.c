@@ -111,6 +111,7 @@ END_TEST
 START_TEST(the_built_in_backends_conform) {
     static const char *const names[] = {"ptx", "reference", "cudnn"};
     fw_device *gpu = test_gpu();
+    if (gpu && !test_gpu_for(names[_i])) return;
     fw_device *device = _i == 1 ? test_device("cpu") : gpu ? gpu : _i ? fake_gpu() : test_device("emulator");
     char *text = NULL;
     fw_compile_options options = {sizeof options, names[_i], gpu ? NULL : "sm_90", gpu ? 0 : FW_NO_ASSEMBLY};

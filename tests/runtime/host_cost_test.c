@@ -153,11 +153,8 @@ START_TEST(executing_allocates_nothing_and_named_sizes_add_little) {
 END_TEST
 
 START_TEST(executing_adds_at_most_two_microseconds_to_a_bare_launch) {
-    fw_device *gpu = test_gpu();
-    if (!gpu) {
-        test_skip("there is no GPU");
-        return;
-    }
+    fw_device *gpu = test_gpu_for("ptx");
+    if (!gpu) return;
     const fw_harness *harness = harness_on(gpu, _i);
     const fw_driver *own = intercept(harness, keep_launch);
     ASSERT_OK(execute(harness));
@@ -175,11 +172,8 @@ START_TEST(executing_adds_at_most_two_microseconds_to_a_bare_launch) {
 END_TEST
 
 START_TEST(loading_takes_under_ten_milliseconds_a_kernel) {
-    fw_device *gpu = test_gpu();
-    if (!gpu) {
-        test_skip("there is no GPU");
-        return;
-    }
+    fw_device *gpu = test_gpu_for("ptx");
+    if (!gpu) return;
     size_t size = 0;
     const void *bytes = fw_plan_bytes(
         test_plan(test_graph(cases[_i].graph), (fw_compile_options){.backend = "ptx", .device = gpu}), &size);

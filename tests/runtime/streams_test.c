@@ -123,11 +123,8 @@ static const char *const backends[] = {"ptx", "cudnn"};
 
 START_TEST(threads_share_one_program) {
     enum { THREADS = 8 };
+    if (strcmp(backends[_i], "ptx") != 0 && !test_gpu_for(backends[_i])) return;
     fw_device *gpu = test_gpu();
-    if (!gpu && strcmp(backends[_i], "ptx") != 0) {
-        test_skip("there is no GPU");
-        return;
-    }
     fw_device *device = gpu ? gpu : test_device("emulator");
     const fw_plan *plan =
         plan_for(device, backends[_i],
@@ -199,11 +196,8 @@ static CUgraphExec capture(const fw_harness *harness) {
 static const char product[] = "graph f(a: f16[64,1024], b: f16[1024,64]) { y = matmul(a, b) return y }";
 
 START_TEST(a_captured_execution_replays_after_other_work) {
-    fw_device *gpu = test_gpu();
-    if (!gpu) {
-        test_skip("there is no GPU");
-        return;
-    }
+    fw_device *gpu = test_gpu_for(backends[_i]);
+    if (!gpu) return;
     bool is_ptx = !strcmp(backends[_i], "ptx");
     const fw_harness *small = buffers_for(plan_for(gpu, backends[_i], product, is_ptx ? "splits=4" : NULL), gpu, 1, 1);
     ck_assert(small->execution.workspace_size > 0 || !is_ptx);

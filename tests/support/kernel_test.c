@@ -11,6 +11,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
 static const char default_target[] = "sm_90";
 
 fw_graph *test_graph(const char *text) {
@@ -90,6 +94,22 @@ fw_device *test_gpu(void) {
     bool is_missing = fw_status_code(status) == FW_UNAVAILABLE;
     fw_status_free(status);
     return is_missing ? NULL : test_device("cuda:0");
+}
+
+const fw_cudnn_library *test_real_cudnn(void) {
+#ifdef __SANITIZE_ADDRESS__
+    __lsan_disable();
+#endif
+    const fw_cudnn_library *library = NULL;
+    fw_status_free(fw_cudnn_open(&library));
+    return library;
+}
+
+fw_device *test_gpu_for(const char *backend) {
+    fw_device *gpu = test_gpu();
+    if (gpu && (strcmp(backend, "cudnn") != 0 || test_real_cudnn())) return gpu;
+    test_skip(gpu ? "there is no cuDNN" : "there is no GPU");
+    return NULL;
 }
 
 /* One test on one device at one set of sizes. */

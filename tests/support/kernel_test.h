@@ -7,6 +7,7 @@
 #ifndef FW_TESTS_SUPPORT_KERNEL_TEST_H
 #define FW_TESTS_SUPPORT_KERNEL_TEST_H
 
+#include "runtime/cudnn/loader.h"
 #include "tests/support/test.h"
 #include "tests/support/values.h"
 
@@ -58,5 +59,9 @@ int test_count_matches(const char *text, const char *fragment);
 fw_device *test_device(const char *name);
 /* The first GPU, closed after the test. NULL if there is none or FW_TEST_DEVICE rules it out. */
 fw_device *test_gpu(void);
+/* The same if the backend can run there. Otherwise the test is skipped. */
+fw_device *test_gpu_for(const char *backend);
+/* Or NULL. It leaks, so from here on the test looks for no leaks; cudnn_host does that. */
+const fw_cudnn_library *test_real_cudnn(void);
 
 #endif
