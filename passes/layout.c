@@ -8,7 +8,9 @@
 #include <string.h>
 
 enum {
-    PITCH_BYTES = 16,   /* to which rows are padded, so that vectors and TMA can address them */
+    VECTOR_BYTES = 16, /* to which rows are padded, so that vectors and TMA can address them */
+    LINE_BYTES = 128,  /* of L2, to which long rows are padded, so that a tile's row is one request */
+    LONG_ROW_BYTES = 8 * LINE_BYTES,
     MOST_READERS = 8,   /* that are asked about one tensor */
     SMALL_BYTES = 4096, /* below which layout cannot matter */
 };
@@ -52,10 +54,11 @@ static bool is_same_layout(fw_dims dims, const fw_dim *a, const fw_dim *b) {
     return true;
 }
 
-/* `order` lists the axes, outermost first. The first candidate is row-major, which needs no stating. */
-static void propose(chooser *c, fw_tensor tensor, const int *order, bool pads_rows) {
+/* `order` lists the axes, outermost first, and a pitch of 0 pads nothing. The first candidate is row-major, which needs
+ * no stating. */
+static void propose(chooser *c, fw_tensor tensor, const int *order, int pitch_bytes) {
     fw_dims dims = fw_tensor_dims(c->graph, tensor);
-    int pitch = pads_rows ? PITCH_BYTES * 8 / fw_dtype_bits(fw_tensor_type(c->graph, tensor)) : 1;
+    int pitch = pitch_bytes ? pitch_bytes * 8 / fw_dtype_bits(fw_tensor_type(c->graph, tensor)) : 1;
     layout proposed = {{0}};
     if (!fw_ordered_strides(c->graph, tensor, order, pitch, proposed.strides) && c->candidates.count) return;
     FW_EACH (known, c->candidates)
@@ -81,7 +84,7 @@ static void favour_present_layout(const chooser *c, fw_tensor tensor) {
 static void list_candidates(chooser *c, fw_tensor tensor) {
     fw_dims dims = fw_tensor_dims(c->graph, tensor);
     int rank = (int)dims.count;
-    bool can_pad = fw_dtype_bits(fw_tensor_type(c->graph, tensor)) >= 8;
+    int element_bytes = fw_dtype_bits(fw_tensor_type(c->graph, tensor)) / 8;
     c->candidates.count = 0;
     for (int moved = rank - 1; moved >= 0; moved--) {
         int innermost[FW_MAX_RANK];
@@ -90,9 +93,12 @@ static void list_candidates(chooser *c, fw_tensor tensor) {
             innermost[i] = i == rank - 1 ? moved : i + (i >= moved);
             swapped[i] = moved == rank - 1 ? i : i == moved ? i + 1 : i - (i == moved + 1);
         }
-        propose(c, tensor, innermost, false);
-        if (can_pad && fw_dim_most(c->graph, dims.items[moved]) > PITCH_BYTES) propose(c, tensor, innermost, true);
-        propose(c, tensor, swapped, false);
+        propose(c, tensor, innermost, 0);
+        fw_dim row = dims.items[moved];
+        if (element_bytes && fw_dim_most(c->graph, row) > VECTOR_BYTES) propose(c, tensor, innermost, VECTOR_BYTES);
+        if (element_bytes && fw_dim_is_number(row) && row >= LONG_ROW_BYTES / element_bytes)
+            propose(c, tensor, innermost, LINE_BYTES);
+        propose(c, tensor, swapped, 0);
     }
     favour_present_layout(c, tensor);
 }

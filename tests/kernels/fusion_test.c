@@ -99,6 +99,18 @@ START_TEST(an_awkward_input_is_converted_once_for_all_its_readers) {
 }
 END_TEST
 
+/* Rows of 840 halves start within L2's sectors, and those of 848 do not. */
+START_TEST(a_small_operand_that_splits_sectors_is_copied_into_whole_lines) {
+    int depth = _i ? 848 : 840;
+    const char *graph = fw_format(
+        test_arena(), "graph f(w: f16[%d,45000] strides[1,%d], x: f16[3500,%d]) { y = matmul(x, w) return y }", depth,
+        depth, depth);
+    const char *report = test_listing(graph, for_sm_90, "explain");
+    ck_assert_int_eq(test_count_matches(report, "reads a copy of x"), !_i);
+    ck_assert_int_eq(test_count_matches(report, "reads a copy of w"), 0);
+}
+END_TEST
+
 /* Workspace. Without fusion every tensor reaches memory. */
 
 START_TEST(a_chain_takes_turns_in_two_slots) {
@@ -169,6 +181,7 @@ TEST_SUITE(fusion, tests) {
     tcase_add_test(tests, a_running_statistic_is_updated_in_place_by_its_reduction);
     tcase_add_test(tests, a_statistic_that_every_row_reads_is_overwritten_later);
     tcase_add_test(tests, an_awkward_input_is_converted_once_for_all_its_readers);
+    tcase_add_loop_test(tests, a_small_operand_that_splits_sectors_is_copied_into_whole_lines, 0, 2);
     tcase_add_test(tests, a_chain_takes_turns_in_two_slots);
     tcase_add_test(tests, a_slot_lives_until_its_last_reader);
     tcase_add_loop_test(tests, ten_times_the_nodes_take_at_most_fifteen_times_as_long, 0, FW_COUNT(growers));

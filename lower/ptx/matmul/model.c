@@ -17,6 +17,7 @@ static const double instructions_per_clock[] = {95, 105}; /* of one warpgroup, a
 /* To gather 128 bytes of a convolution's windows by TMA and by threads, and for those to start on a step. */
 static const double im2col_row_clocks = 4.2, gathered_window_row_clocks = 4.5, gathered_windows_clocks = 400;
 static const double split_filter_row_clocks = 9; /* for TMA to load a row of a filter that starts within a sector */
+static const double split_row_clocks = 0.7;      /* the same for a product's operand, and it adds to the step's time */
 
 typedef struct {
     const fw_task *task;
@@ -32,7 +33,8 @@ typedef struct {
     double reads, writes;  /* shared memory moves a row of 128 bytes in a clock */
     double gather;         /* windows pass through the same pipe as those reads */
     double fetch, produce;
-    double computing; /* the part of that in which the producer gathers nothing */
+    double computing;  /* the part of that in which the producer gathers nothing */
+    double split_rows; /* that TMA fetches from within a sector */
 } demands;
 
 /* Whether a feed has rows that start between multiples of that many bytes. */
@@ -66,6 +68,8 @@ static void add_feed(const model *m, const fw_feed *feed, demands *step) {
             bytes / FW_WIDEST_SWIZZLE * im2col_row_clocks * (shape->pads ? 1.6 : 1.0 / fw_feed_sharers(shape, feed));
     if (is_filter_beside_im2col(m, feed) && straddles(m, feed, SECTOR_BYTES))
         step->produce += bytes / FW_WIDEST_SWIZZLE * split_filter_row_clocks / fw_feed_sharers(shape, feed);
+    else if (feed->loader == FW_LOAD_BY_TMA && straddles(m, feed, SECTOR_BYTES))
+        step->split_rows += bytes / FW_WIDEST_SWIZZLE / fw_feed_sharers(shape, feed);
     if (feed->loader == FW_LOAD_BY_WORDS) step->produce += bytes / 4;
     if (feed->loader != FW_LOAD_BY_COMPUTING) return;
     double elements = (double)shape->tile[side] * shape->depth;
@@ -125,7 +129,7 @@ static double step_clocks(const model *m, const fw_term *term, bool multiplies) 
     return fmax(fmax(fmax(consume, step.reads + (step.gather ? step.gather + step.computing : step.writes / 2)),
                      fmax(0.9 * step.fetch, step.produce)),
                 fmax(power, latency)) +
-           0.03 * step.fetch;
+           0.03 * step.fetch + split_row_clocks * step.split_rows;
 }
 
 static double loop_clocks(const model *m) {
