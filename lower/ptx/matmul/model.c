@@ -44,6 +44,12 @@ static bool straddles(const model *m, const fw_feed *feed, int64_t bytes) {
            fw_size_divisor(m->task->sizes, strided->strides[1]) * fw_dtype_bits(feed->value->type) % (8 * bytes);
 }
 
+/* A named stride does not count, or its variant for aligned sizes would ask for 32 bytes, where TMA takes 16. */
+static bool splits_sectors(const model *m, const fw_feed *feed) {
+    return feed->loader == FW_LOAD_BY_TMA && straddles(m, feed, SECTOR_BYTES) &&
+           fw_dim_is_number(feed->strided.strides[1]);
+}
+
 static bool is_filter_beside_im2col(const model *m, const fw_feed *feed) {
     FW_EACH (other, m->product->terms->feeds)
         if (other != feed && other->windowed && other->windowed->pixel_axis == 1) return feed->loader == FW_LOAD_BY_TMA;
@@ -68,7 +74,7 @@ static void add_feed(const model *m, const fw_feed *feed, demands *step) {
             bytes / FW_WIDEST_SWIZZLE * im2col_row_clocks * (shape->pads ? 1.6 : 1.0 / fw_feed_sharers(shape, feed));
     if (is_filter_beside_im2col(m, feed) && straddles(m, feed, SECTOR_BYTES))
         step->produce += bytes / FW_WIDEST_SWIZZLE * split_filter_row_clocks / fw_feed_sharers(shape, feed);
-    else if (feed->loader == FW_LOAD_BY_TMA && straddles(m, feed, SECTOR_BYTES))
+    else if (splits_sectors(m, feed))
         step->split_rows += bytes / FW_WIDEST_SWIZZLE / fw_feed_sharers(shape, feed);
     if (feed->loader == FW_LOAD_BY_WORDS) step->produce += bytes / 4;
     if (feed->loader != FW_LOAD_BY_COMPUTING) return;
