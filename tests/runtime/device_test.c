@@ -45,11 +45,8 @@ static setting *prepare(fw_device *device, fw_plan_data *data) {
 }
 
 START_TEST(the_sample_runs_and_can_be_timed) {
-    fw_device *device = _i ? test_gpu() : test_device("emulator");
-    if (!device) {
-        test_skip("there is no GPU");
-        return;
-    }
+    fw_device *device = _i ? test_gpu_for("ptx") : test_device("emulator");
+    if (!device) return;
     setting *s = prepare(device, sample_plan());
     ck_assert_uint_eq(s->execution.workspace_size, 256 + 512);
     ASSERT_OK(fw_execute(s->program, &s->execution));

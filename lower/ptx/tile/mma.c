@@ -1,5 +1,7 @@
 #include "lower/ptx/tile/mma.h"
 
+#include "base/integer.h"
+
 #include <assert.h>
 #include <string.h>
 
@@ -167,7 +169,7 @@ static void multiply_by_warpgroup(fw_kernel *kernel, const fw_mma *mma, const fw
     size_t part = count > WIDEST_WGMMA / 2 ? PART_OF_WIDER / 2 : count;
     fw_dim first_row = origin_of(kernel, mma, PTX_WARPGROUP).at[FW_ROW];
     int filled_depth = a->filled_depth ? a->filled_depth : depth_of(a);
-    int products = (filled_depth + mma->kind.depth - 1) / mma->kind.depth * mma->row_blocks;
+    int products = (int)fw_divide_up(filled_depth, mma->kind.depth) * mma->row_blocks;
     int together = accumulator_count(mma) <= 64 ? 4 : 2;
     kb_value fragments[4 * 4];
     kb_value *held = a->fragments ? FW_COPY(kernel->arena, kb_value, a->fragments, 4 * products) : NULL;
