@@ -94,22 +94,40 @@ static void turn_into_images(const fw_cudnn_space *space) {
     FW_EACH (access, space->accesses) access->view->layout = as_image(graph, access->view->layout.dims);
 }
 
+static bool is_whole(const fw_cudnn_fusion *fusion, const fw_cudnn_view *view) {
+    return fw_cudnn_same_dims(fusion->graph, view->layout.dims, fusion->graph->dims);
+}
+
+/* With only one element to read, cuDNN has summed 16 copies for 10. */
+static void expect_reductions_to_read_all(const fw_cudnn_fusion *fusion) {
+    const fw_graph *body = fusion->body;
+    bool *spans = FW_NEW(fusion->arena, bool, body->nodes.count);
+    FW_EACH_NODE (node, body) {
+        if (!fw_cudnn_computes(fusion, node)) continue;
+        fw_tensors inputs = fw_node_inputs(body, node);
+        FW_EACH (input, inputs) {
+            const fw_cudnn_tensor *traced = fw_cudnn_traced(fusion, *input);
+            spans[node.id] |= traced->origin == FW_CUDNN_MEMORY ? is_whole(fusion, &traced->read)
+                                                                : spans[fw_tensor_producer(body, *input).id];
+        }
+        fw_cudnn_expect(fusion, spans[node.id] || fw_op_has(fw_node_op(body, node), FW_POINTWISE),
+                        "cuDNN reduces only what follows from a tensor in memory that has every element");
+    }
+}
+
 fw_status fw_cudnn_lower_map(fw_cudnn_fusion *fusion) {
     FW_TRY(fw_cudnn_check_sweep(fusion));
     fw_cudnn_space space = fw_cudnn_gather_space(fusion, (fw_cudnn_accesses){0});
-    bool is_scattered = fold(&space), needs_images = false, reduces = false, spans = false;
+    bool is_scattered = fold(&space), needs_images = false, reduces = false;
     FW_TRY(fw_cudnn_settle_space(&space, FW_CUDNN_SPACE_RANK));
     FW_TRY(fw_cudnn_lay_out_sweep(&space));
     FW_EACH (access, space.accesses) {
         const fw_cudnn_tensor *traced = fw_cudnn_traced(fusion, access->tensor);
         reduces |= traced->is_reduced;
-        if (traced->origin != FW_CUDNN_MEMORY) continue;
-        bool is_whole = fw_cudnn_same_dims(fusion->graph, access->view->layout.dims, fusion->graph->dims);
-        spans |= is_whole && access->view == &traced->read;
-        if (!is_whole) FW_TRY(check_broadcast(&space, access, &needs_images));
+        if (traced->origin == FW_CUDNN_MEMORY && !is_whole(fusion, access->view))
+            FW_TRY(check_broadcast(&space, access, &needs_images));
     }
-    /* With only one element to read, it has summed 16 copies for 10. */
-    fw_cudnn_expect(fusion, spans || !reduces, "to reduce, cuDNN needs to read a tensor that has every element");
+    expect_reductions_to_read_all(fusion);
     if (needs_images || reduces) turn_into_images(&space);
     fw_cudnn_write_sweep(fusion);
     fusion->lowering->slowdown = is_scattered ? SCATTERED_SLOWDOWN : 0;

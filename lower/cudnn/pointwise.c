@@ -26,6 +26,7 @@ typedef struct {
     const char *attribute; /* of the node, which gives `parameter` */
     fw_cudnn_constant parameter;
     operation (*expand)(const expansion *x);
+    size_t length; /* of that expansion, if it is well above the usual */
 } row;
 
 #define COMPARISON(name, a, b) ((operation){FW_CUDNN(POINTWISE, name), {(a), (b)}, .gives_truth = true})
@@ -181,7 +182,7 @@ static const row rows[FW_OP_COUNT] = {
     [FW_OP_ELU] = {MODE(ELU_FWD), APPROXIMATE, "alpha", PARAMETER(ELU_ALPHA)},
     [FW_OP_GELU] = {.traits = APPROXIMATE, .expand = expand_gelu},
     [FW_OP_GELU_TANH] = {MODE(GELU_APPROX_TANH_FWD), APPROXIMATE},
-    [FW_OP_SOFTPLUS] = {MODE(SOFTPLUS_FWD), APPROXIMATE, "beta", PARAMETER(SOFTPLUS_BETA), expand_softplus},
+    [FW_OP_SOFTPLUS] = {MODE(SOFTPLUS_FWD), APPROXIMATE, "beta", PARAMETER(SOFTPLUS_BETA), expand_softplus, 12},
     [FW_OP_SILU] = {MODE(SWISH_FWD), APPROXIMATE, "beta", PARAMETER(SWISH_BETA)},
     [FW_OP_LOGICAL_NOT] = {.traits = WHOLE | STEPS, .expand = expand_not},
     [FW_OP_ADD] = {MODE(ADD), WHOLE},
@@ -203,7 +204,7 @@ static const row rows[FW_OP_COUNT] = {
     [FW_OP_LOGICAL_OR] = {MODE(MAX), WHOLE | STEPS, .expand = expand_logical},
     [FW_OP_SELECT] = {.traits = WHOLE, .expand = expand_select},
     [FW_OP_RELU_BACKWARD] = {.traits = STEPS, .expand = expand_relu_backward},
-    [FW_OP_TANH_BACKWARD] = {.traits = APPROXIMATE, .expand = expand_tanh_backward},
+    [FW_OP_TANH_BACKWARD] = {.traits = APPROXIMATE, .expand = expand_tanh_backward, .length = 8},
     [FW_OP_SIGMOID_BACKWARD] = {MODE(SIGMOID_BWD), APPROXIMATE},
     [FW_OP_ELU_BACKWARD] = {MODE(ELU_BWD), APPROXIMATE, "alpha", PARAMETER(ELU_ALPHA)},
     [FW_OP_GELU_BACKWARD] = {MODE(GELU_BWD), APPROXIMATE},
@@ -216,6 +217,8 @@ unsigned fw_cudnn_traits(fw_op op) {
     if (rows[op].expand) return rows[op].traits | FW_CUDNN_TAKEN | FW_CUDNN_BUILT;
     return rows[op].mode.name ? rows[op].traits | FW_CUDNN_TAKEN : 0;
 }
+
+size_t fw_cudnn_expansion_length(fw_op op) { return rows[op].length ? rows[op].length : FW_CUDNN_USUAL_EXPANSION; }
 
 fw_cudnn_operation fw_cudnn_expand(fw_cudnn_graph *graph, const fw_graph *body, fw_node node, const value operands[3]) {
     fw_op op = fw_node_op(body, node);

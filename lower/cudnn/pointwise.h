@@ -17,7 +17,11 @@ typedef enum {
     FW_CUDNN_PERIODIC = 1 << 7,    /* an approximation's error grows with the operand */
 } fw_cudnn_trait;
 
+enum { FW_CUDNN_USUAL_EXPANSION = 4 };
+
 unsigned fw_cudnn_traits(fw_op op);
+/* About how many operations a built op takes. */
+size_t fw_cudnn_expansion_length(fw_op op);
 
 /* Writes all but the last operation of a node, whose result is the caller's to place. */
 fw_cudnn_operation fw_cudnn_expand(fw_cudnn_graph *graph, const fw_graph *body, fw_node node,

@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* cuDNN takes more, but can then spend minutes on compiling a kernel. Beside an anchor the first two are halved. */
-enum { MOST_OPERATIONS = 48, MOST_LOADS = 10, MOST_STORES = 4, OPERATIONS_OF_BUILT_OP = 4 };
+enum { MOST_OPERATIONS = 48, MOST_LOADS = 10, MOST_STORES = 4 };
 
 typedef fw_cudnn_value value;
 
@@ -65,8 +65,9 @@ static fw_status check_node(const fw_cudnn_fusion *fusion, fw_node node, size_t 
             return fw_cudnn_refuse(fusion, node, "cuDNN needs %s to be in memory", fw_cudnn_label(fusion, *input));
     }
     FW_EACH (result, results)
-        *operations += fw_cudnn_is_fp8(fw_tensor_type(body, *result)) ? OPERATIONS_OF_BUILT_OP : 0;
-    *operations += fw_cudnn_traits(fw_node_op(body, node)) & FW_CUDNN_BUILT ? OPERATIONS_OF_BUILT_OP : results.count;
+        *operations += fw_cudnn_is_fp8(fw_tensor_type(body, *result)) ? FW_CUDNN_USUAL_EXPANSION : 0;
+    fw_op op = fw_node_op(body, node);
+    *operations += fw_cudnn_traits(op) & FW_CUDNN_BUILT ? fw_cudnn_expansion_length(op) : results.count;
     return FW_OK;
 }
 

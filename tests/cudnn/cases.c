@@ -139,6 +139,8 @@ const cudnn_lowering_case cudnn_cases[] = {
 
     /* Reductions */
     {"graph summed_copies(x: f32[1]) { b = broadcast(x, shape=[10])\n y = reduce_sum(b)\n return y }", 2},
+    {"graph summed_copies_beside_a_whole(x: f32[10], s: f32[1]) { b = broadcast(s, shape=[10])\n"
+     "y = reduce_sum(b)\n z = add(x, b)\n return y, z }", 2},
     {"graph summed_places() { i = iota(shape=[10])\n f: f32 = cast(i)\n y = reduce_sum(f)\n return y }", 2},
     {"graph summed_exponentials(x: f32[7,10]) { e = exp(x)\n y = reduce_sum(e, axes=[1])\n return y }", 1},
     {"graph sums(x: f16[33,24]) { y: f32 = reduce_sum(x, axes=[0])\n return y }", 1},

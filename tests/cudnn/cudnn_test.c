@@ -187,6 +187,13 @@ START_TEST(a_rounding_that_a_comparison_sees_goes_through_memory) {
 }
 END_TEST
 
+START_TEST(a_long_expansion_counts_in_full) {
+    const char *graph = "graph f(x: f32[64]) { a = softplus(x) b = softplus(a) c = softplus(b) d = softplus(c)"
+                        " y = softplus(d) return y }";
+    ck_assert_uint_eq(variant_of(cudnn_plan(graph))->steps.count, 2);
+}
+END_TEST
+
 START_TEST(a_long_chain_is_cut) {
     fw_text graph = {.arena = test_arena()};
     fw_text_add(&graph, "graph f(t0: f32[64]) {\n");
@@ -209,5 +216,6 @@ TEST_SUITE(cudnn, tests) {
     tcase_add_test(tests, a_sine_is_not_trusted_far_from_zero);
     tcase_add_loop_test(tests, cublaslt_gets_only_the_result_types_that_it_has, 0, 7);
     tcase_add_test(tests, a_rounding_that_a_comparison_sees_goes_through_memory);
+    tcase_add_test(tests, a_long_expansion_counts_in_full);
     tcase_add_test(tests, a_long_chain_is_cut);
 }
