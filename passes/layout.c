@@ -3,6 +3,8 @@
 #include "base/integer.h"
 #include "passes/runner.h"
 
+#include <fusewright/backend.h>
+
 #include <assert.h>
 #include <math.h>
 #include <string.h>
@@ -13,10 +15,11 @@ enum {
     LONG_ROW_BYTES = 8 * LINE_BYTES,
     MOST_READERS = 8,   /* that are asked about one tensor */
     SMALL_BYTES = 4096, /* below which layout cannot matter */
+    LARGE_COPY_BYTES = 64 << 20,
 };
 
-/* Estimates are rough, so a change must gain this share. */
-static const double least_gain = 0.02;
+/* Estimates are rough, so a change must gain this share. A large copy must also be worth its workspace. */
+static const double least_gain = 0.02, least_gain_of_large_copy = 0.2;
 
 typedef struct {
     fw_dim strides[FW_MAX_RANK];
@@ -107,10 +110,12 @@ static void apply(const chooser *c, fw_tensor tensor, const layout *chosen) {
     memcpy(fw_tensor_at(c->graph, tensor)->strides, chosen->strides, sizeof chosen->strides);
 }
 
-static bool is_small(const chooser *c, fw_tensor tensor) {
-    double elements = (double)fw_dim_most(c->graph, fw_element_count(c->graph, tensor));
-    return elements * fw_dtype_bits(fw_tensor_type(c->graph, tensor)) / 8 < SMALL_BYTES;
+static double bytes_of(const chooser *c, fw_tensor tensor, int64_t (*size_of)(const fw_graph *, fw_dim)) {
+    double elements = (double)size_of(c->graph, fw_element_count(c->graph, tensor));
+    return elements * fw_dtype_bits(fw_tensor_type(c->graph, tensor)) / 8;
 }
+
+static bool is_small(const chooser *c, fw_tensor tensor) { return bytes_of(c, tensor, fw_dim_most) < SMALL_BYTES; }
 
 static fw_status choose_layout(chooser *c, fw_tensor tensor, double *best_cost) {
     list_candidates(c, tensor);
@@ -146,7 +151,8 @@ static fw_status consider_converting(chooser *c, fw_tensor input) {
     fw_tensor copy = fw_cast(c->graph, input);
     redirect(c, readers, input, copy);
     FW_TRY(choose_layout(c, copy, &converted));
-    if (converted < direct * (1 - least_gain)) {
+    bool is_large = bytes_of(c, copy, fw_dim_typical) > LARGE_COPY_BYTES;
+    if (converted < direct * (1 - (is_large ? least_gain_of_large_copy : least_gain))) {
         fw_remark(c->context, c->graph, readers.items[0],
                   "reads a copy of %s with other strides: about %.0f us rather than %.0f",
                   fw_tensor_name(c->graph, input), converted, direct);

@@ -7,6 +7,7 @@ enum {
     LEAST_STEP_CLOCKS = 300,
     LOAD_CLOCKS = 700,
     SECTOR_BYTES = 32, /* of L2 */
+    LONG_ROW_BYTES = 1024,
     COPY_SET_UP_CLOCKS = 50,
     COMPUTED_AT_ONCE = 4096, /* elements, for whose loads a computing producer waits together */
 };
@@ -44,10 +45,13 @@ static bool straddles(const model *m, const fw_feed *feed, int64_t bytes) {
            fw_size_divisor(m->task->sizes, strided->strides[1]) * fw_dtype_bits(feed->value->type) % (8 * bytes);
 }
 
-/* A named stride does not count, or its variant for aligned sizes would ask for 32 bytes, where TMA takes 16. */
+/* Only long rows at fixed sizes count, as it was fitted. A copy to avoid the cost would run at every size of a range.
+ */
 static bool splits_sectors(const model *m, const fw_feed *feed) {
-    return feed->loader == FW_LOAD_BY_TMA && straddles(m, feed, SECTOR_BYTES) &&
-           fw_dim_is_number(feed->strided.strides[1]);
+    if (feed->loader != FW_LOAD_BY_TMA || !straddles(m, feed, SECTOR_BYTES)) return false;
+    fw_dim pitch = feed->strided.strides[1];
+    return fw_dim_is_number(pitch) && pitch * fw_dtype_bits(feed->value->type) / 8 >= LONG_ROW_BYTES &&
+           fw_dim_is_number(fw_side_extent(m->product, 0)) && fw_dim_is_number(fw_side_extent(m->product, 1));
 }
 
 static bool is_filter_beside_im2col(const model *m, const fw_feed *feed) {
