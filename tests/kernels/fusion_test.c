@@ -113,12 +113,13 @@ END_TEST
 
 static const char *const not_worth_a_copy[] = {
     "size M in 1..65536 graph f(w: f16[840,45000] strides[1,840], x: f16[M,840]) { y = matmul(x, w) return y }",
+    "graph f(w: f16[1032,1024] strides[1,1032], x: f16[16384,1032]) { y = matmul(x, w) return y }",
     "graph f(w: f16[200,45000] strides[1,200], x: f16[3496,200]) { y = matmul(x, w) return y }",
     "graph f(w: f16[64,840,3000] strides[0,1,840], x: f16[64,8192,840]) { y = matmul(x, w) return y }",
     "graph f(w: f16[16392,16392] strides[1,16392], x: f16[16384,16392]) { y = matmul(x, w) return y }",
 };
 
-START_TEST(a_slight_gain_buys_no_copy_of_named_short_or_large_operands) {
+START_TEST(a_slight_or_doubtful_gain_buys_no_copy) {
     ck_assert_int_eq(test_count_matches(test_listing(not_worth_a_copy[_i], for_sm_90, "explain"), "reads a copy"), 0);
 }
 END_TEST
@@ -194,8 +195,7 @@ TEST_SUITE(fusion, tests) {
     tcase_add_test(tests, a_statistic_that_every_row_reads_is_overwritten_later);
     tcase_add_test(tests, an_awkward_input_is_converted_once_for_all_its_readers);
     tcase_add_loop_test(tests, a_small_operand_that_splits_sectors_is_copied_into_whole_lines, 0, 2);
-    tcase_add_loop_test(tests, a_slight_gain_buys_no_copy_of_named_short_or_large_operands, 0,
-                        FW_COUNT(not_worth_a_copy));
+    tcase_add_loop_test(tests, a_slight_or_doubtful_gain_buys_no_copy, 0, FW_COUNT(not_worth_a_copy));
     tcase_add_test(tests, a_chain_takes_turns_in_two_slots);
     tcase_add_test(tests, a_slot_lives_until_its_last_reader);
     tcase_add_loop_test(tests, ten_times_the_nodes_take_at_most_fifteen_times_as_long, 0, FW_COUNT(growers));

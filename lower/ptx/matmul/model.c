@@ -8,6 +8,7 @@ enum {
     LOAD_CLOCKS = 700,
     SECTOR_BYTES = 32, /* of L2 */
     LONG_ROW_BYTES = 1024,
+    MANY_RESULTS = 1 << 25,
     COPY_SET_UP_CLOCKS = 50,
     COMPUTED_AT_ONCE = 4096, /* elements, for whose loads a computing producer waits together */
 };
@@ -45,12 +46,13 @@ static bool straddles(const model *m, const fw_feed *feed, int64_t bytes) {
            fw_size_divisor(m->task->sizes, strided->strides[1]) * fw_dtype_bits(feed->value->type) % (8 * bytes);
 }
 
-/* Only long rows at fixed sizes count, as it was fitted. A copy to avoid the cost would run at every size of a range.
- */
+/* It was fitted to long rows and many waves of tiles; a small product loses by avoiding it. Named sizes do not count,
+ * since a copy to avoid it would run at every size of the range. */
 static bool splits_sectors(const model *m, const fw_feed *feed) {
-    if (feed->loader != FW_LOAD_BY_TMA || !straddles(m, feed, SECTOR_BYTES)) return false;
+    if (feed->loader != FW_LOAD_BY_TMA || m->extents[0] * m->extents[1] < MANY_RESULTS) return false;
     fw_dim pitch = feed->strided.strides[1];
-    return fw_dim_is_number(pitch) && pitch * fw_dtype_bits(feed->value->type) / 8 >= LONG_ROW_BYTES &&
+    return straddles(m, feed, SECTOR_BYTES) && fw_dim_is_number(pitch) &&
+           pitch * fw_dtype_bits(feed->value->type) / 8 >= LONG_ROW_BYTES &&
            fw_dim_is_number(fw_side_extent(m->product, 0)) && fw_dim_is_number(fw_side_extent(m->product, 1));
 }
 
