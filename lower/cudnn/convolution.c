@@ -130,6 +130,23 @@ static void write_convolution(const fw_cudnn_fusion *fusion, const fw_convolutio
     fw_cudnn_end_result(fusion, result, sum);
 }
 
+static fw_status meet_faults(fw_cudnn_fusion *fusion, const fw_convolution *c) {
+    fw_op op = fw_node_op(fusion->body, fusion->anchor);
+    bool is_strided = false, is_uneven = false;
+    for (int axis = 0; axis < c->axes; axis++) {
+        is_strided |= c->windows[axis].stride > 1;
+        is_uneven |= c->windows[axis].before != c->windows[axis].after;
+    }
+    if (fusion->lowering->needs.allows_tf32 && c->axes == FW_MOST_SPATIAL_AXES)
+        FW_TRY(fw_cudnn_meet_fault(fusion, FW_CUDNN_FAULT_TF32_CONVOLUTION_3D));
+    if (op == FW_OP_CONVOLUTION_BACKWARD_WEIGHT && is_uneven)
+        FW_TRY(fw_cudnn_meet_fault(fusion, FW_CUDNN_FAULT_UNEVENLY_PADDED_WEIGHT_GRADIENT));
+    if (op == FW_OP_CONVOLUTION_BACKWARD_DATA && is_strided)
+        fw_cudnn_deviate(fusion, "cuDNN may spread a NaN or an infinity to its neighbours in %s",
+                         fw_cudnn_label(fusion, fw_cudnn_space_of(fusion)));
+    return FW_OK;
+}
+
 fw_status fw_cudnn_lower_convolution(fw_cudnn_fusion *fusion) {
     const fw_graph *body = fusion->body;
     fw_op op = fw_node_op(body, fusion->anchor);
@@ -140,8 +157,7 @@ fw_status fw_cudnn_lower_convolution(fw_cudnn_fusion *fusion) {
     fw_cudnn_product_types types;
     FW_TRY(fw_cudnn_type_product(fusion, fusion->anchor, &types));
     FW_TRY(fw_cudnn_check_sweep(fusion));
-    if (fusion->lowering->needs.allows_tf32 && c.axes == FW_MOST_SPATIAL_AXES)
-        FW_TRY(fw_cudnn_meet_fault(fusion, FW_CUDNN_FAULT_TF32_CONVOLUTION_3D));
+    FW_TRY(meet_faults(fusion, &c));
 
     fw_cudnn_folding folding = fw_cudnn_as_images(result, c.axes);
     fusion->graph->engine = FW_CUDNN_PRODUCT_ENGINE;

@@ -121,10 +121,10 @@ static fw_status read_configuration(const fw_job *job, fw_knobs *knobs, const ch
 fw_status fw_cudnn_read_knobs(fw_job *job, fw_knobs *knobs, fw_cudnn_latitude latitude, fw_cudnn_choice *out) {
     *out = fw_cudnn_free_choice();
     out->avoided = latitude.barred | latitude.doubtful;
-    int heuristics = FW_CUDNN_ASK_A, caches_kernels = latitude.has_named_sizes;
+    int heuristics = FW_CUDNN_ASK_A, caches_kernels = latitude.may_cache_kernels;
     FW_TRY(declare(knobs, &heuristics_knob, heuristics_knob.name, &heuristics));
     FW_TRY(read_configuration(job, knobs, latitude.prefix, out));
-    if (latitude.has_named_sizes) FW_TRY(declare(knobs, &kernel_cache_knob, kernel_cache_knob.name, &caches_kernels));
+    if (latitude.may_cache_kernels) FW_TRY(declare(knobs, &kernel_cache_knob, kernel_cache_knob.name, &caches_kernels));
     out->heuristics = (fw_cudnn_heuristics)heuristics;
     out->caches_kernels = caches_kernels;
     for (int bit = 0; bit < FW_CUDNN_NOTE_BITS; bit++) FW_TRY(read_note(job, knobs, &latitude, bit, out));

@@ -15,7 +15,7 @@ typedef struct {
     const char *prefix;      /* of the knobs that are the call's own and not its unit's */
     fw_cudnn_notes barred;   /* no knob admits these */
     fw_cudnn_notes doubtful; /* avoided unless a knob admits them, which the plan then notes */
-    bool has_named_sizes;
+    bool may_cache_kernels;
 } fw_cudnn_latitude;
 
 /* Declares `heuristics`, `engine`, `kernel_cache` where it applies, and those of the many others that are set. */

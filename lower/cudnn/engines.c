@@ -33,6 +33,16 @@ static bool is_only_pointwise(const fw_cudnn_writer *writer) {
     return true;
 }
 
+/* The cache needs cuDNN's dynamic shapes, which its pooling accepts and then gives wrong results with. */
+static bool may_cache_kernels(const fw_cudnn_writer *writer) {
+    FW_EACH (row, writer->rows)
+        if (row->kind == FW_CUDNN_DESCRIPTOR && (row->key == CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR ||
+                                                 row->key == CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR ||
+                                                 row->key == CUDNN_BACKEND_OPERATION_NORM_FORWARD_DESCRIPTOR))
+            return writer->call.sizes.count;
+    return false;
+}
+
 static fw_cudnn_latitude latitude_of(const fw_job *job, const fw_cudnn_writer *writer, fw_cudnn_needs needs) {
     /* Sums are never narrower than f32, and no tensor is ever reordered for an engine. */
     fw_cudnn_notes barred = FW_CUDNN_NUMERICAL(REDUCED_PRECISION_REDUCTION) |
@@ -45,7 +55,7 @@ static fw_cudnn_latitude latitude_of(const fw_job *job, const fw_cudnn_writer *w
     if (needs.avoids_tensor_cores) barred |= FW_CUDNN_NUMERICAL(TENSOR_CORE);
     if (needs.avoids_cublaslt) barred |= FW_CUDNN_BEHAVIOR(CUBLASLT_DEPENDENCY);
     if (job->options.flags & FW_DETERMINISTIC) barred |= FW_CUDNN_NUMERICAL(NONDETERMINISTIC);
-    return (fw_cudnn_latitude){.barred = barred, .doubtful = doubtful, .has_named_sizes = writer->call.sizes.count};
+    return (fw_cudnn_latitude){.barred = barred, .doubtful = doubtful, .may_cache_kernels = may_cache_kernels(writer)};
 }
 
 /* Writing the choice */

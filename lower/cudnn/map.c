@@ -124,6 +124,8 @@ fw_status fw_cudnn_lower_map(fw_cudnn_fusion *fusion) {
     FW_EACH (access, space.accesses) {
         const fw_cudnn_tensor *traced = fw_cudnn_traced(fusion, access->tensor);
         reduces |= traced->is_reduced;
+        /* Over matrices it miscounts along the batch. */
+        needs_images |= traced->origin == FW_CUDNN_INDEX && access->view->layout.dims[FW_CUDNN_BATCH] != 1;
         if (traced->origin == FW_CUDNN_MEMORY && !is_whole(fusion, access->view))
             FW_TRY(check_broadcast(&space, access, &needs_images));
     }

@@ -104,6 +104,9 @@ static fw_status lay_out(const fw_cudnn_space *space, size_t position) {
         layout->strides[i] = stride == 0 ? packed : stride;
     }
     fw_node node = fw_cudnn_node_at(fusion, access->tensor);
+    if (graph->engine == FW_CUDNN_PRODUCT_ENGINE && fw_cudnn_traced(fusion, access->tensor)->origin == FW_CUDNN_INDEX &&
+        (layout->dims[FW_CUDNN_BATCH] != 1 || layout->dims[FW_CUDNN_ROWS] != 1))
+        return fw_cudnn_refuse(fusion, node, "after a product, cuDNN reliably counts only columns");
     if (fw_cudnn_traced(fusion, access->tensor)->is_reduced && !is_promised_reduction(graph, layout->dims))
         return fw_cudnn_refuse(fusion, node, "cuDNN reduces rows, columns or everything, not %s to %s",
                                fw_size_list_text(fusion->arena, space->sizes, graph->dims, FW_CUDNN_SPACE_RANK),

@@ -54,7 +54,13 @@ const cudnn_lowering_case cudnn_cases[] = {
      "p: f32 = matmul(a, b)\n y = select(keep, p, -1.5)\n return y }", 1},
     {"graph causal(a: f16[64,32], b: f16[32,48]) {\n p: f32 = matmul(a, b)\n"
      "row = iota(shape=[64,1], axis=0)\n column = iota(shape=[48])\n seen = ge(row, column)\n"
-     "y = select(seen, p, 0.0)\n return y }", 1},
+     "y = select(seen, p, 0.0)\n return y }", 2},
+    {"graph counted_columns(a: f16[4,200,16], b: f16[4,16,328]) { p: f32 = matmul(a, b)\n"
+     "i = iota(shape=[328])\n y = add(p, i)\n return y }", 1},
+    {"graph counted_rows(a: f16[4,200,16], b: f16[4,16,328]) { p: f32 = matmul(a, b)\n"
+     "i = iota(shape=[200,1], axis=0)\n y = add(p, i)\n return y }", 2},
+    {"graph counted_matrices(a: f16[4,8,16], b: f16[4,16,128]) { p: f32 = matmul(a, b)\n"
+     "i = iota(shape=[4,8,128], axis=0)\n y = add(p, i)\n return y }", 2},
     {"graph quantized(a: f16[64,32], b: f16[32,48]) { p: f32 = matmul(a, b)\n y: f8e4m3 = mul(p, 90.0)\n return y }", 1},
     {"graph quantized_product(a: f16[64,32], b: f16[32,48]) { y: f8e5m2 = matmul(a, b)\n return y }", 1},
     {"graph exact_gelu(a: f16[40,8], b: f16[8,24]) { p: f32 = matmul(a, b)\n y = gelu(p)\n return y }", 1},
@@ -99,6 +105,8 @@ const cudnn_lowering_case cudnn_cases[] = {
      "h = sub(1.0, s)\n k = mul(g, h)\n y = div(x, k)\n return y }", 1},
     {"graph constants(x: f32[5,4]) {\n c = constant(shape=[4], values=[1.0,2.0,3.0,4.0])\n"
      "d = constant(shape=[5,4], values=[0.25])\n m = mul(x, c)\n y = add(m, d)\n return y }", 1},
+    {"graph counted_batch(x: f32[40,8,128]) { i = iota(shape=[40,8,128], axis=0)\n y = add(x, i)\n return y }", 1},
+    {"graph counted_images() { y: i32[4,128,2,4]" NHWC(128,2,4) " = iota(shape=[4,128,2,4], axis=0)\n return y }", 1},
     {"graph counted() { y = iota(shape=[7,20], axis=0)\n return y }", 1},
     {"graph truths(a: f32[9,20], keep: bool[20], k: i8[9,20]) {\n low = lt(a, 0.1)\n big = gt(k, 3)\n"
      "both = logical_and(low, keep)\n y = logical_or(both, big)\n z: bool = cast(a)\n return y, z }", 1},
@@ -174,6 +182,8 @@ const cudnn_lowering_case cudnn_cases[] = {
      "dw: f32" NHWC(8,3,3) " = convolution_backward_weight(dy, x, window=[3,3])\n return dw }", 1},
 
     /* Windows */
+    {"size K in 8..136\n graph pooled_rows(x: f32[K,9]) {\n"
+     "y = avg_pool(x, window=[2,3], stride=[1,3], padding=[0,1])\n return y }", 1, "K=32;K=8"},
     {"graph pooled(x: f16[2,8,9,9]" NHWC(8,9,9) ") {\n"
      "y: f16" NHWC(8,5,5) " = max_pool(x, window=[3,3], stride=[2,2], padding=[1,1])\n return y }", 1},
     {"graph averaged(x: f32[6,19]) { y = avg_pool(x, window=[3], padding=[1], include_padding=false)\n return y }", 1},

@@ -51,8 +51,13 @@ static bool has_note(const fw_plan *plan, const char *fragment) {
 }
 
 static bool warns_of_it(const fw_plan *plan, const recipe *test) {
-    return has_note(plan, "results may differ") ||
-           (test->verify_flags & FW_VERIFY_SPECIAL_VALUES && has_note(plan, "NaN for an infinity"));
+    for (size_t i = 0; fw_plan_note(plan, i); i++) {
+        const char *note = fw_plan_note(plan, i);
+        bool needs_special_values = strstr(note, "NaN for an infinity") || strstr(note, "spread a NaN");
+        if (needs_special_values ? test->verify_flags & FW_VERIFY_SPECIAL_VALUES : !!strstr(note, "results may differ"))
+            return true;
+    }
+    return false;
 }
 
 static fw_device *device;

@@ -98,6 +98,9 @@ static const struct {
     {"x: i32[8,8]", "y = transpose(x)", "copies through f32"},
     {"x: i8[8]", "y = add(x, x)", "saturates where i8 should wrap"},
     {"x: f32[8]", "y: i32 = cast(x)", "should truncate"},
+    {"d: f16[1,8,9], x: f16[1,8,9]",
+     "y = convolution_backward_weight(d, x, window=[2], padding=[0], padding_after=[1])",
+     "wrong weight gradient where `padding_after` differs"},
     {"", "y = iota(shape=[20000000])", "counts exactly only up to 2^24"},
 };
 
@@ -173,6 +176,28 @@ START_TEST(a_sine_is_not_trusted_far_from_zero) {
 }
 END_TEST
 
+START_TEST(a_strided_data_gradient_may_spread_nan) {
+    ck_assert_str_eq(fw_plan_note(cudnn_plan(case_named("data_gradient")), 0),
+                     "results may differ: cuDNN may spread a NaN or an infinity to its neighbours in dx");
+}
+END_TEST
+
+static const struct {
+    const char *name, *fragment;
+    int count;
+} listed[] = {
+    {"pooled_rows", "kernel cache", 0},
+    {"block", "kernel cache", 1},
+    {"counted_batch", "DIMENSIONS=[40,8,128]", 0}, /* but as images */
+    {"counted_batch", "AXIS=0", 1},
+};
+
+START_TEST(faulty_forms_are_not_listed) {
+    const char *listing = test_listing(case_named(listed[_i].name), (fw_compile_options){.backend = "cudnn"}, "cudnn");
+    ck_assert_int_eq(test_count_matches(listing, listed[_i].fragment), listed[_i].count);
+}
+END_TEST
+
 START_TEST(cublaslt_gets_only_the_result_types_that_it_has) {
     static const char *const names[] = {"plain",         "odd",        "tf32",           "integers",
                                         "tf32_narrowed", "other_half", "bytes_to_floats"};
@@ -214,6 +239,8 @@ TEST_SUITE(cudnn, tests) {
     tcase_add_test(tests, what_may_differ_is_taken_only_by_name);
     tcase_add_test(tests, doubtful_numerics_are_noted_and_strict_avoids_them);
     tcase_add_test(tests, a_sine_is_not_trusted_far_from_zero);
+    tcase_add_test(tests, a_strided_data_gradient_may_spread_nan);
+    tcase_add_loop_test(tests, faulty_forms_are_not_listed, 0, FW_COUNT(listed));
     tcase_add_loop_test(tests, cublaslt_gets_only_the_result_types_that_it_has, 0, 7);
     tcase_add_test(tests, a_rounding_that_a_comparison_sees_goes_through_memory);
     tcase_add_test(tests, a_long_expansion_counts_in_full);
