@@ -106,6 +106,10 @@ static bool write_bias_gradient(const backward *self, value gradient) {
                     fw_cudnn_is_row_major(view, type) && layout.dims[FW_ROW_AXIS] == graph->dims[FW_ROW_AXIS] &&
                         layout.dims[FW_KEY_AXIS] == graph->dims[FW_KEY_AXIS] && fw_cudnn_is_half(type->dtype),
                     "cuDNN gives a bias's gradient only in 16 bits, for each row and key, without gaps");
+    fw_tensor scale = named(self, "scale");
+    fw_cudnn_origin origin = fw_cudnn_traced(fusion, scale)->origin;
+    fw_cudnn_expect(fusion, !scale.id || (origin != FW_CUDNN_MEMORY && origin != FW_CUDNN_COMPUTED),
+                    "cuDNN gives a bias's gradient only if `scale` is a literal or by value");
     fw_cudnn_expect_alignment(fusion, view);
     fw_cudnn_fill(fusion, result, 0);
     fw_cudnn_reduce(graph, FW_CUDNN(REDUCE_TENSOR, ADD), gradient,

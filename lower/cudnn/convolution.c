@@ -29,6 +29,12 @@ static const direction directions[FW_OP_COUNT] = {
         DIRECTION("convolution's weight gradient", BACKWARD_FILTER, BWD_FILTER, DY, X, DW),
 };
 
+static bool stores_only(const fw_cudnn_fusion *fusion, fw_dtype type) {
+    FW_EACH (stored, fusion->stored)
+        if (fw_tensor_type(fusion->body, *stored) != type) return false;
+    return true;
+}
+
 /* Fusion engines move channels in vectors. Only some forward ones take fewer, in an image or in a depthwise filter. */
 static bool has_fusable_channels(const fw_cudnn_fusion *fusion, const fw_convolution *c, fw_dtype type) {
     fw_sizes *sizes = fusion->graph->sizes;
@@ -38,19 +44,21 @@ static bool has_fusable_channels(const fw_cudnn_fusion *fusion, const fw_convolu
          fills_outputs = fw_size_divisor(sizes, filters) % FUSED_CHANNEL_MULTIPLE == 0;
     if (fw_node_op(fusion->body, fusion->anchor) != FW_OP_CONVOLUTION)
         return c->groups == 1 && fills_inputs && fills_outputs;
-    if (type == FW_F16 && channels == 1 && filters == 1 && c->groups != 1) return true;
+    if (channels == 1 && filters == 1 && c->groups != 1)
+        return type == FW_F16 && c->axes < FW_MOST_SPATIAL_AXES && stores_only(fusion, FW_F16);
     return fills_outputs && (fills_inputs || (c->groups == 1 && fw_dtype_bits(type) > 8));
 }
 
 static void expect_fusion_engine(const fw_cudnn_fusion *fusion, const fw_convolution *c, fw_dtype type) {
     fw_op op = fw_node_op(fusion->body, fusion->anchor);
     int64_t taps = c->axes == 1;
-    bool is_strided = false, is_dilated = false, is_overpadded = false, reduces = false;
+    bool is_strided = false, is_dilated = false, is_overpadded = false, is_tiny = false, reduces = false;
     for (int axis = 0; axis < c->axes; axis++) {
         taps += fw_dim_most(fusion->body, c->w.dims[FW_FIRST_SPATIAL_AXIS + axis]);
         is_strided |= c->windows[axis].stride > 1;
         is_dilated |= c->windows[axis].dilation > 1;
         is_overpadded |= c->windows[axis].before >= fw_dim_least(fusion->body, c->w.dims[FW_FIRST_SPATIAL_AXIS + axis]);
+        is_tiny |= c->windows[axis].stride > fw_dim_least(fusion->body, c->x.dims[FW_FIRST_SPATIAL_AXIS + axis]);
     }
     FW_EACH (stored, fusion->stored) reduces |= fw_cudnn_traced(fusion, *stored)->is_reduced;
     const struct {
@@ -63,8 +71,8 @@ static void expect_fusion_engine(const fw_cudnn_fusion *fusion, const fw_convolu
         {has_fusable_channels(fusion, c, type), "its channels fill vectors of 16 bytes, and a gradient has one group"},
         {!reduces || c->groups == 1, "it has one group where they are reduced"},
         {op != FW_OP_CONVOLUTION_BACKWARD_DATA || !is_strided ||
-             (!is_dilated && !is_overpadded && c->axes < FW_MOST_SPATIAL_AXES),
-         "a strided data gradient is not dilated, 3-D or padded by a whole window"},
+             (!is_dilated && !is_overpadded && !is_tiny && c->axes < FW_MOST_SPATIAL_AXES),
+         "a strided data gradient is not dilated, 3-D, padded by a whole window or smaller than its stride"},
         {op != FW_OP_CONVOLUTION_BACKWARD_WEIGHT || !fw_cudnn_has_sweep(fusion), "a weight gradient is just converted"},
     };
     for (size_t i = 0; i < FW_COUNT(rules); i++)

@@ -176,6 +176,12 @@ const cudnn_lowering_case cudnn_cases[] = {
      "y: i32" NHWC(16,7,7) " = convolution(x, w)\n return y }", 1},
     {"graph data_gradient(dy: f16[2,8,5,5], w: f16[8,3,3,3]) {\n"
      "dx = convolution_backward_data(dy, w, size=[10,10], stride=[2,2], padding=[1,1])\n return dx }", 1},
+    {"graph within_a_stride(dy: bf16[1,8,5,1], w: bf16[8,8,3,3]) {\n"
+     "dx: f32 = convolution_backward_data(dy, w, size=[9,1], stride=[2,2], padding=[1,1])\n return dx }", 3},
+    {"graph depthwise(x: f16[2,8,9,9]" NHWC(8,9,9) ", w: f16[8,1,3,3], b: f32[8,1,1]) {\n"
+     "p: f32 = convolution(x, w, padding=[1,1], groups=8)\n y: f16" NHWC(8,9,9) " = add(p, b)\n return y }", 1},
+    {"graph widened_depthwise(x: f16[2,8,9,9]" NHWC(8,9,9) ", w: f16[8,1,3,3], b: f32[8,1,1]) {\n"
+     "p: f32 = convolution(x, w, padding=[1,1], groups=8)\n y: f32" NHWC(8,9,9) " = add(p, b)\n return y }", 4},
     {"graph overpadded(dy: f16[1,8,1,9], w: f16[8,16,3,3]) {\n dx: f32 = convolution_backward_data(dy, w, size=[1,16],"
      " stride=[2,2], padding=[3,3], padding_after=[0,1])\n return dx }", 3},
     {"graph weight_gradient(dy: bf16[2,16,7,7]" NHWC(16,7,7) ", x: bf16[2,8,9,9]" NHWC(8,9,9) ") {\n"

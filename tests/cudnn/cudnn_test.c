@@ -75,6 +75,8 @@ static const struct {
      "f: i8 = pad(s, 200, before=[0], after=[1])\n y = grouped_matmul(a, w, f)", "f = pad"},
     {"q: f16[1,2,8,64], l: f32[1,2,8,1], b: f32[1,2,8,8]",
      "dq, dk, dv, y = attention_backward(q, q, q, q, q, l, bias=b)", "a bias's gradient only in 16 bits"},
+    {"q: f16[1,2,8,64], l: f32[1,2,8,1], b: f16[1,2,8,8], s: f32[]",
+     "dq, dk, dv, y = attention_backward(q, q, q, q, q, l, bias=b, scale=s)", "`scale` is a literal or by value"},
     {"q: f32[1,2,8,64]", "y = attention(q, q, q)", "y = attention: cuDNN has no attention in f32"},
     {"q: f16[1,2,8,60]", "y = attention(q, q, q)", "a head size that is a multiple of 8"},
     {"q: f16[1,2,8,64], m: bool[8,8]", "y = attention(q, q, q, visible=m)", "cuDNN has nothing like `visible`"},
