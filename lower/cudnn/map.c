@@ -84,12 +84,13 @@ static void turn_into_images(const fw_cudnn_space *space) {
     fw_cudnn_graph *graph = fusion->graph;
     FW_EACH (access, space->accesses) {
         fw_cudnn_layout packed = fw_cudnn_packed(graph, access->view->layout.dims);
-        fw_cudnn_expect(fusion, !memcmp(&access->view->layout, &packed, sizeof packed),
-                        "to reduce or broadcast here, cuDNN needs %s to be packed in the order of the other tensors",
-                        fw_cudnn_label(fusion, access->view->source));
+        fw_cudnn_expect(
+            fusion, !memcmp(&access->view->layout, &packed, sizeof packed),
+            "to reduce, broadcast or count here, cuDNN needs %s to be packed in the order of the other tensors",
+            fw_cudnn_label(fusion, access->view->source));
     }
     fw_cudnn_expect(fusion, fw_size_least(space->sizes, graph->dims[FW_CUDNN_COLUMNS]) > 1,
-                    "to reduce or broadcast here, cuDNN needs rows of at least two elements");
+                    "to reduce, broadcast or count here, cuDNN needs rows of at least two elements");
     fw_cudnn_make_image(graph);
     FW_EACH (access, space->accesses) access->view->layout = as_image(graph, access->view->layout.dims);
 }
