@@ -88,7 +88,7 @@ static fw_status consult(consultation *c, fw_arena *scratch, fw_node node) {
     fw_location where = fw_node_at(c->unit->body, node)->location;
     const char *label = fw_node_label(scratch, c->unit->body, node);
     FW_TRY(fw_cudnn_read_script(&step->call, &c->script));
-    FW_TRY(fw_status_within(fw_cudnn_check_faults(c->library, c->script.faults), where, "%s", label));
+    FW_TRY(fw_status_within(fw_cudnn_check_faults(c->library, c->script.choice.faults), where, "%s", label));
 
     c->sizes = sizes_to_ask_at(scratch, c->job);
     if (!evaluate(c, step->guard)) return FW_OK;

@@ -138,21 +138,38 @@ static void write_convolution(const fw_cudnn_fusion *fusion, const fw_convolutio
     fw_cudnn_end_result(fusion, result, sum);
 }
 
-static fw_status meet_faults(fw_cudnn_fusion *fusion, const fw_convolution *c) {
+/* Only the forms in which no engine was seen to do so are trusted. */
+static bool may_spread_nan(fw_op op, const fw_convolution *c) {
+    bool has_gaps = false;
+    for (int axis = 0; axis < c->axes; axis++) has_gaps |= c->windows[axis].stride > 1 || c->windows[axis].dilation > 1;
+    return c->groups != 1 || op == FW_OP_CONVOLUTION_BACKWARD_WEIGHT ||
+           (op == FW_OP_CONVOLUTION_BACKWARD_DATA && has_gaps);
+}
+
+/* Engines are numbered apart for each direction, and for a convolution with a bias. */
+static fw_status avoid_faulty_engine(const fw_cudnn_fusion *fusion, fw_dtype type) {
     fw_op op = fw_node_op(fusion->body, fusion->anchor);
-    bool is_strided = false, is_uneven = false;
-    for (int axis = 0; axis < c->axes; axis++) {
-        is_strided |= c->windows[axis].stride > 1;
-        is_uneven |= c->windows[axis].before != c->windows[axis].after;
-    }
+    if (op == FW_OP_CONVOLUTION_BACKWARD_DATA) return fw_cudnn_meet_fault(fusion, FW_CUDNN_FAULT_WRONG_DATA_GRADIENT);
+    if (op == FW_OP_CONVOLUTION_BACKWARD_WEIGHT)
+        return fw_cudnn_meet_fault(fusion, FW_CUDNN_FAULT_WRONG_WEIGHT_GRADIENT);
+    bool ends_in_relu = fw_node_op(fusion->body, fw_last_node(fusion->body)) == FW_OP_RELU; /* which makes -inf 0 too */
+    if (type != FW_F16 || ends_in_relu) return FW_OK;
+    return fw_cudnn_meet_fault(fusion, fw_cudnn_has_sweep(fusion) ? FW_CUDNN_FAULT_BIASED_CONVOLUTION_LOSES_INFINITY
+                                                                  : FW_CUDNN_FAULT_CONVOLUTION_LOSES_INFINITY);
+}
+
+static fw_status meet_faults(const fw_cudnn_fusion *fusion, const fw_convolution *c, fw_dtype type) {
+    fw_op op = fw_node_op(fusion->body, fusion->anchor);
+    bool is_uneven = false;
+    for (int axis = 0; axis < c->axes; axis++) is_uneven |= c->windows[axis].before != c->windows[axis].after;
     if (fusion->lowering->needs.allows_tf32 && c->axes == FW_MOST_SPATIAL_AXES)
         FW_TRY(fw_cudnn_meet_fault(fusion, FW_CUDNN_FAULT_TF32_CONVOLUTION_3D));
     if (op == FW_OP_CONVOLUTION_BACKWARD_WEIGHT && is_uneven)
         FW_TRY(fw_cudnn_meet_fault(fusion, FW_CUDNN_FAULT_UNEVENLY_PADDED_WEIGHT_GRADIENT));
-    if (op == FW_OP_CONVOLUTION_BACKWARD_DATA && is_strided)
+    if (fw_is_float(type) && may_spread_nan(op, c))
         fw_cudnn_deviate(fusion, "cuDNN may spread a NaN or an infinity to its neighbours in %s",
                          fw_cudnn_label(fusion, fw_cudnn_space_of(fusion)));
-    return FW_OK;
+    return avoid_faulty_engine(fusion, type);
 }
 
 fw_status fw_cudnn_lower_convolution(fw_cudnn_fusion *fusion) {
@@ -165,7 +182,7 @@ fw_status fw_cudnn_lower_convolution(fw_cudnn_fusion *fusion) {
     fw_cudnn_product_types types;
     FW_TRY(fw_cudnn_type_product(fusion, fusion->anchor, &types));
     FW_TRY(fw_cudnn_check_sweep(fusion));
-    FW_TRY(meet_faults(fusion, &c));
+    FW_TRY(meet_faults(fusion, &c, types.operands));
 
     fw_cudnn_folding folding = fw_cudnn_as_images(result, c.axes);
     fusion->graph->engine = FW_CUDNN_PRODUCT_ENGINE;

@@ -12,7 +12,7 @@ static fw_status refuse(fw_arena *scratch, const fw_graph *body, fw_node node, c
 
 fw_status fw_cudnn_expose(fw_arena *scratch, const fw_graph *body, fw_node node, fw_cudnn_fault fault,
                           fw_cudnn_needs *needs) {
-    if (fw_cudnn_always_has(fault)) return refuse(scratch, body, node, fw_cudnn_fault_table[fault].reason);
+    if (fw_cudnn_always_refuses(fault)) return refuse(scratch, body, node, fw_cudnn_fault_table[fault].reason);
     needs->faults |= (fw_cudnn_faults)1 << fault;
     return FW_OK;
 }

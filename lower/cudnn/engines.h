@@ -16,8 +16,8 @@ typedef struct {
     fw_cudnn_faults faults;   /* added by fw_cudnn_expose */
 } fw_cudnn_needs;
 
-/* Says that `node` of `body` is a case of a known fault. Refuses the node if every version of cuDNN has the fault, and
- * otherwise records it, to be refused once the version is known. */
+/* Says that `node` of `body` is a case of a known fault. Refuses the node if no cuDNN may run it, and otherwise records
+ * the fault, so that the call or the faulty engine is ruled out once the version is known. */
 FW_MUST_USE fw_status fw_cudnn_expose(fw_arena *scratch, const fw_graph *body, fw_node node, fw_cudnn_fault fault,
                                       fw_cudnn_needs *needs);
 

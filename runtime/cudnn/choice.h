@@ -3,6 +3,7 @@
 #define FW_RUNTIME_CUDNN_CHOICE_H
 
 #include "base/arena.h"
+#include "runtime/cudnn/faults.h"
 
 /* A bit for each of cuDNN's numerical notes, and from FW_CUDNN_FIRST_BEHAVIOR on for each of its behaviour notes. */
 typedef uint64_t fw_cudnn_notes;
@@ -14,7 +15,7 @@ enum { FW_CUDNN_FIRST_BEHAVIOR = 32, FW_CUDNN_NOTE_BITS = 64, FW_CUDNN_KNOB_TYPE
 
 static inline bool fw_cudnn_has_bit(uint64_t set, int bit) { return set >> bit & 1; }
 
-enum { FW_CUDNN_ANY_ENGINE = -1, FW_CUDNN_NO_LIMIT = -1 };
+enum { FW_CUDNN_NO_LIMIT = -1 };
 
 /* An engine, numbered as cuDNN does within a family of graphs, and values for some of its knobs. */
 typedef struct {
@@ -50,6 +51,7 @@ typedef struct {
     fw_cudnn_configuration stored;       /* tried before what the heuristics offer */
     fw_cudnn_configuration pinned;       /* the part of `stored` that no other configuration may depart from */
     bool caches_kernels;                 /* so that one compiled kernel serves many sizes */
+    fw_cudnn_faults faults;              /* those that the call is exposed to */
 } fw_cudnn_choice;
 
 /* Heuristic A, and every engine. */

@@ -214,7 +214,7 @@ static fw_status load(fw_arena *arena, fw_device *device, const fw_library_call 
     loaded_call *loaded = FW_NEW(arena, loaded_call, 1);
     *loaded = (loaded_call){.pool = previous ? previous->pool : NULL, .lock = PTHREAD_MUTEX_INITIALIZER};
     FW_TRY(fw_cudnn_read_script(call, &loaded->script));
-    FW_TRY(fw_cudnn_check_faults(library, loaded->script.faults));
+    FW_TRY(fw_cudnn_check_faults(library, loaded->script.choice.faults));
     FW_EACH (row, loaded->script.rows)
         if (fw_cudnn_binds(row)) FW_PUSH(arena, loaded->bindings, *row);
     if (!loaded->pool) FW_TRY(make_pool(arena, library->api, &loaded->pool));

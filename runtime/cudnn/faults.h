@@ -10,6 +10,8 @@
  * properties. */
 enum { FW_CUDNN_EARLIEST = 90800, FW_CUDNN_LATEST = 99999 };
 
+enum { FW_CUDNN_ANY_ENGINE = -1 };
+
 typedef enum {
 #define FW_CUDNN_FAULT(name, ...) FW_CUDNN_FAULT_##name,
 #include "runtime/cudnn/faults.def"
@@ -24,17 +26,19 @@ _Static_assert(FW_CUDNN_FAULT_COUNT < 64, "a set of faults is one word");
 typedef struct {
     const char *name;
     int first_version, last_version;
+    int64_t engine;
     const char *reason;
 } fw_cudnn_fault_info;
 
 extern const fw_cudnn_fault_info fw_cudnn_fault_table[FW_CUDNN_FAULT_COUNT];
 
-static inline bool fw_cudnn_always_has(fw_cudnn_fault fault) {
-    const fw_cudnn_fault_info *info = &fw_cudnn_fault_table[fault];
-    return info->first_version <= FW_CUDNN_EARLIEST && info->last_version >= FW_CUDNN_LATEST;
-}
+/* Whether no version of cuDNN may run a call that is exposed to it. */
+bool fw_cudnn_always_refuses(fw_cudnn_fault fault);
 
-/* Refuses, with its reason, the first of the faults that this version of cuDNN has. */
+/* Refuses, with its reason, the first of the faults that this version of cuDNN has whatever the engine. */
 FW_MUST_USE fw_status fw_cudnn_check_faults(const fw_cudnn_library *library, fw_cudnn_faults faults);
+
+/* The reason of the first of the faults that this version has in just that engine, or NULL. */
+const char *fw_cudnn_engine_fault(fw_cudnn_faults faults, int version, int64_t engine);
 
 #endif

@@ -14,9 +14,14 @@ typedef struct {
 
 static bool exceeds(int64_t bytes, int64_t limit) { return limit != FW_CUDNN_NO_LIMIT && bytes > limit; }
 
-static const char *exclusion_of(fw_arena *arena, const fw_cudnn_choice *choice, const fw_cudnn_traits *traits) {
+static const char *exclusion_of(const fw_cudnn_builder *builder, const fw_cudnn_choice *choice,
+                                const fw_cudnn_traits *traits) {
+    fw_arena *arena = builder->arena;
+    const char *fault =
+        fw_cudnn_engine_fault(choice->faults, (int)builder->api->cudnnGetVersion(), traits->configuration.engine);
     fw_cudnn_notes unwanted = traits->notes & choice->avoided, lacking = choice->required & ~traits->notes;
     if (!fw_cudnn_fits(&traits->configuration, &choice->pinned)) return "is not what is pinned";
+    if (fault) return fault;
     if (unwanted) return fw_format(arena, "has the note %s", fw_cudnn_note_name(arena, __builtin_ctzll(unwanted)));
     if (lacking) return fw_format(arena, "lacks the note %s", fw_cudnn_note_name(arena, __builtin_ctzll(lacking)));
     if (exceeds(traits->workspace, choice->most_workspace))
@@ -31,7 +36,7 @@ static fw_status add_offer(search *s, cudnnBackendDescriptor_t descriptor, const
     FW_TRY(fw_cudnn_read_traits(s->builder, descriptor, &offer.traits));
     FW_EACH (earlier, s->offers)
         if (fw_cudnn_are_equal(&earlier->traits.configuration, &offer.traits.configuration)) return FW_OK;
-    offer.exclusion = exclusion_of(s->builder->arena, s->choice, &offer.traits);
+    offer.exclusion = exclusion_of(s->builder, s->choice, &offer.traits);
     FW_PUSH(s->builder->arena, s->offers, offer);
     return FW_OK;
 }

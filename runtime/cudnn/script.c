@@ -47,6 +47,7 @@ static void take_choice(const fw_cudnn_row *row, fw_cudnn_choice *choice) {
     case FW_CUDNN_MOST_WORKSPACE: choice->most_workspace = row->value; break;
     case FW_CUDNN_MOST_SHARED: choice->most_shared = row->value; break;
     case FW_CUDNN_CACHES_KERNELS: choice->caches_kernels = row->value; break;
+    case FW_CUDNN_FAULTS: choice->faults = (fw_cudnn_faults)row->value; break;
     case FW_CUDNN_ENGINE:
         choice->stored.engine = row->value;
         if (row->type) choice->pinned.engine = row->value;
@@ -63,14 +64,11 @@ static void take_row(reader *r, const fw_cudnn_row *row, fw_cudnn_script *script
     if (row->kind == FW_CUDNN_ELEMENT || row->kind == FW_CUDNN_SIZE_ELEMENT) return;
     r->attribute = row->kind == FW_CUDNN_ATTRIBUTE ? row : NULL;
     r->binding_count += fw_cudnn_binds(row);
-    switch (row->kind) {
-    case FW_CUDNN_DESCRIPTOR:
+    if (row->kind == FW_CUDNN_DESCRIPTOR) {
         r->descriptor = row;
         r->descriptor_count++;
-        break;
-    case FW_CUDNN_FAULTS: script->faults = (fw_cudnn_faults)row->value; break;
-    default: take_choice(row, &script->choice); break;
     }
+    take_choice(row, &script->choice);
 }
 
 fw_status fw_cudnn_read_script(const fw_library_call *call, fw_cudnn_script *script) {

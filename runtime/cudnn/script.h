@@ -4,7 +4,6 @@
 #define FW_RUNTIME_CUDNN_SCRIPT_H
 
 #include "runtime/cudnn/choice.h"
-#include "runtime/cudnn/faults.h"
 #include "runtime/plan.h"
 
 /* The numbers are stored in plan files: append only. */
@@ -30,7 +29,6 @@ typedef enum {
     FW_CUDNN_CACHES_KERNELS,
     FW_CUDNN_ENGINE, /* of the stored configuration, and of the pinned one too if `type` is 1 */
     FW_CUDNN_KNOB,   /* likewise, for the knob of type `key` */
-    /* The call is exposed to the set of known faults `value`. */
     FW_CUDNN_FAULTS,
 } fw_cudnn_row_kind;
 
@@ -53,7 +51,6 @@ typedef struct {
     FW_VEC(const fw_cudnn_row) rows;
     size_t size_count;
     fw_cudnn_choice choice;
-    fw_cudnn_faults faults;
 } fw_cudnn_script;
 
 /* Checks every row against the call, whose code the script points into. */

@@ -184,6 +184,13 @@ const cudnn_lowering_case cudnn_cases[] = {
      "p: f32 = convolution(x, w, padding=[1,1], groups=8)\n y: f32" NHWC(8,9,9) " = add(p, b)\n return y }", 4},
     {"graph overpadded(dy: f16[1,8,1,9], w: f16[8,16,3,3]) {\n dx: f32 = convolution_backward_data(dy, w, size=[1,16],"
      " stride=[2,2], padding=[3,3], padding_after=[0,1])\n return dx }", 3},
+    {"graph first_layer(x: f16[1,5,5,1], w: f16[2,5,1,1]) { y = convolution(x, w)\n return y }", 1},
+    {"graph biased_first_layer(x: f16[1,3,4,4]" NHWC(3,4,4) ", w: f16[8,3,1,1], b: f16[8,1,1]) {\n"
+     "p: f32 = convolution(x, w)\n y: f16" NHWC(8,4,4) " = add(p, b)\n return y }", 1},
+    {"graph narrow_data_gradient(dy: f16[5,16,7,2], w: f16[16,8,1,5]) {\n"
+     "dx = convolution_backward_data(dy, w, padding=[1,2])\n return dx }", 1},
+    {"graph narrow_weight_gradient(dy: f16[5,8,5,1], x: f16[5,16,5,1]) {\n"
+     "dw = convolution_backward_weight(dy, x, window=[1,1])\n return dw }", 1},
     {"graph weight_gradient(dy: bf16[2,16,7,7]" NHWC(16,7,7) ", x: bf16[2,8,9,9]" NHWC(8,9,9) ") {\n"
      "dw: f32" NHWC(8,3,3) " = convolution_backward_weight(dy, x, window=[3,3])\n return dw }", 1},
 
@@ -305,6 +312,12 @@ const char *cudnn_op_graph(const char *op, bool follows_product) {
 
 const char *cudnn_all_sizes(const cudnn_lowering_case *c) {
     return c->large_sizes ? fw_format(test_arena(), "%s;%s", c->sizes, c->large_sizes) : c->sizes;
+}
+
+const char *cudnn_case_named(const char *name) {
+    for (int i = 0; i < cudnn_case_count; i++)
+        if (strstr(cudnn_cases[i].graph, fw_format(test_arena(), "graph %s(", name))) return cudnn_cases[i].graph;
+    ck_abort_msg("no case is named %s", name);
 }
 
 fw_plan *cudnn_plan(const char *graph) {

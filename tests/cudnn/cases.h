@@ -14,6 +14,7 @@ typedef struct {
 
 extern const cudnn_lowering_case cudnn_cases[];
 extern const int cudnn_case_count;
+const char *cudnn_case_named(const char *name);
 
 /* Pointwise ops on `a` and `b`, such as "elu(a, alpha=0.5)". */
 extern const char *const cudnn_ops[];

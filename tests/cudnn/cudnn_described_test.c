@@ -63,6 +63,17 @@ START_TEST(what_cannot_be_met_is_an_error_when_compiling) {
 }
 END_TEST
 
+START_TEST(a_faulty_engine_is_ruled_out_and_the_others_stay) {
+    if (!cudnn_open_without_driver()) return;
+    const fw_graph *graph = test_graph(cudnn_case_named(_i ? "biased_first_layer" : "first_layer"));
+    fw_compile_options options = {sizeof options, "cudnn", .device_properties = CUDNN_H100};
+    test_plan(graph, options);
+    options.knobs = _i ? "engine=32" : "engine=47";
+    ASSERT_FAILS(fw_compile(graph, &options, &(fw_plan *){NULL}), FW_INVALID,
+                 "is pinned, but is ruled out: it has given 0 in the place of -inf");
+}
+END_TEST
+
 typedef struct {
     fw_cudnn_builder builder;
     fw_cudnn_script script;
@@ -124,6 +135,7 @@ TEST_SUITE(cudnn_described, tests) {
     tcase_add_test(tests, every_listed_configuration_can_be_pinned);
     tcase_add_test(tests, each_heuristic_answers);
     tcase_add_test(tests, what_cannot_be_met_is_an_error_when_compiling);
+    tcase_add_loop_test(tests, a_faulty_engine_is_ruled_out_and_the_others_stay, 0, 2);
     tcase_add_test(tests, no_engine_is_one_line_with_the_reason);
     tcase_add_test(tests, the_engine_of_a_product_takes_dynamic_shapes);
 }

@@ -34,7 +34,8 @@ START_TEST(every_configuration_agrees_with_the_reference) {
     fw_device *gpu = test_gpu_for("cudnn");
     if (!gpu) return;
     int failures = 0;
-    const char *graph = cudnn_op_graph("add(a, b)", true);
+    const char *graph = _i == 0 ? cudnn_op_graph("add(a, b)", true)
+                                : cudnn_case_named(_i == 1 ? "narrow_data_gradient" : "narrow_weight_gradient");
     fw_compile_options options = {sizeof options, "cudnn", .device = gpu};
     char *text = NULL;
     ASSERT_OK(fw_explain(test_graph(graph), &options, FW_AS_JSON, &text));
@@ -66,6 +67,14 @@ START_TEST(nan_and_infinity_pass_through_clipping) {
                     .inputs = TENSORS({"x", VALUES(NAN, INFINITY, -INFINITY, 7)}, {"one", VALUES(1)}),
                     .outputs = TENSORS({"r", VALUES(NAN, INFINITY, 0, 7)}, {"c", VALUES(NAN, 6, 0, 6)},
                                        {"high", VALUES(NAN, INFINITY, 1, 7)}, {"low", VALUES(NAN, 1, -INFINITY, 1)}));
+}
+END_TEST
+
+START_TEST(a_convolution_keeps_minus_infinity) {
+    if (!test_gpu_for("cudnn")) return;
+    const test_tensor x = {"x", VALUES(-INFINITY)}, w = {"w", VALUES(1)}, b = {"b", VALUES(2)};
+    ASSERT_COMPUTES(.graph = cudnn_case_named(_i ? "biased_first_layer" : "first_layer"), .backend = "cudnn",
+                    .inputs = _i ? TENSORS(x, w, b) : TENSORS(x, w), .outputs = TENSORS({"y", VALUES(-INFINITY)}));
 }
 END_TEST
 
@@ -122,8 +131,9 @@ TEST_SUITE(cudnn_gpu, tests) {
     tcase_add_loop_test(tests, a_case_agrees_with_the_reference, 0, cudnn_case_count);
     tcase_add_loop_test(tests, what_cudnn_frontend_ran_gives_its_results, 0, TEST_CUDNN_CASE_COUNT);
     tcase_add_loop_test(tests, every_op_agrees_with_the_reference, 0, 2);
-    tcase_add_test(tests, every_configuration_agrees_with_the_reference);
+    tcase_add_loop_test(tests, every_configuration_agrees_with_the_reference, 0, 3);
     tcase_add_loop_test(tests, nan_and_infinity_pass_through_clipping, 0, 2);
+    tcase_add_loop_test(tests, a_convolution_keeps_minus_infinity, 0, 2);
     tcase_add_test(tests, a_rounding_is_kept);
     tcase_add_loop_test(tests, fp8_saturates, 0, 4);
     tcase_add_test(tests, softplus_does_not_overflow);

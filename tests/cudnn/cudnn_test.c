@@ -32,12 +32,6 @@ START_TEST(graphs_are_cut_into_calls_and_nothing_else) {
 }
 END_TEST
 
-static const char *case_named(const char *name) {
-    for (int i = 0; i < cudnn_case_count; i++)
-        if (strstr(cudnn_cases[i].graph, fw_format(test_arena(), "graph %s(", name))) return cudnn_cases[i].graph;
-    ck_abort_msg("no case is named %s", name);
-}
-
 START_TEST(the_listing_is_as_expected) {
     static const char *const names[] = {"linear_gelu",   "by_columns", "shared_right", "batch_bias",
                                         "mixed",         "viewed",     "heads",        "transposed",
@@ -46,7 +40,7 @@ START_TEST(the_listing_is_as_expected) {
     fw_text listings = {.arena = test_arena()};
     for (size_t i = 0; i < FW_COUNT(names); i++) {
         char *text = NULL;
-        ASSERT_OK(fw_emit(test_graph(case_named(names[i])), &options, "cudnn", &text));
+        ASSERT_OK(fw_emit(test_graph(cudnn_case_named(names[i])), &options, "cudnn", &text));
         fw_text_printf(&listings, "# %s\n%s", names[i], text);
         fw_free(text);
     }
@@ -121,8 +115,8 @@ START_TEST(a_named_size_is_held_to_the_grid_by_its_range) {
 END_TEST
 
 START_TEST(fp8_needs_a_card_that_has_it) {
-    ASSERT_FAILS(try_compiling(case_named("eight_bit_floats"), (fw_compile_options){.target = "sm_80"}), FW_UNSUPPORTED,
-                 "does not take on sm_80");
+    ASSERT_FAILS(try_compiling(cudnn_case_named("eight_bit_floats"), (fw_compile_options){.target = "sm_80"}),
+                 FW_UNSUPPORTED, "does not take on sm_80");
 }
 END_TEST
 
@@ -131,8 +125,8 @@ START_TEST(some_gradients_of_attention_need_hopper) {
                        "l)\n return dq }";
     ASSERT_OK(try_compiling(wide, (fw_compile_options){0}));
     ASSERT_FAILS(try_compiling(wide, (fw_compile_options){.target = "sm_80"}), FW_UNSUPPORTED, "up to 128");
-    ASSERT_FAILS(try_compiling(case_named("train_packed"), (fw_compile_options){.target = "sm_80"}), FW_UNSUPPORTED,
-                 "no packed `lse` on sm_80");
+    ASSERT_FAILS(try_compiling(cudnn_case_named("train_packed"), (fw_compile_options){.target = "sm_80"}),
+                 FW_UNSUPPORTED, "no packed `lse` on sm_80");
 }
 END_TEST
 
@@ -153,19 +147,19 @@ START_TEST(what_may_differ_is_taken_only_by_name) {
 END_TEST
 
 START_TEST(doubtful_numerics_are_noted_and_strict_avoids_them) {
-    ck_assert_ptr_null(fw_plan_note(cudnn_plan(case_named("linear_gelu")), 0));
-    ck_assert_str_eq(fw_plan_note(cudnn_plan(case_named("residual")), 0),
+    ck_assert_ptr_null(fw_plan_note(cudnn_plan(cudnn_case_named("linear_gelu")), 0));
+    ck_assert_str_eq(fw_plan_note(cudnn_plan(cudnn_case_named("residual")), 0),
                      "cuDNN may compute y without rounding p to bf16 first");
     ck_assert_str_eq(fw_plan_note(cudnn_plan(cudnn_op_graph("tanh(a)", false)), 0),
                      "cuDNN may approximate tanh, and no rounding to 16 bits hides that in y");
-    ck_assert_str_eq(fw_plan_note(cudnn_plan(case_named("nibbles")), 0),
+    ck_assert_str_eq(fw_plan_note(cudnn_plan(cudnn_case_named("nibbles")), 0),
                      "cuDNN may scale each block's sum, without rounding b to f16 first or letting it overflow");
 
     fw_compile_options strict = {.backend = "cudnn", .target = "sm_90", .flags = FW_STRICT};
-    const fw_plan *cut = test_plan(test_graph(case_named("residual")), strict);
+    const fw_plan *cut = test_plan(test_graph(cudnn_case_named("residual")), strict);
     ck_assert(variant_of(cut)->steps.count == 2 && !fw_plan_note(cut, 0));
-    ASSERT_FAILS(try_compiling(case_named("linear_gelu"), strict), FW_UNSUPPORTED, "which strict forbids");
-    ASSERT_FAILS(try_compiling(case_named("nibbles"), strict), FW_UNSUPPORTED, "b = block_dequantize");
+    ASSERT_FAILS(try_compiling(cudnn_case_named("linear_gelu"), strict), FW_UNSUPPORTED, "which strict forbids");
+    ASSERT_FAILS(try_compiling(cudnn_case_named("nibbles"), strict), FW_UNSUPPORTED, "b = block_dequantize");
 }
 END_TEST
 
@@ -178,9 +172,25 @@ START_TEST(a_sine_is_not_trusted_far_from_zero) {
 }
 END_TEST
 
-START_TEST(a_strided_data_gradient_may_spread_nan) {
-    ck_assert_str_eq(fw_plan_note(cudnn_plan(case_named("data_gradient")), 0),
-                     "results may differ: cuDNN may spread a NaN or an infinity to its neighbours in dx");
+static const struct {
+    const char *inputs, *call;
+    bool spreads;
+} convolutions[] = {
+    {"a: f16[1,8,9], b: f16[8,8,3]", "convolution(a, b, stride=[2], dilation=[2], padding=[1])", false},
+    {"a: f16[1,8,9], b: f16[8,4,3]", "convolution(a, b, groups=2)", true},
+    {"a: f16[1,8,9], b: f16[8,8,3]", "convolution_backward_data(a, b, padding=[1])", false},
+    {"a: f16[1,8,9], b: f16[8,8,3]", "convolution_backward_data(a, b, stride=[2])", true},
+    {"a: f16[1,8,9], b: f16[8,8,3]", "convolution_backward_data(a, b, dilation=[2])", true},
+    {"a: f16[1,8,7], b: f16[1,8,9]", "convolution_backward_weight(a, b, window=[3])", true},
+};
+
+START_TEST(a_convolution_that_may_spread_nan_says_so) {
+    const char *note = fw_plan_note(cudnn_plan(fw_format(test_arena(), "graph f(%s) { y = %s\n return y }",
+                                                         convolutions[_i].inputs, convolutions[_i].call)),
+                                    0);
+    ck_assert_pstr_eq(note, convolutions[_i].spreads
+                                ? "results may differ: cuDNN may spread a NaN or an infinity to its neighbours in y"
+                                : NULL);
 }
 END_TEST
 
@@ -192,10 +202,13 @@ static const struct {
     {"block", "kernel cache", 1},
     {"counted_batch", "DIMENSIONS=[40,8,128]", 0}, /* but as images */
     {"counted_batch", "AXIS=0", 1},
+    {"narrow_data_gradient", "exposed to WRONG_DATA_GRADIENT", 1},
+    {"narrow_weight_gradient", "exposed to WRONG_WEIGHT_GRADIENT", 1},
 };
 
 START_TEST(faulty_forms_are_not_listed) {
-    const char *listing = test_listing(case_named(listed[_i].name), (fw_compile_options){.backend = "cudnn"}, "cudnn");
+    const char *listing =
+        test_listing(cudnn_case_named(listed[_i].name), (fw_compile_options){.backend = "cudnn"}, "cudnn");
     ck_assert_int_eq(test_count_matches(listing, listed[_i].fragment), listed[_i].count);
 }
 END_TEST
@@ -203,7 +216,7 @@ END_TEST
 START_TEST(cublaslt_gets_only_the_result_types_that_it_has) {
     static const char *const names[] = {"plain",         "odd",        "tf32",           "integers",
                                         "tf32_narrowed", "other_half", "bytes_to_floats"};
-    const char *listing = test_listing(case_named(names[_i]), (fw_compile_options){.backend = "cudnn"}, "cudnn");
+    const char *listing = test_listing(cudnn_case_named(names[_i]), (fw_compile_options){.backend = "cudnn"}, "cudnn");
     ck_assert_int_eq(test_count_matches(listing, "cublaslt_dependency"), _i >= 4);
 }
 END_TEST
@@ -241,7 +254,7 @@ TEST_SUITE(cudnn, tests) {
     tcase_add_test(tests, what_may_differ_is_taken_only_by_name);
     tcase_add_test(tests, doubtful_numerics_are_noted_and_strict_avoids_them);
     tcase_add_test(tests, a_sine_is_not_trusted_far_from_zero);
-    tcase_add_test(tests, a_strided_data_gradient_may_spread_nan);
+    tcase_add_loop_test(tests, a_convolution_that_may_spread_nan_says_so, 0, FW_COUNT(convolutions));
     tcase_add_loop_test(tests, faulty_forms_are_not_listed, 0, FW_COUNT(listed));
     tcase_add_loop_test(tests, cublaslt_gets_only_the_result_types_that_it_has, 0, 7);
     tcase_add_test(tests, a_rounding_that_a_comparison_sees_goes_through_memory);
