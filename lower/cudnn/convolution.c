@@ -150,9 +150,12 @@ static bool may_spread_nan(fw_op op, const fw_convolution *c) {
 static fw_status avoid_faulty_engine(const fw_cudnn_fusion *fusion, fw_dtype type) {
     fw_op op = fw_node_op(fusion->body, fusion->anchor);
     if (op == FW_OP_CONVOLUTION_BACKWARD_DATA) return fw_cudnn_meet_fault(fusion, FW_CUDNN_FAULT_WRONG_DATA_GRADIENT);
-    if (op == FW_OP_CONVOLUTION_BACKWARD_WEIGHT)
-        return fw_cudnn_meet_fault(fusion, FW_CUDNN_FAULT_WRONG_WEIGHT_GRADIENT);
-    bool ends_in_relu = fw_node_op(fusion->body, fw_last_node(fusion->body)) == FW_OP_RELU; /* which makes -inf 0 too */
+    if (op == FW_OP_CONVOLUTION_BACKWARD_WEIGHT) {
+        FW_TRY(fw_cudnn_meet_fault(fusion, FW_CUDNN_FAULT_WRONG_WEIGHT_GRADIENT));
+        return fw_cudnn_meet_fault(fusion, FW_CUDNN_FAULT_INEXACT_WEIGHT_GRADIENT);
+    }
+    /* The faulty engine takes only cuDNN's own ReLU, for which 0 is right. */
+    bool ends_in_relu = fw_node_op(fusion->body, fw_last_node(fusion->body)) == FW_OP_RELU;
     if (type != FW_F16 || ends_in_relu) return FW_OK;
     return fw_cudnn_meet_fault(fusion, fw_cudnn_has_sweep(fusion) ? FW_CUDNN_FAULT_BIASED_CONVOLUTION_LOSES_INFINITY
                                                                   : FW_CUDNN_FAULT_CONVOLUTION_LOSES_INFINITY);

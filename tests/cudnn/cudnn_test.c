@@ -203,7 +203,7 @@ static const struct {
     {"counted_batch", "DIMENSIONS=[40,8,128]", 0}, /* but as images */
     {"counted_batch", "AXIS=0", 1},
     {"narrow_data_gradient", "exposed to WRONG_DATA_GRADIENT", 1},
-    {"narrow_weight_gradient", "exposed to WRONG_WEIGHT_GRADIENT", 1},
+    {"narrow_weight_gradient", "exposed to WRONG_WEIGHT_GRADIENT INEXACT_WEIGHT_GRADIENT", 1},
 };
 
 START_TEST(faulty_forms_are_not_listed) {
